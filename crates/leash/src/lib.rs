@@ -1,0 +1,1 @@
+//! Confines commands in the Linux kernel, and records every refusal.
