@@ -1,0 +1,65 @@
+//! What history keeps of a call.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::{Map, Value};
+
+/// One tool call, without the value of any argument.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ToolEvent {
+    /// The tool's name as it was called, even if no such tool exists.
+    pub tool: String,
+    /// The arguments' top-level keys and a hash of the whole.
+    pub args_digest: String,
+    /// False for an error, a non-zero exit, a timeout, a listed denial or an unknown tool.
+    pub ok: bool,
+    /// How long the call took, in milliseconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<u64>,
+}
+
+impl ToolEvent {
+    /// The event for a call. Only the [`args_digest`] of `args` is kept.
+    pub fn from_call(tool: impl Into<String>, args: &Value, ok: bool, duration_ms: Option<u64>) -> Self {
+        Self { tool: tool.into(), args_digest: args_digest(args), ok, duration_ms }
+    }
+}
+
+/// An object's top-level keys, sorted, then `b3:` and 16 hex digits of BLAKE3 over the canonical JSON.
+///
+/// ```
+/// let args = serde_json::json!({"path": "a.txt", "content": "hi\n"});
+/// assert_eq!(envelope_types::args_digest(&args), "content path b3:28f264eee9b7c2c9");
+/// ```
+pub fn args_digest(args: &Value) -> String {
+    let mut hasher = blake3::Hasher::new();
+    // A hasher takes every write, and every JSON value serializes.
+    let _ = serde_json::to_writer(&mut hasher, &Canonical(args));
+
+    let mut digest = String::new();
+    for (key, _) in args.as_object().map(sorted).unwrap_or_default() {
+        digest.push_str(key);
+        digest.push(' ');
+    }
+    digest + "b3:" + &hasher.finalize().to_hex()[..16]
+}
+
+/// Sorts explicitly, since any crate in a build can switch serde_json's maps to insertion order.
+fn sorted(object: &Map<String, Value>) -> Vec<(&String, &Value)> {
+    let mut entries: Vec<_> = object.iter().collect();
+    entries.sort_unstable_by_key(|(key, _)| key.as_bytes());
+    entries
+}
+
+struct Canonical<'a>(&'a Value);
+
+impl Serialize for Canonical<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::Array(items) => to.collect_seq(items.iter().map(Canonical)),
+            Value::Object(object) => to.collect_map(sorted(object).into_iter().map(|(k, v)| (k, Canonical(v)))),
+            scalar => scalar.serialize(to),
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Enums that are one word, spelled the same in JSON, on the command line and in messages.
+
+use std::fmt;
+
+/// A word that names none of an enum's values.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnknownWord {
+    pub(crate) what: &'static str,
+    pub(crate) given: String,
+    pub(crate) known: &'static [&'static str],
+}
+
+impl fmt::Display for UnknownWord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "unknown {} {:?}; use one of: {}", self.what, self.given, self.known.join(", "))
+    }
+}
+
+impl std::error::Error for UnknownWord {}
+
+/// Defines such an enum, with serde, its schema, `Display` and `FromStr` from one list of words.
+macro_rules! words {
+    ($(#[$meta:meta])* $name:ident as $what:literal { $($(#[$about:meta])* $variant:ident = $word:literal,)+ }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        $(#[$meta])*
+        pub enum $name {
+            $($(#[$about])* #[serde(rename = $word)] $variant,)+
+        }
+
+        impl $name {
+            /// Every value, in order.
+            pub const ALL: [Self; [$($word),+].len()] = [$(Self::$variant),+];
+
+            /// The word that JSON uses for this value.
+            pub const fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = crate::UnknownWord;
+
+            fn from_str(word: &str) -> Result<Self, Self::Err> {
+                match word {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(crate::UnknownWord { what: $what, given: word.to_owned(), known: &[$($word),+] }),
+                }
+            }
+        }
+    };
+}
