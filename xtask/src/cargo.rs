@@ -1,0 +1,55 @@
+//! Runs cargo, and reads what it knows of the workspace.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+/// The cargo that started this program, at the workspace's root, with these space-separated arguments.
+pub(crate) fn cargo(arguments: &str) -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.args(arguments.split(' ')).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    // `cargo run` describes this package in these. Build scripts that watch them would be rebuilt on every switch.
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+pub(crate) fn run(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let status = command.status().with_context(|| format!("cannot start {program}"))?;
+    ensure!(status.success(), "{program} ended with {status}");
+    Ok(())
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Metadata {
+    pub(crate) packages: Vec<Package>,
+    pub(crate) workspace_root: PathBuf,
+    pub(crate) target_directory: PathBuf,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Package {
+    pub(crate) name: String,
+    pub(crate) dependencies: Vec<Dependency>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Dependency {
+    pub(crate) name: String,
+    /// `dev` or `build`; none for an ordinary dependency.
+    pub(crate) kind: Option<String>,
+}
+
+impl Metadata {
+    pub(crate) fn load() -> Result<Self> {
+        let output = cargo("metadata --format-version 1 --no-deps").stderr(Stdio::inherit()).output()?;
+        ensure!(output.status.success(), "cargo metadata ended with {}", output.status);
+        serde_json::from_slice(&output.stdout).context("cannot read cargo metadata")
+    }
+}
