@@ -1,0 +1,94 @@
+//! A routed host's side of the proxy: it ends the tunnel here, so that the policy sees every request.
+
+use std::io;
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+use hyper::header::HOST;
+use hyper::{Method, Request, StatusCode};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
+use tokio_rustls::LazyConfigAcceptor;
+
+use super::{Visit, headers, http};
+use crate::net::host::{Endpoint, Host};
+use crate::net::rules::{only_through, refusal};
+use crate::net::{Body, RouteRequest, RouteResponse, normalize_path};
+
+/// The first byte of a TLS handshake.
+const HANDSHAKE: u8 = 0x16;
+
+pub(super) async fn serve_tunnel(
+    visit: Arc<Visit>,
+    client: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    to: Endpoint,
+) -> io::Result<()> {
+    let Some(route) = visit.rules.route_for(&to) else { return Ok(()) };
+    let mut client = BufReader::new(client);
+    let tls = visit.in_time(client.fill_buf()).await?.first() == Some(&HANDSHAKE);
+    let answer = |request| answer(&visit, request, &to, tls);
+    let served = if tls {
+        let hello = visit.in_time(LazyConfigAcceptor::new(rustls::server::Acceptor::default(), client)).await?;
+        let other = |name: &&str| Host::parse(name).as_ref() != Some(&to.host);
+        if let Some(name) = hello.client_hello().server_name().filter(other) {
+            let policy = route.name();
+            visit.record(refusal(&to, format!("The policy {policy} needs the TLS name to be this host, not {name}.")));
+            return Ok(());
+        }
+        let client = visit.in_time(hello.into_stream(visit.proxy.tls.server_config(&to.host)?)).await?;
+        http::serve_with(&visit, client, answer).await
+    } else {
+        http::serve_with(&visit, client, answer).await
+    };
+    if served.as_ref().is_err_and(hyper::Error::is_parse) {
+        visit.record(only_through(&to, route.name()));
+    }
+    served.map_err(io::Error::other)
+}
+
+/// Holds a request to the promises that [`crate::net::Route`] makes, and hands it to the policy.
+pub(super) async fn answer(visit: &Visit, mut request: Request<Incoming>, to: &Endpoint, tls: bool) -> RouteResponse {
+    let Some(route) = visit.rules.route_for(to) else {
+        return RouteResponse::message(StatusCode::BAD_GATEWAY, "this host has no route");
+    };
+    if let Err((status, problem)) = prepare(&mut request, to, tls) {
+        let reason = format!("The policy {} cannot take this request: {problem}.", route.name());
+        return RouteResponse::refusal(status, refusal(to, reason));
+    }
+    let asks_for_head = request.method() == Method::HEAD;
+    let call = RouteRequest {
+        request: request.map(Body::new),
+        host: to.host.to_string(),
+        port: to.port,
+        remote_addr: visit.peer,
+    };
+    let RouteResponse { response, denial } = route.handle(call, visit.upstream.for_policy(route.name())).await;
+
+    let (mut head, body) = response.into_parts();
+    headers::strip_hop_by_hop(&mut head.headers);
+    // These two describe a body that they do not carry.
+    if !asks_for_head && head.status != StatusCode::NOT_MODIFIED {
+        headers::mend_length(&mut head.headers, &body);
+    }
+    RouteResponse { response: hyper::Response::from_parts(head, body), denial }
+}
+
+fn prepare(request: &mut Request<Incoming>, to: &Endpoint, tls: bool) -> Result<(), (StatusCode, String)> {
+    let bad = |problem: &str| (StatusCode::BAD_REQUEST, problem.to_owned());
+    if request.method() == Method::CONNECT {
+        return Err(bad("it asks for a tunnel inside the tunnel"));
+    }
+    if !tls && to.port == 443 {
+        return Err(bad("it is plain HTTP to port 443, which would send the policy's credentials unencrypted"));
+    }
+    let uri = request.uri();
+    let in_headers = request.headers().get_all(HOST).iter().map(|host| host.to_str().unwrap_or_default());
+    let in_uri = uri.host().map(|host| format!("{host}:{}", uri.port_u16().unwrap_or(headers::default_port(tls))));
+    if !in_headers.chain(in_uri.as_deref()).all(|authority| headers::names(authority, to)) {
+        return Err((StatusCode::MISDIRECTED_REQUEST, "its Host header or its URL names another host".to_owned()));
+    }
+    let path = normalize_path(uri.path()).map_err(|error| bad(&error.to_string()))?;
+    *request.uri_mut() =
+        headers::absolute_uri(tls, to, &path, uri.query()).ok_or_else(|| bad("its URL is too long"))?;
+    headers::strip_hop_by_hop(request.headers_mut());
+    Ok(())
+}
