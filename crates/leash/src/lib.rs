@@ -1,4 +1,58 @@
 //! Confines commands in the Linux kernel, and records every refusal.
+//!
+//! A [`Grant`] says what may be read, written, run and reached. A [`Sandbox`] starts each [`Command`] under it, and the
+//! [`Child`] ends in a [`ToolEnvelope`](envelope_types::ToolEnvelope) that names what was refused and how strongly each
+//! restriction held. Nothing has to be called from your `main`.
+//!
+//! ```
+//! use leash::{Command, Grant, Host, Sandbox, Stdio};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let (workspace, home) = (tempfile::tempdir()?, tempfile::tempdir_in("/var/tmp")?);
+//! # let host = Host::from_vars([("HOME", home.path()), ("TMPDIR", home.path())]);
+//! # let _ = || {
+//! let host = Host::current();
+//! # };
+//! let grant = Grant::builder(host).workspace(workspace.path()).build()?;
+//! let sandbox = Sandbox::new(grant)?;
+//! let command = Command::shell("touch inside ~/outside").stdout(Stdio::Null).stderr(Stdio::Null);
+//! let envelope = sandbox.spawn(command)?.wait().await?;
+//!
+//! assert!(workspace.path().join("inside").exists());
+//! assert!(envelope.denials[0].target.ends_with("/outside"));
+//! # Ok(())
+//! # }
+//! ```
 
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+compile_error!(
+    "Leash confines commands with Linux's Landlock and seccomp, so it builds only for Linux on x86-64 or aarch64."
+);
+
+mod caches;
+mod error;
+mod git;
+mod grant;
+mod host;
+mod intercept;
 pub mod net;
+mod network;
+mod paths;
+mod procfs;
 mod proxy;
+mod sandbox;
+mod sys;
+mod text;
+
+pub use error::Error;
+pub use git::{remote_urls, repository_of, signs_commits};
+pub use grant::{Decision, Grant, GrantBuilder, Limits, Narrowing, PrivateFolders, Request, private_folders};
+pub use host::Host;
+pub use sandbox::{Backend, Child, Command, Handle, Machine, Reporting, Sandbox, SandboxBuilder, Stdio};
+pub use text::{printable, shell_word};
+
+/// Every lock here guards data that is whole between statements, so a panic elsewhere leaves it usable.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -110,7 +110,7 @@ impl HostRule {
     }
 
     /// The one host that the rule names, unless it is a wildcard or a socket.
-    pub(super) fn exact(&self) -> Option<&Host> {
+    pub(crate) fn exact(&self) -> Option<&Host> {
         match &self.0 {
             Kind::Tcp(Hosts::Exact(host), _) => Some(host),
             _ => None,
@@ -118,7 +118,7 @@ impl HostRule {
     }
 
     /// The ports that the rule names one by one; none if it covers every port.
-    pub(super) fn ports(&self) -> Vec<u16> {
+    pub(crate) fn ports(&self) -> Vec<u16> {
         match self.0 {
             Kind::Tcp(_, Ports::One(port)) => vec![port],
             Kind::Tcp(_, Ports::Web) => vec![80, 443],

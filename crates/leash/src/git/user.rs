@@ -1,0 +1,63 @@
+//! The user's own git configuration, and the files that it names.
+
+use std::path::{Path, PathBuf};
+
+use super::Config;
+use crate::{Host, paths};
+
+/// Includes may form a loop.
+const MAX_FILES: usize = 32;
+
+/// Keys whose value is a file or folder that git reads.
+const NAMES_A_FILE: &[&str] = &[
+    "core.excludesfile",
+    "core.attributesfile",
+    "core.hookspath",
+    "commit.template",
+    "init.templatedir",
+    "mailmap.file",
+    "http.sslcainfo",
+];
+
+#[derive(Clone, Debug)]
+pub(crate) struct UserConfig {
+    pub(crate) config: Config,
+    files: Vec<PathBuf>,
+    home: Option<PathBuf>,
+}
+
+impl UserConfig {
+    pub(crate) fn load(host: &Host) -> Self {
+        let files = ["$XDG_CONFIG_HOME/git/config", "~/.gitconfig", "$GIT_CONFIG_GLOBAL"];
+        let files = files.iter().filter_map(|file| host.locate(file)).collect();
+        let mut user = Self { config: Config::default(), files, home: host.home().map(Path::to_owned) };
+        for at in 0..MAX_FILES {
+            let Some(file) = user.files.get(at).cloned() else { break };
+            let config = paths::existing(&file).map(|real| Config::read(&real)).unwrap_or_default();
+            let included: Vec<_> =
+                config.includes().filter_map(|value| Some(file.parent()?.join(user.expand(value)?))).collect();
+            user.files.extend(included);
+            user.config.entries.extend(config.entries);
+        }
+        let named = NAMES_A_FILE.iter().flat_map(|key| user.config.all(key)).filter_map(|value| user.expand(value));
+        let usual = ["$XDG_CONFIG_HOME/git/ignore", "$XDG_CONFIG_HOME/git/attributes"]
+            .into_iter()
+            .filter_map(|file| host.locate(file));
+        let more: Vec<_> = named.filter(|path| path.is_absolute()).chain(usual).collect();
+        user.files.extend(more);
+        user
+    }
+
+    /// Everything of the user's that git reads on an ordinary run.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.files.iter().map(PathBuf::as_path)
+    }
+
+    /// A value as a path, with `~` expanded.
+    pub(crate) fn expand(&self, value: &[u8]) -> Option<PathBuf> {
+        match paths::from_bytes(value).strip_prefix("~") {
+            Ok(rest) => Some(self.home.as_ref()?.join(rest)),
+            Err(_) => (!value.is_empty()).then(|| paths::from_bytes(value).to_owned()),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! What a command may read, write, run and reach.
+
+mod builder;
+mod check;
+mod dotenv;
+mod environment;
+mod exec;
+mod narrowing;
+mod pattern;
+mod private;
+mod quiet;
+mod repository;
+mod rules;
+mod secrets;
+mod snapshot;
+mod system;
+mod toolchains;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use builder::GrantBuilder;
+pub use check::{Decision, Request};
+pub(crate) use check::{Refusal, refusal};
+pub(crate) use environment::{Environment, holds_login, validate as validate_variable};
+pub(crate) use exec::ExecRules;
+pub use narrowing::{Limits, Narrowing};
+pub(crate) use pattern::below;
+pub(crate) use private::Private;
+pub use private::{PrivateFolders, private_folders};
+pub(crate) use quiet::Quiet;
+pub(crate) use rules::{Effect, Need, Origin, Role, Rule, Rules, Verdict};
+pub(crate) use snapshot::Snapshot;
+
+use self::pattern::Pattern;
+use crate::git::{Repository, UserConfig};
+use crate::net::NetRules;
+use crate::{Error, Host};
+
+/// A validated statement of what commands may do. Cheap to clone.
+///
+/// It starts as the default grant for a workspace, with whatever the operator adds through [`GrantBuilder`]. Once
+/// built, it can only be made narrower.
+#[derive(Clone, Debug)]
+pub struct Grant(Arc<Terms>);
+
+/// Everything in a grant that does not depend on what the workspace holds at the moment.
+#[derive(Clone, Debug)]
+pub(crate) struct Terms {
+    pub(crate) host: Host,
+    pub(crate) workspace: Option<PathBuf>,
+    pub(crate) private: Private,
+    pub(crate) net: Arc<NetRules>,
+    pub(crate) exec: ExecRules,
+    pub(crate) quiet: Quiet,
+    pub(crate) limits: Limits,
+    git: UserConfig,
+    /// The repository outside the workspace that it was found to belong to, when the grant was made.
+    repository: Option<Repository>,
+    /// The read and write rules.
+    reach: Vec<Rule>,
+    /// The operator's hide and protect rules.
+    guards: Vec<(Effect, Pattern)>,
+    /// The operator's variables, which are set last.
+    pub(crate) variables: Vec<(OsString, OsString)>,
+}
+
+impl Grant {
+    /// The default grant for a workspace, under this process's environment.
+    pub fn for_workspace(workspace: impl Into<PathBuf>) -> Result<Self, Error> {
+        Self::builder(Host::current()).workspace(workspace).build()
+    }
+
+    /// Starts from the default grant, with no workspace.
+    pub fn builder(host: Host) -> GrantBuilder {
+        GrantBuilder::new(host)
+    }
+
+    /// This grant with more restrictions. Nothing that was refused becomes allowed.
+    pub fn narrow(&self, narrowing: &Narrowing) -> Result<Self, Error> {
+        let mut terms = Terms::clone(&self.0);
+        narrowing.apply(&mut terms)?;
+        Ok(Self(Arc::new(terms)))
+    }
+
+    /// Says whether a command started now would be allowed this, and by which rule.
+    pub fn check(&self, request: &Request) -> Result<Decision, Error> {
+        check::check(&self.snapshot(), request)
+    }
+
+    /// The grant in a few lines, for an agent's instructions.
+    pub fn summary(&self) -> String {
+        check::summary(&self.0)
+    }
+
+    /// The workspace, with its links resolved.
+    pub fn workspace(&self) -> Option<&Path> {
+        self.0.workspace.as_deref()
+    }
+
+    /// The environment that the grant was derived from.
+    pub fn host(&self) -> &Host {
+        &self.0.host
+    }
+
+    /// The limits on each command's process tree.
+    pub fn limits(&self) -> Limits {
+        self.0.limits
+    }
+
+    /// What may be reached over the network.
+    pub fn net(&self) -> &NetRules {
+        &self.0.net
+    }
+
+    /// The host's name for the commands' `$TMPDIR`.
+    pub fn scratch_dir(&self) -> &Path {
+        &self.0.private.scratch
+    }
+
+    /// The rules as they stand now, with what the workspace holds at this moment.
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        Snapshot::take(self.0.clone())
+    }
+
+    pub(crate) fn terms(&self) -> &Terms {
+        &self.0
+    }
+}
+
+impl Terms {
+    /// Splits a path as people type it into the folder that it starts from, and the rest.
+    fn anchor<'a>(&self, typed: &'a Path) -> Result<(PathBuf, &'a Path), Error> {
+        let unusable = |source| Error::Path { path: typed.to_owned(), source };
+        if typed.as_os_str().is_empty() {
+            return Err(Error::Argument("a path is empty; write `.` for the workspace".into()));
+        }
+        if let Ok(rest) = typed.strip_prefix("~") {
+            let home = self.host.home().ok_or_else(|| unusable(std::io::Error::other("HOME is not set")))?;
+            return Ok((home.to_owned(), rest));
+        }
+        match &self.workspace {
+            _ if typed.is_absolute() => Ok((PathBuf::from("/"), typed)),
+            Some(workspace) => Ok((workspace.clone(), typed)),
+            None => Ok((std::env::current_dir().map_err(unusable)?, typed)),
+        }
+    }
+
+    /// A wildcard with no folder in it, such as `*.pem`, matches at any depth, as it does for git.
+    fn pattern(&self, typed: &Path) -> Result<Pattern, Error> {
+        let (folder, glob) = self.anchor(typed)?;
+        let spelled = folder.join(glob);
+        if !pattern::has_wildcard(glob.as_os_str()) || spelled.symlink_metadata().is_ok() {
+            Pattern::new(&spelled, Path::new(""))
+        } else if typed.components().count() == 1 {
+            Pattern::new(&folder, &Path::new("**").join(glob))
+        } else {
+            Pattern::new(&folder, glob)
+        }
+    }
+}

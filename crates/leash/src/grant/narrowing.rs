@@ -1,0 +1,110 @@
+//! Restrictions, which are safe to take from anyone.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{Effect, Terms};
+use crate::Error;
+
+/// Bounds on one command's whole process tree. Passing one ends the tree.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Time from the start.
+    pub timeout: Option<Duration>,
+    /// Bytes of memory in use. Address space that is only reserved does not count.
+    pub memory: Option<u64>,
+    /// Processes at one time. Where a cgroup holds the limit, threads count too.
+    pub processes: Option<u32>,
+}
+
+/// The tighter of two optional bounds.
+pub(crate) fn lower<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+    a.into_iter().chain(b).min()
+}
+
+impl Limits {
+    /// These limits, with a timeout no longer than this one.
+    pub(crate) fn within(self, timeout: Option<Duration>) -> Self {
+        Self { timeout: lower(self.timeout, timeout), ..self }
+    }
+}
+
+/// Restrictions to add to a grant. None of them can allow anything, so they may come from an untrusted source.
+///
+/// A path is absolute, under `~`, or relative to the workspace, and may be a glob. It need not exist.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Narrowing {
+    guards: Vec<(Effect, PathBuf)>,
+    allow_exec: Option<Vec<String>>,
+    deny_exec: Vec<String>,
+    limits: Limits,
+}
+
+impl Narrowing {
+    /// No restriction yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Closes a path, and all under it, to reading, listing and writing.
+    pub fn hide(mut self, glob: impl Into<PathBuf>) -> Self {
+        self.guards.push((Effect::Hide, glob.into()));
+        self
+    }
+
+    /// Makes a path, and all under it, read-only.
+    pub fn protect(mut self, glob: impl Into<PathBuf>) -> Self {
+        self.guards.push((Effect::Protect, glob.into()));
+        self
+    }
+
+    /// Lets only these programs run: names, or paths of files or folders. Calls on one `Narrowing` add to one list; a
+    /// program must be on the list of every `Narrowing` that has one.
+    pub fn allow_exec(mut self, programs: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.allow_exec.get_or_insert_default().extend(programs.into_iter().map(Into::into));
+        self
+    }
+
+    /// Refuses to run these programs: names, or paths of files or folders.
+    pub fn deny_exec(mut self, programs: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.deny_exec.extend(programs.into_iter().map(Into::into));
+        self
+    }
+
+    /// Ends each command after this long, at the latest.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.limits = self.limits.within(Some(timeout));
+        self
+    }
+
+    /// Ends a command whose processes together use more than this many bytes.
+    pub fn memory(mut self, bytes: u64) -> Self {
+        self.limits.memory = lower(self.limits.memory, Some(bytes));
+        self
+    }
+
+    /// Ends a command that needs more than this many processes at once.
+    pub fn processes(mut self, count: u32) -> Self {
+        self.limits.processes = lower(self.limits.processes, Some(count));
+        self
+    }
+
+    pub(super) fn apply(&self, terms: &mut Terms) -> Result<(), Error> {
+        let Limits { timeout, memory, processes } = self.limits;
+        if timeout == Some(Duration::ZERO) || memory == Some(0) || processes == Some(0) {
+            return Err(Error::Argument("a limit of 0 lets nothing run; leave it out for no limit".into()));
+        }
+        terms.limits = Limits {
+            timeout: lower(terms.limits.timeout, timeout),
+            memory: lower(terms.limits.memory, memory),
+            processes: lower(terms.limits.processes, processes),
+        };
+        for (effect, glob) in &self.guards {
+            terms.guards.push((*effect, terms.pattern(glob)?));
+        }
+        terms.exec = terms.exec.narrowed(terms, self.allow_exec.as_deref(), &self.deny_exec)?;
+        Ok(())
+    }
+}

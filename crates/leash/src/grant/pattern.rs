@@ -1,0 +1,188 @@
+//! Globs over absolute paths, matched a component at a time, so that a folder can be asked what may match below it.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use crate::{Error, paths};
+
+/// The positions in a pattern are the bits of a `u64`.
+const MAX_PARTS: usize = 62;
+
+#[derive(Clone, Debug)]
+enum Part {
+    /// `**`: any number of folders.
+    Descend,
+    Exact(Vec<u8>),
+    /// One `*` and nothing else special: the commonest form, which needs no compiled matcher.
+    Around(Vec<u8>, Vec<u8>),
+    Glob(GlobMatcher),
+}
+
+/// A literal folder, and a glob below it. Whatever lies under a match matches too.
+#[derive(Clone, Debug)]
+pub(crate) struct Pattern {
+    base: PathBuf,
+    parts: Vec<Part>,
+}
+
+/// How a path stands to a pattern.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Matches,
+    /// It does not match, and something below it could.
+    Below,
+    Never,
+}
+
+fn is_special(byte: &u8) -> bool {
+    b"*?[{".contains(byte)
+}
+
+pub(crate) fn has_wildcard(text: &OsStr) -> bool {
+    text.as_bytes().iter().any(is_special)
+}
+
+impl Pattern {
+    /// `glob` is relative to `folder`, whose own name is never read as a glob.
+    pub(crate) fn new(folder: &Path, glob: &Path) -> Result<Self, Error> {
+        let invalid = |reason: String| Error::Pattern { pattern: glob.to_string_lossy().into_owned(), reason };
+        let mut components = glob.components().map(|component| component.as_os_str()).peekable();
+        let mut base = folder.to_owned();
+        while let Some(name) = components.next_if(|name| !has_wildcard(name)) {
+            base.push(name);
+        }
+        let mut parts = components.map(Part::new).collect::<Result<Vec<_>, _>>().map_err(invalid)?;
+        while matches!(parts.last(), Some(Part::Descend)) {
+            parts.pop();
+        }
+        if parts.len() > MAX_PARTS {
+            return Err(invalid(format!("it has more than {MAX_PARTS} components")));
+        }
+        Ok(Self { base: paths::lexical(&base), parts })
+    }
+
+    pub(crate) fn base(&self) -> &Path {
+        &self.base
+    }
+
+    pub(crate) fn is_literal(&self) -> bool {
+        self.parts.is_empty()
+    }
+
+    pub(crate) fn with_base(&self, base: PathBuf) -> Self {
+        Self { base, parts: self.parts.clone() }
+    }
+
+    /// Whether the pattern matches at any depth, so that every folder under its base could hold a match.
+    pub(crate) fn floats(&self) -> bool {
+        matches!(self.parts.first(), Some(Part::Descend))
+    }
+
+    pub(crate) fn reach(&self, path: &[u8]) -> Reach {
+        let Some(rest) = below(paths::bytes(&self.base), path) else {
+            return if below(path, paths::bytes(&self.base)).is_some() { Reach::Below } else { Reach::Never };
+        };
+        let end = 1 << self.parts.len();
+        let mut positions = self.skip_descents(1);
+        for name in rest.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
+            if positions & end != 0 || positions == 0 {
+                break;
+            }
+            let mut next = 0;
+            for (at, part) in self.parts.iter().enumerate().filter(|(at, _)| positions & (1 << at) != 0) {
+                next |= match part {
+                    Part::Descend => 1 << at,
+                    part => u64::from(part.matches(name)) << (at + 1),
+                };
+            }
+            positions = self.skip_descents(next);
+        }
+        match positions {
+            0 => Reach::Never,
+            _ if positions & end != 0 => Reach::Matches,
+            _ => Reach::Below,
+        }
+    }
+
+    /// `**` may stand for no folder at all.
+    fn skip_descents(&self, mut positions: u64) -> u64 {
+        for (at, part) in self.parts.iter().enumerate() {
+            if matches!(part, Part::Descend) && positions & (1 << at) != 0 {
+                positions |= 1 << (at + 1);
+            }
+        }
+        positions
+    }
+}
+
+/// What follows `folder` in `path`, if `path` is that folder or lies under it.
+pub(crate) fn below<'a>(folder: &[u8], path: &'a [u8]) -> Option<&'a [u8]> {
+    path.strip_prefix(folder).filter(|rest| rest.is_empty() || rest[0] == b'/' || folder == b"/")
+}
+
+impl Part {
+    fn new(name: &OsStr) -> Result<Self, String> {
+        let bytes = name.as_bytes();
+        let specials: Vec<usize> =
+            (0..bytes.len()).filter(|&at| is_special(&bytes[at]) || bytes[at] == b'\\').collect();
+        Ok(match specials[..] {
+            _ if bytes == b"**" => Self::Descend,
+            _ if bytes == b".." => return Err("`..` cannot follow a wildcard".into()),
+            [] => Self::Exact(bytes.to_vec()),
+            [at] if bytes[at] == b'*' => Self::Around(bytes[..at].to_vec(), bytes[at + 1..].to_vec()),
+            _ => {
+                let text = name.to_str().ok_or("a glob must be UTF-8")?;
+                let glob = GlobBuilder::new(text).empty_alternates(true).build();
+                let glob = glob.map_err(|error| format!("{}; brackets and braces cannot span a `/`", error.kind()))?;
+                Self::Glob(glob.compile_matcher())
+            }
+        })
+    }
+
+    fn matches(&self, name: &[u8]) -> bool {
+        match self {
+            Self::Descend => true,
+            Self::Exact(exact) => name == exact,
+            Self::Around(start, end) => name.strip_prefix(&start[..]).is_some_and(|rest| rest.ends_with(end)),
+            Self::Glob(glob) => glob.is_match(paths::from_bytes(name)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Reach::{Below, Matches, Never};
+    use super::*;
+
+    #[test]
+    fn a_path_matches_may_hold_a_match_or_never_does() {
+        for (glob, path, expected) in [
+            ("secrets/**", "/w[1]/secrets", Matches),
+            ("secrets/**", "/w[1]/secrets/a/b", Matches),
+            ("secrets/**", "/w[1]/secrets2", Never),
+            ("secrets/*.key", "/w[1]/secrets", Below),
+            ("secrets/*.key", "/", Below),
+            ("secrets/*.key", "/w[1]/secrets/a.key/inside", Matches),
+            ("secrets/*.key", "/w[1]/secrets/deep/a.key", Never),
+            ("**/*.{pem,key}", "/w[1]/a.pem", Matches),
+            ("**/*.{pem,key}", "/w[1]/a/b/.key", Matches),
+            ("**/*.{pem,key}", "/w[1]/a/b", Below),
+            ("a/**/b/c?", "/w[1]/a/b/x/b/c1", Matches),
+            ("ab*ba", "/w[1]/aba", Never),
+            ("/etc/*", "/etc/x", Matches),
+        ] {
+            let pattern = Pattern::new(Path::new("/w[1]"), Path::new(glob)).unwrap();
+            assert_eq!(pattern.reach(path.as_bytes()), expected, "{glob} on {path}");
+        }
+    }
+
+    #[test]
+    fn a_broken_glob_is_an_error() {
+        for glob in ["[a", "{a/b,c}", "*/../x"] {
+            assert!(Pattern::new(Path::new("/"), Path::new(glob)).is_err(), "{glob}");
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The workspace's git folder, and the files in a workspace that the host later runs unasked.
+
+use std::fs;
+use std::path::Path;
+
+use super::pattern::Pattern;
+use super::{Effect, Role, Rule, Rules, Terms};
+use crate::git::{Config, Repository};
+use crate::paths;
+
+const AGENT: &str = "an agent's configuration, which names commands that the host runs";
+const EDITOR: &str = "an editor's configuration, which names commands that the host runs";
+
+const PROTECTED: &[(&str, &str)] = &[
+    ("leash.toml", "leash's configuration"),
+    (".mcp.json", AGENT),
+    (".claude/settings.json", AGENT),
+    (".claude/settings.local.json", AGENT),
+    (".claude/settings*.json", AGENT),
+    (".codex/config.toml", AGENT),
+    (".gemini/settings.json", AGENT),
+    (".cursor/mcp.json", AGENT),
+    (".vscode/settings.json", EDITOR),
+    (".vscode/tasks.json", EDITOR),
+    (".vscode/mcp.json", EDITOR),
+];
+
+/// A submodule's name may hold slashes, and its git folder may have submodules of its own.
+const MAX_DEPTH: u8 = 12;
+
+/// Write access to a git folder that lies outside the workspace.
+pub(super) fn reach(terms: &Terms) -> Vec<Rule> {
+    let Some(repository) = &terms.repository else { return vec![] };
+    let outside = !terms.is_writable(&repository.common);
+    Vec::from_iter(outside.then(|| Rule::new(Effect::Write, &repository.common, "the workspace's git folder")))
+}
+
+pub(super) fn protect(rules: &mut Rules, terms: &Terms, workspace: &Path, repository: Option<&Repository>) {
+    for (glob, what) in PROTECTED {
+        if let Ok(pattern) = Pattern::new(workspace, Path::new(glob)) {
+            rules.guard_pattern(&pattern, Rule::new(Effect::Protect, "", *what));
+        }
+    }
+    if workspace.join(".git").symlink_metadata().is_ok_and(|metadata| !metadata.is_dir()) {
+        pointer(rules, &workspace.join(".git"));
+    }
+    if let Some(repository) = repository {
+        git_folder(rules, terms, &repository.common, Some(&repository.worktree), 0);
+    }
+}
+
+fn pointer(rules: &mut Rules, path: &Path) {
+    rules.add(Rule::new(Effect::Protect, path, "git's pointer to its repository"));
+}
+
+fn git_folder(rules: &mut Rules, terms: &Terms, folder: &Path, worktree: Option<&Path>, depth: u8) {
+    const CONFIG: &str = "git's configuration, which names commands that the host runs";
+    const HOOKS: &str = "git's hooks, which the host runs";
+    let config = Config::read(&folder.join("config"));
+    let own_worktree = config.get("core.worktree").map(|path| paths::lexical(&folder.join(paths::from_bytes(path))));
+    let worktree = worktree.or(own_worktree.as_deref());
+
+    rules.guard(Rule::new(Effect::Protect, folder.join("config"), CONFIG).role(Role::GitConfig));
+    rules.guard(Rule::new(Effect::Protect, folder.join("hooks"), HOOKS));
+    let linked = fs::read_dir(folder.join("worktrees")).into_iter().flatten().flatten().map(|entry| entry.path());
+    for folder in linked.chain([folder.to_owned()]) {
+        rules.guard(Rule::new(Effect::Protect, folder.join("config.worktree"), CONFIG));
+        pointer(rules, &folder.join("commondir"));
+        let back = paths::read_direct(&folder.join("gitdir"), 4096).unwrap_or_default();
+        let back = paths::lexical(&folder.join(paths::from_bytes(back.trim_ascii_end())));
+        if back.is_file() && back.ends_with(".git") {
+            pointer(rules, &back);
+        }
+    }
+    if let Some(worktree) = worktree {
+        let named = |key| config.all(key).chain(terms.git.config.all(key)).filter_map(|value| terms.git.expand(value));
+        for hooks in named("core.hookspath")
+            .map(|hooks| worktree.join(hooks))
+            .filter(|hooks| !worktree.starts_with(paths::lexical(hooks)))
+        {
+            // Husky points git at generated stubs in `.husky/_`, which run the scripts beside that folder.
+            let hooks = if hooks.ends_with(".husky/_") { hooks.with_file_name("") } else { hooks };
+            rules.guard(Rule::new(Effect::Protect, paths::lexical(&hooks), HOOKS));
+        }
+        if worktree.join(".git").is_file() {
+            pointer(rules, &worktree.join(".git"));
+        }
+    }
+    for included in config.includes().filter_map(|value| terms.git.expand(value)) {
+        rules.guard(Rule::new(Effect::Protect, paths::lexical(&folder.join(included)), CONFIG));
+    }
+    submodules(rules, terms, &folder.join("modules"), depth);
+    for linked in fs::read_dir(folder.join("worktrees")).into_iter().flatten().flatten() {
+        submodules(rules, terms, &linked.path().join("modules"), depth);
+    }
+}
+
+fn submodules(rules: &mut Rules, terms: &Terms, folder: &Path, depth: u8) {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    for entry in entries.filter(|entry| depth < MAX_DEPTH && entry.file_type().is_ok_and(|kind| kind.is_dir())) {
+        if entry.path().join("config").is_file() {
+            git_folder(rules, terms, &entry.path(), None, depth + 1);
+        } else {
+            submodules(rules, terms, &entry.path(), depth + 1);
+        }
+    }
+}

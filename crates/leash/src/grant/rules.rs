@@ -1,0 +1,274 @@
+//! The rules about files, and the one function that decides an access against them.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::pattern::{Pattern, Reach};
+use crate::paths;
+
+/// What a rule does to its path and everything under it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Read,
+    Write,
+    Hide,
+    Protect,
+}
+
+/// Who made a rule, which decides what can overrule it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Origin {
+    /// The default grant. An explicit grant of the same path, or of one below, beats a hide or protect.
+    Default,
+    /// The operator.
+    Explicit,
+    /// Leash's own files, under any grant.
+    Fixed,
+}
+
+/// What a refusal by this rule means for the program and for the record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Plain,
+    /// Never offered as a remedy.
+    Credentials,
+    /// Reads as empty.
+    Dotenv,
+    /// The supervisor makes harmless changes itself.
+    GitConfig,
+    /// A device or an inherited stream: its content may change, and its name, mode and owner may not.
+    Stream,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Rule {
+    pub(crate) path: PathBuf,
+    pub(crate) effect: Effect,
+    pub(crate) origin: Origin,
+    pub(crate) role: Role,
+    /// A noun phrase: "the workspace", "a credential store".
+    pub(crate) what: Cow<'static, str>,
+}
+
+impl Rule {
+    pub(crate) fn new(effect: Effect, path: impl Into<PathBuf>, what: impl Into<Cow<'static, str>>) -> Self {
+        Self { path: path.into(), effect, origin: Origin::Default, role: Role::Plain, what: what.into() }
+    }
+
+    pub(crate) fn from(self, origin: Origin) -> Self {
+        Self { origin, ..self }
+    }
+
+    pub(crate) fn role(self, role: Role) -> Self {
+        Self { role, ..self }
+    }
+
+    pub(crate) fn is_guard(&self) -> bool {
+        matches!(self.effect, Effect::Hide | Effect::Protect)
+    }
+}
+
+/// What an operation needs of its path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Need {
+    /// Read a folder's names.
+    List,
+    /// Read or run a file.
+    Read,
+    /// Change a file's content.
+    Write,
+    /// Change a file's mode, owner, times or attributes.
+    Metadata,
+    /// Create, remove or rename the name itself, which is a change to its folder.
+    Entry,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Verdict<'a> {
+    /// By this rule; a folder may be listed with none.
+    Allowed(Option<&'a Rule>),
+    /// By this hide or protect rule.
+    Guarded(&'a Rule),
+    /// No rule allows it.
+    Closed,
+}
+
+impl Verdict<'_> {
+    pub(crate) fn is_allowed(&self) -> bool {
+        matches!(self, Self::Allowed(_))
+    }
+}
+
+/// One folder or file that a rule names, or that leads to one.
+#[derive(Clone, Debug, Default)]
+struct Node {
+    children: BTreeMap<Box<[u8]>, Node>,
+    /// Indexes into `Rules::literal`, by `Effect`.
+    rules: [Option<usize>; 4],
+    guards_below: bool,
+}
+
+/// A tree of rules: a decision costs one step for each component of the path, however many rules there are.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Rules {
+    root: Node,
+    literal: Vec<Rule>,
+    wildcards: Vec<(Pattern, Rule)>,
+}
+
+fn names(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    path.split(|&byte| byte == b'/').filter(|name| !name.is_empty())
+}
+
+/// The rules in force at one path.
+#[derive(Default)]
+struct Standing<'a> {
+    read: Option<&'a Rule>,
+    write: Option<&'a Rule>,
+    /// The write rule that covers the path's folder.
+    write_above: Option<&'a Rule>,
+    hide: Option<&'a Rule>,
+    protect: Option<&'a Rule>,
+    /// The operator granted this very path for writing.
+    named: bool,
+}
+
+impl Rules {
+    /// Adds a rule for a path with no links in it. Of two rules for one path and effect, the higher origin stays.
+    pub(crate) fn add(&mut self, rule: Rule) {
+        let mut node = &mut self.root;
+        for name in names(paths::bytes(&rule.path)) {
+            node.guards_below |= rule.is_guard();
+            node = node.children.entry(name.into()).or_default();
+        }
+        match &mut node.rules[rule.effect as usize] {
+            Some(at) if self.literal[*at].origin < rule.origin => self.literal[*at] = rule,
+            Some(_) => {}
+            slot => {
+                *slot = Some(self.literal.len());
+                self.literal.push(rule);
+            }
+        }
+    }
+
+    /// Adds a hide or protect rule for a path both as it is spelled and where its links lead.
+    pub(crate) fn guard(&mut self, rule: Rule) {
+        let real = paths::resolve(&rule.path);
+        if real != rule.path {
+            for spelled in rule.path.ancestors().filter(|path| path.is_symlink()) {
+                if let (Some(folder), Some(name)) = (spelled.parent(), spelled.file_name()) {
+                    // Replacing a link on the way would leave the rule behind. The link alone is pinned by this.
+                    let path = paths::resolve(folder).join(name);
+                    self.add(Rule { path, effect: Effect::Protect, role: Role::Plain, ..rule.clone() });
+                }
+            }
+        }
+        self.add(Rule { path: real, ..rule });
+    }
+
+    /// Like [`Self::guard`], for a glob.
+    pub(crate) fn guard_pattern(&mut self, pattern: &Pattern, rule: Rule) {
+        if pattern.is_literal() {
+            self.guard(Rule { path: pattern.base().to_owned(), ..rule });
+        } else {
+            let base = paths::resolve(pattern.base());
+            self.wildcards.push((pattern.with_base(base.clone()), Rule { path: base, ..rule }));
+        }
+    }
+
+    pub(crate) fn literal(&self) -> &[Rule] {
+        &self.literal
+    }
+
+    pub(crate) fn wildcards(&self) -> impl Iterator<Item = &Rule> {
+        self.wildcards.iter().map(|(_, rule)| rule)
+    }
+
+    /// Decides one access to an absolute path with no links in it. Pure: it never looks at the file system.
+    pub(crate) fn decide(&self, path: &[u8], need: Need) -> Verdict<'_> {
+        let at = self.standing(path, need);
+        if let Some(rule) = at.hide {
+            return Verdict::Guarded(rule);
+        }
+        let granted = match need {
+            Need::List => return Verdict::Allowed(at.write.or(at.read)),
+            Need::Read => return at.write.or(at.read).map_or(Verdict::Closed, |rule| Verdict::Allowed(Some(rule))),
+            Need::Write => at.write,
+            Need::Metadata => at.write.filter(|rule| rule.role != Role::Stream),
+            Need::Entry => at.write_above.filter(|rule| rule.role != Role::Stream),
+        };
+        match (at.protect, granted) {
+            (Some(rule), _) if granted.is_some() || rule.origin == Origin::Fixed => Verdict::Guarded(rule),
+            (_, Some(rule)) => Verdict::Allowed(Some(rule)),
+            (_, None) => Verdict::Closed,
+        }
+    }
+
+    /// Whether a read or write rule covers the path, whatever hides it: that is what Landlock alone would say.
+    pub(crate) fn covers(&self, path: &Path, effect: Effect) -> bool {
+        let at = self.standing(paths::bytes(path), Need::List);
+        at.write.is_some() || (effect == Effect::Read && at.read.is_some())
+    }
+
+    /// Whether this hide or protect rule holds at its own path, or an explicit grant has beaten it.
+    pub(crate) fn holds(&self, guard: &Rule) -> bool {
+        let at = self.standing(paths::bytes(&guard.path), Need::Write);
+        if guard.effect == Effect::Hide { at.hide.is_some() } else { at.protect.is_some() }
+    }
+
+    /// Whether something under this folder could be hidden or protected. With `anchored`, patterns that match at any
+    /// depth are left out.
+    pub(crate) fn guards_below(&self, folder: &[u8], anchored: bool) -> bool {
+        let node = names(folder).try_fold(&self.root, |node, name| node.children.get(name));
+        node.is_some_and(|node| node.guards_below)
+            || self.wildcards.iter().any(|(pattern, _)| {
+                let inside =
+                    || super::pattern::below(paths::bytes(pattern.base()), folder).is_some_and(|rest| !rest.is_empty());
+                pattern.reach(folder) == Reach::Below && !(anchored && pattern.floats() && inside())
+            })
+    }
+
+    fn standing(&self, path: &[u8], need: Need) -> Standing<'_> {
+        let mut at = Standing::default();
+        let mut node = &self.root;
+        self.enter(node, &mut at);
+        for name in names(path) {
+            (at.write_above, at.named) = (at.write, false);
+            let Some(child) = node.children.get(name) else { break };
+            node = child;
+            self.enter(node, &mut at);
+        }
+        for (pattern, rule) in &self.wildcards {
+            let slot = match rule.effect {
+                Effect::Hide => &mut at.hide,
+                _ if matches!(need, Need::List | Need::Read) || (at.named && rule.origin == Origin::Default) => {
+                    continue;
+                }
+                _ => &mut at.protect,
+            };
+            if slot.is_none() && pattern.reach(path) == Reach::Matches {
+                *slot = Some(rule);
+            }
+        }
+        at
+    }
+
+    fn enter<'a>(&'a self, node: &Node, at: &mut Standing<'a>) {
+        let [read, write, hide, protect] = node.rules.map(|index| index.map(|index| &self.literal[index]));
+        let stronger = |old: Option<&'a Rule>, new: Option<&'a Rule>| match (old, new) {
+            (Some(old), Some(new)) if old.origin > new.origin => Some(old),
+            _ => new.or(old),
+        };
+        let explicit = |rule: Option<&Rule>| rule.is_some_and(|rule| rule.origin == Origin::Explicit);
+        let beaten = |by: bool| move |guard: &&Rule| !(by && guard.origin == Origin::Default);
+        at.named = explicit(write);
+        at.hide = stronger(at.hide, hide).filter(beaten(explicit(read) || at.named));
+        at.protect = stronger(at.protect, protect).filter(beaten(at.named));
+        at.read = read.or(at.read);
+        at.write = match (at.write, write) {
+            (Some(wider), Some(stream)) if stream.role == Role::Stream => Some(wider),
+            _ => write.or(at.write),
+        };
+    }
+}

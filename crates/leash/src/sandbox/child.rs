@@ -1,0 +1,180 @@
+//! A running command, and the envelope that it ends in.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use envelope_types::{Limit, ToolEnvelope};
+use rustix::process::{Signal, getpgrp, getpid, kill_process};
+use tokio::io::Interest;
+use tokio::net::UnixStream;
+
+use super::usage::Meter;
+use crate::Error;
+use crate::error::During;
+use crate::intercept::Records;
+use crate::network::Connections;
+use crate::sys::{self, Caught, Exit, Keeper, Order, Report, Signals};
+
+const TIMED_OUT: i32 = 124;
+const SAMPLE_EVERY: Duration = Duration::from_millis(25);
+
+/// A command that has started. Dropping it ends the command's whole process tree.
+#[derive(Debug)]
+pub struct Child {
+    /// The end to write to, if standard input is piped.
+    pub stdin: Option<OwnedFd>,
+    /// The end to read from, if standard output is piped.
+    pub stdout: Option<OwnedFd>,
+    /// The end to read from, if standard error is piped.
+    pub stderr: Option<OwnedFd>,
+    pub(super) handle: Handle,
+    pub(super) meter: Meter,
+    pub(super) connections: Option<Arc<Connections>>,
+    pub(super) shares_group: bool,
+}
+
+/// Looks at a running command, or ends it, while something else waits for it. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Handle(pub(super) Arc<Running>);
+
+#[derive(Debug)]
+pub(super) struct Running {
+    pub(super) keeper: Keeper,
+    pub(super) records: Arc<Records>,
+    /// The kind, the strengths and the disclosure.
+    pub(super) claim: ToolEnvelope,
+    pub(super) started: Instant,
+}
+
+impl Handle {
+    /// Ends the whole tree: `SIGTERM` now, and `SIGKILL` for whatever is left half a second later.
+    pub fn kill(&self) {
+        self.0.keeper.order(Order::End);
+    }
+
+    /// The envelope so far: the strengths, the denials and the time, with no exit code and no output.
+    pub fn envelope(&self) -> ToolEnvelope {
+        let mut envelope = self.0.records.fill(self.0.claim.clone());
+        envelope.duration_ms = Some(self.0.started.elapsed().as_millis() as u64);
+        envelope
+    }
+}
+
+impl Child {
+    /// A handle that outlives [`wait`](Self::wait).
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Waits until the command and all that it started have ended. The envelope has everything but the output.
+    ///
+    /// Take the pipes first and read them meanwhile. Those left in the `Child` are closed. The proxy, and limits that
+    /// are sampled, are served by the runtime while this is awaited.
+    pub async fn wait(mut self) -> Result<ToolEnvelope, Error> {
+        self.watch(None).await
+    }
+
+    /// Like [`wait`](Self::wait), for a program that is a thin wrapper around this one command. Meanwhile the signals
+    /// that would end this process go to the command, and when the command is suspended this process is too.
+    pub async fn wait_in_foreground(mut self) -> Result<ToolEnvelope, Error> {
+        let signals = Signals::catch().during("catch signals")?;
+        let terminal = self.shares_group.then(|| std::fs::File::open("/dev/tty").ok()).flatten();
+        let envelope = self.watch(Some(&signals)).await;
+        // A shell inside took the terminal for a group of its own, which is gone now.
+        let is_deserted = |group| rustix::process::test_kill_process_group(group) == Err(rustix::io::Errno::SRCH);
+        if let Some(terminal) = terminal.filter(|terminal| {
+            rustix::termios::tcgetpgrp(terminal).map_or(true, |group| group != getpgrp() && is_deserted(group))
+        }) {
+            sys::take_terminal(terminal.as_fd());
+        }
+        envelope
+    }
+
+    async fn watch(&mut self, signals: Option<&Signals>) -> Result<ToolEnvelope, Error> {
+        const STEP: &str = "follow the command to its end";
+        (self.stdin, self.stdout, self.stderr) = (None, None, None);
+        let keeper = &self.handle.0.keeper;
+        let reports = keeper.as_fd().try_clone_to_owned().map(std::os::unix::net::UnixStream::from).during(STEP)?;
+        let reports = reports.set_nonblocking(true).and_then(|()| UnixStream::from_std(reports)).during(STEP)?;
+        let mut limit = None;
+        let mut pause = SAMPLE_EVERY;
+        let exit = loop {
+            tokio::select! {
+                report = reports.async_io(Interest::READABLE, || keeper.report()) => match report.during(STEP)? {
+                    Report::Ended(exit) => break exit,
+                    Report::Stopped if signals.is_some() => suspend(keeper),
+                    Report::Stopped => {}
+                },
+                Ok(caught) = next_signal(signals) => self.pass_on(caught),
+                () = tokio::time::sleep(pause), if self.meter.is_active() && limit.is_none() => {
+                    let began = Instant::now();
+                    limit = self.meter.exceeded(keeper.pid());
+                    // Sampling a large tree takes a tenth of one processor at most.
+                    pause = SAMPLE_EVERY.max(began.elapsed() * 10);
+                    if limit.is_some() {
+                        keeper.order(Order::Kill);
+                    }
+                }
+            }
+        };
+        let envelope = self.conclude(exit, limit.or_else(|| self.meter.hit_in_kernel()));
+        if let Some(connections) = &self.connections {
+            connections.drain().await;
+        }
+        Ok(envelope)
+    }
+
+    fn pass_on(&self, Caught { signal, from_terminal }: Caught) {
+        let keeper = &self.handle.0.keeper;
+        if i32::from(signal) == libc::SIGTSTP && !self.shares_group {
+            // In a session of its own, the command would ignore `SIGTSTP`.
+            keeper.order(Order::Signal(libc::SIGSTOP as u8));
+            suspend(keeper);
+        } else if !(from_terminal && self.shares_group) {
+            keeper.order(Order::Signal(signal));
+        }
+    }
+
+    fn conclude(&self, exit: Exit, limit: Option<Limit>) -> ToolEnvelope {
+        let mut envelope = self.handle.envelope();
+        envelope.limit = limit;
+        if exit.timed_out {
+            (envelope.exit_code, envelope.timed_out) = (Some(TIMED_OUT), Some(true));
+        } else {
+            envelope.signal = exit.status.signal();
+            envelope.exit_code = envelope.signal.map(|signal| 128 + signal).or(exit.status.code());
+        }
+        let notes = &mut envelope.disclosure.notes;
+        match exit.leftovers {
+            0 => {}
+            1 => notes.push("1 process was still running when the command ended, and was ended with it.".into()),
+            many => notes
+                .push(format!("{many} processes were still running when the command ended, and were ended with it.")),
+        }
+        notes.extend(self.handle.0.records.quiet_note().filter(|_| envelope.exit_code != Some(0)));
+        envelope
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.handle.0.keeper.abandon();
+        self.connections.iter().for_each(|connections| connections.close());
+    }
+}
+
+async fn next_signal(signals: Option<&Signals>) -> io::Result<Caught> {
+    match signals {
+        Some(signals) => signals.next().await,
+        None => std::future::pending().await,
+    }
+}
+
+/// Stops this process, so that the shell above sees its job stop, and wakes the command once we are woken.
+fn suspend(keeper: &Keeper) {
+    _ = kill_process(getpid(), Signal::STOP);
+    keeper.order(Order::Signal(libc::SIGCONT as u8));
+}

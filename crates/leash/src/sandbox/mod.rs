@@ -1,0 +1,165 @@
+//! Starts commands under a grant, and watches them to their end.
+
+mod cgroup;
+mod child;
+mod command;
+mod invocation;
+mod machine;
+mod mounts;
+mod options;
+mod ruleset;
+mod start;
+mod streams;
+mod strength;
+mod usage;
+
+use std::sync::{Arc, Mutex};
+
+pub use child::{Child, Handle};
+pub use command::{Command, Stdio};
+use envelope_types::{Axis, Strength, ToolEnvelope};
+pub(crate) use machine::Kernel;
+pub use machine::Machine;
+pub(crate) use mounts::View;
+pub use options::{Backend, Reporting};
+pub(crate) use strength::{SIGNALS, SOCKET_PATHS, UDP};
+
+use crate::network::Network;
+use crate::sys::Namespaces;
+use crate::{Error, Grant, lock};
+
+/// Runs any number of commands, side by side, under one grant. Cheap to clone.
+///
+/// Its commands share a scratch folder and a loopback network, so a server that one starts can be reached by the next.
+#[derive(Clone, Debug)]
+pub struct Sandbox(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    grant: Mutex<Grant>,
+    /// Nothing for an unbridled sandbox.
+    confinement: Option<Confinement>,
+    required: Vec<(Axis, Strength)>,
+}
+
+#[derive(Debug)]
+struct Confinement {
+    kernel: Kernel,
+    reporting: Reporting,
+    network: Arc<Network>,
+    /// What the host's `/dev/shm` held when the sandbox was made, where commands have to share it.
+    shared_memory: Vec<std::path::PathBuf>,
+}
+
+impl Confinement {
+    fn namespaces(&self) -> Option<&Namespaces> {
+        self.network.namespaces()
+    }
+}
+
+/// The choices for a new [`Sandbox`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SandboxBuilder {
+    grant: Grant,
+    backend: Backend,
+    reporting: Reporting,
+    required: Vec<(Axis, Strength)>,
+    max_abi: Option<u32>,
+    unbridled: bool,
+}
+
+impl SandboxBuilder {
+    /// The backend. The default is `auto`.
+    pub fn backend(self, backend: Backend) -> Self {
+        Self { backend, ..self }
+    }
+
+    /// Which refusals are recorded. The default is all.
+    pub fn reporting(self, reporting: Reporting) -> Self {
+        Self { reporting, ..self }
+    }
+
+    /// Refuses to start any command whose `axis` would be enforced more weakly than this, or not at all.
+    pub fn require(mut self, axis: Axis, strength: Strength) -> Self {
+        self.required.push((axis, strength));
+        self
+    }
+
+    /// Uses no more of Landlock than an older kernel has, and reports strengths to match. The host's variable
+    /// `LEASH_MAX_LANDLOCK_ABI` does the same.
+    pub fn max_landlock_abi(self, abi: u32) -> Self {
+        Self { max_abi: Some(abi), ..self }
+    }
+
+    /// With `true`, confines nothing: commands get this process's authority and the host's whole environment, and each
+    /// envelope discloses it. Limits still hold, and each command's tree still ends with it.
+    pub fn unbridled(self, unbridled: bool) -> Self {
+        Self { unbridled, ..self }
+    }
+
+    /// Finds out what the kernel offers, and makes the namespaces.
+    pub fn build(self) -> Result<Sandbox, Error> {
+        let confinement = (!self.unbridled).then(|| self.confinement()).transpose()?;
+        Ok(Sandbox(Arc::new(Shared { grant: Mutex::new(self.grant), confinement, required: self.required })))
+    }
+
+    fn confinement(&self) -> Result<Confinement, Error> {
+        let kernel = Kernel::probe(self.grant.host(), self.max_abi)?;
+        let namespaces = match self.backend {
+            Backend::Landlock => None,
+            Backend::Auto => Namespaces::create().ok(),
+            Backend::Namespaces => Some(Namespaces::create().map_err(|error| Error::NoNamespaces(error.to_string()))?),
+        };
+        let shared = namespaces.is_none().then(|| std::fs::read_dir("/dev/shm").ok()).flatten();
+        let shared_memory = shared.into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        let network = Arc::new(Network::new(self.grant.host(), namespaces));
+        Ok(Confinement { kernel, reporting: self.reporting, network, shared_memory })
+    }
+}
+
+impl Sandbox {
+    /// A sandbox with the best backend that works here.
+    pub fn new(grant: Grant) -> Result<Self, Error> {
+        Self::builder(grant).build()
+    }
+
+    /// A sandbox with choices to make.
+    pub fn builder(grant: Grant) -> SandboxBuilder {
+        let (backend, reporting) = Default::default();
+        SandboxBuilder { grant, backend, reporting, required: vec![], max_abi: None, unbridled: false }
+    }
+
+    /// Starts a command under the grant as it stands now.
+    ///
+    /// A program that is missing or cannot be run is no error here: the command ends with 127 or 126, as in a shell.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime that has I/O and time enabled.
+    pub fn spawn(&self, command: Command) -> Result<Child, Error> {
+        start::start(&self.0, &self.grant(), command)
+    }
+
+    /// The kind, strengths and disclosure that a command started now would report, in an otherwise empty envelope.
+    pub fn forecast(&self) -> ToolEnvelope {
+        start::forecast(&self.0, &self.grant())
+    }
+
+    /// The grant that the next command gets.
+    pub fn grant(&self) -> Grant {
+        lock(&self.0.grant).clone()
+    }
+
+    /// Replaces the grant for commands that start later. Running commands and their servers go on under their own.
+    /// This is the operator's door: never pass it anything that an agent chose.
+    pub fn set_grant(&self, grant: Grant) {
+        *lock(&self.0.grant) = grant;
+    }
+
+    /// The backend in use, never `Auto`; nothing if the sandbox is unbridled.
+    pub fn backend(&self) -> Option<Backend> {
+        let confinement = self.0.confinement.as_ref()?;
+        Some(if confinement.namespaces().is_some() { Backend::Namespaces } else { Backend::Landlock })
+    }
+}

@@ -1,0 +1,84 @@
+//! A command's standard streams, as descriptors.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+
+use rustix::fs::{FileType, OFlags};
+use rustix::pipe::{PipeFlags, pipe_with};
+
+use super::Stdio;
+use crate::grant::{Effect, Role, Rule};
+use crate::paths;
+
+/// The command's descriptors are numbered below this.
+const RESERVED: i32 = 4;
+
+#[derive(Debug)]
+pub(super) struct Streams {
+    /// The command's 0, 1 and 2, and 3 if it has a script to read.
+    pub(super) theirs: Vec<OwnedFd>,
+    /// The other ends of the pipes.
+    pub(super) ours: [Option<OwnedFd>; 3],
+    pub(super) inherits: bool,
+}
+
+fn moved_up(fd: BorrowedFd) -> io::Result<OwnedFd> {
+    Ok(rustix::io::fcntl_dupfd_cloexec(fd, RESERVED)?)
+}
+
+impl Streams {
+    pub(super) fn open(choices: [Stdio; 3], merge_stderr: bool) -> io::Result<Self> {
+        let inherits = choices.iter().any(|choice| matches!(choice, Stdio::Inherit));
+        let mut streams = Self { theirs: vec![], ours: [None, None, None], inherits };
+        for (number, choice) in choices.into_iter().enumerate() {
+            let fd = match choice {
+                _ if number == 2 && merge_stderr => moved_up(streams.theirs[1].as_fd())?,
+                Stdio::Null => File::options().read(true).write(true).open("/dev/null")?.into(),
+                Stdio::Inherit => moved_up([io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()][number])?,
+                Stdio::Fd(fd) => fd,
+                Stdio::Piped => {
+                    let (reader, writer) = pipe_with(PipeFlags::CLOEXEC)?;
+                    let (theirs, ours) = if number == 0 { (reader, writer) } else { (writer, reader) };
+                    streams.ours[number] = Some(ours);
+                    theirs
+                }
+            };
+            streams.push(fd)?;
+        }
+        Ok(streams)
+    }
+
+    pub(super) fn push(&mut self, fd: OwnedFd) -> io::Result<()> {
+        self.theirs.push(if fd.as_raw_fd() < RESERVED { moved_up(fd.as_fd())? } else { fd });
+        Ok(())
+    }
+
+    pub(super) fn has_terminal(&self) -> bool {
+        self.theirs.iter().any(IsTerminal::is_terminal)
+    }
+
+    /// Programs open `/dev/stdout` and its like by name. Where a stream is a file or a terminal, that needs a rule, which
+    /// gives no more than the descriptor already does.
+    pub(super) fn rules(&self) -> impl Iterator<Item = (BorrowedFd<'_>, Rule)> {
+        self.theirs.iter().zip(&self.ours).filter(|(_, ours)| ours.is_none()).filter_map(|(fd, _)| {
+            let kind = FileType::from_raw_mode(rustix::fs::fstat(fd).ok()?.st_mode);
+            let name = std::fs::read_link(format!("/proc/self/fd/{}", fd.as_raw_fd())).ok()?;
+            let name = paths::from_bytes(paths::undeleted(paths::bytes(&name)));
+            if kind == FileType::Directory
+                || name.is_relative()
+                || name == "/dev/null"
+                || paths::is_memfd(paths::bytes(name))
+            {
+                return None;
+            }
+            let writes = rustix::fs::fcntl_getfl(fd).ok()?.intersects(OFlags::WRONLY | OFlags::RDWR);
+            let rule = Rule::new(
+                if writes { Effect::Write } else { Effect::Read },
+                name,
+                "one of the command's standard streams",
+            );
+            Some((fd.as_fd(), rule.role(Role::Stream)))
+        })
+    }
+}

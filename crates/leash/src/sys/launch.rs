@@ -1,0 +1,181 @@
+//! The supervisor's handle on a keeper.
+
+use std::io::{self, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Mutex;
+
+use rustix::net::{
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags, SocketFlags, SocketType,
+};
+
+use super::plan::{STEPS, Step, Tag};
+use super::raw::{self, SignalsBlocked, Stack};
+use super::{Exit, Namespaces, Order, Plan, Report, keeper};
+use crate::Error;
+use crate::error::During;
+
+/// What the keeper and the command read, at an address that stays put until the keeper is reaped.
+#[derive(Debug)]
+pub(super) struct Launch {
+    pub(super) plan: Plan,
+    pub(super) channel: RawFd,
+    /// Every descriptor that the keeper keeps of the supervisor's, in order.
+    pub(super) kept: Vec<RawFd>,
+    pub(super) command_stack: Stack,
+    keeper_stack: Stack,
+}
+
+/// Keepers that were told to end and may still be running on their memory. Each later end reaps what it can.
+static UNREAPED: Mutex<Vec<(i32, Box<Launch>)>> = Mutex::new(Vec::new());
+
+/// The process that starts one command, outlives it, and ends its whole tree. Dropping this ends the tree too.
+#[derive(Debug)]
+pub(crate) struct Keeper {
+    pid: i32,
+    channel: OwnedFd,
+    launch: Option<Box<Launch>>,
+}
+
+impl Keeper {
+    /// Starts the keeper, which goes on to set the command up. [`Self::ready`] waits for that.
+    pub(crate) fn start(plan: Plan, namespaces: Option<&Namespaces>) -> Result<Self, Error> {
+        const STEP: &str = "start the keeper";
+        let (channel, theirs) =
+            net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None).during(STEP)?;
+        let cgroups = plan.cgroups.iter().flat_map(|(file, parent, _)| [file, parent]);
+        let mut kept: Vec<RawFd> = cgroups.chain(&plan.ruleset).chain(&plan.descriptors).copied().collect();
+        kept.push(theirs.as_raw_fd());
+        kept.sort_unstable();
+        let (command_stack, keeper_stack) = (Stack::new().during(STEP)?, Stack::new().during(STEP)?);
+        let launch = Box::new(Launch { plan, channel: theirs.as_raw_fd(), kept, command_stack, keeper_stack });
+
+        // With no exit signal, the keeper is invisible to the embedding program's own `SIGCHLD` handling.
+        let start = |flags| {
+            // SAFETY: signals are blocked below, `keeper::run` keeps to the rules for a shared address space, and the
+            // box is freed only after the keeper is reaped.
+            unsafe { raw::clone(flags, &launch.keeper_stack, keeper::run, &*launch) }
+        };
+        let pid = match namespaces {
+            Some(namespaces) => {
+                let flags = libc::CLONE_PARENT | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC;
+                // SAFETY: the closure makes one raw call.
+                unsafe { namespaces.inside(&|| start(flags)) }
+            }
+            None => {
+                let _blocked = SignalsBlocked::new();
+                start(0).map_err(raw::os_error)
+            }
+        };
+        Ok(Self { pid: pid.during(STEP)?, channel, launch: Some(launch) })
+    }
+
+    /// Waits until the command is confined and about to run, and returns its listener.
+    pub(crate) fn ready(&self) -> Result<Option<OwnedFd>, Error> {
+        const STEP: &str = "hear from the keeper";
+        let ([tag, step, error], listener) = self.receive(RecvFlags::empty()).during(STEP)?;
+        let Some(plan) = self.launch.as_ref().map(|launch| &launch.plan) else { return Ok(None) };
+        if tag == Tag::Ready as i32 {
+            // A descriptor is dropped silently when the receiver has no room for it.
+            return if listener.is_some() == plan.pass.is_some() {
+                Ok(listener)
+            } else {
+                Err(raw::os_error(libc::EMFILE)).during(STEP)
+            };
+        }
+        let source = raw::os_error(if tag == Tag::Failed as i32 { error } else { libc::ESRCH });
+        let path = |path: &std::ffi::CStr| crate::paths::from_bytes(path.to_bytes()).to_owned();
+        match plan.mounts.get((step as usize).wrapping_sub(Step::Mount as usize)) {
+            _ if tag != Tag::Failed as i32 => Err(source).during("start the command"),
+            _ if step == Step::Folder as i32 => Err(Error::WorkingDirectory { path: path(&plan.folder), source }),
+            Some(mount) => Err(source).during_on("mount", &path(&mount.target)),
+            None => Err(source).during(STEPS.get(step as usize).unwrap_or(&STEP)),
+        }
+    }
+
+    /// The next report, or `WouldBlock`.
+    pub(crate) fn report(&self) -> io::Result<Report> {
+        let ([tag, status, leftovers], _) = self.receive(RecvFlags::DONTWAIT)?;
+        let (status, timed_out) = (ExitStatus::from_raw(status), tag == Tag::TimedOut as i32);
+        Ok(if tag == Tag::Stopped as i32 {
+            Report::Stopped
+        } else {
+            Report::Ended(Exit { status, timed_out, leftovers: leftovers as u32 })
+        })
+    }
+
+    fn receive(&self, flags: RecvFlags) -> io::Result<([i32; 3], Option<OwnedFd>)> {
+        let mut bytes = [0; 12];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let mut once = || {
+            net::recvmsg(
+                &self.channel,
+                &mut [IoSliceMut::new(&mut bytes)],
+                &mut control,
+                flags | RecvFlags::CMSG_CLOEXEC,
+            )
+        };
+        let received = loop {
+            match once() {
+                // A keeper that ends with an order unread resets the socket, and its last report is still queued.
+                Err(rustix::io::Errno::INTR | rustix::io::Errno::CONNRESET) => {}
+                result => break result?,
+            }
+        };
+        if received.bytes == 0 {
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the keeper was killed"));
+        }
+        let descriptor = control.drain().find_map(|message| match message {
+            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+            _ => None,
+        });
+        let (words, _) = bytes.as_chunks();
+        Ok((std::array::from_fn(|at| i32::from_ne_bytes(words[at])), descriptor))
+    }
+
+    /// A keeper that is gone needs no order, so this cannot fail.
+    pub(crate) fn order(&self, order: Order) {
+        let byte = match order {
+            Order::Signal(signal) => signal,
+            Order::End => Order::END,
+            Order::Kill => Order::KILL,
+        };
+        _ = net::send(&self.channel, &[byte], SendFlags::NOSIGNAL | SendFlags::DONTWAIT);
+    }
+
+    /// Ends the tree as the supervisor's death would.
+    pub(crate) fn abandon(&self) {
+        _ = net::shutdown(&self.channel, net::Shutdown::Both);
+    }
+
+    /// The keeper's process id, which is not reused while this value lives.
+    pub(crate) fn pid(&self) -> i32 {
+        self.pid
+    }
+}
+
+impl AsFd for Keeper {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.channel.as_fd()
+    }
+}
+
+impl Drop for Keeper {
+    /// Does not wait: taking a mount namespace down takes the kernel longer than most commands run.
+    fn drop(&mut self) {
+        self.abandon();
+        let mut unreaped = crate::lock(&UNREAPED);
+        unreaped.extend(self.launch.take().map(|launch| (self.pid, launch)));
+        for (pid, launch) in std::mem::take(&mut *unreaped) {
+            match raw::wait(pid, libc::WNOHANG) {
+                Ok((0, _)) => unreaped.push((pid, launch)),
+                // Only a keeper that ended by itself is known to have outlived the command's use of the plan.
+                Ok((_, status)) if libc::WIFEXITED(status) => {}
+                _ => std::mem::forget(launch),
+            }
+        }
+    }
+}

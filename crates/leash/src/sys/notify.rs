@@ -1,0 +1,127 @@
+//! The seccomp listener: receiving a command's system calls, and answering them.
+
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+
+use rustix::event::{PollFd, PollFlags, poll};
+
+use super::raw::{self, Raw, syscall};
+
+/// One system call that is waiting for an answer. The layout is the kernel's `seccomp_notif`.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub(crate) struct Notification {
+    pub(crate) id: u64,
+    /// The calling thread, as the supervisor numbers it.
+    pub(crate) thread: i32,
+    flags: u32,
+    pub(crate) number: i32,
+    pub(crate) architecture: u32,
+    instruction_pointer: u64,
+    pub(crate) arguments: [u64; 6],
+}
+
+#[derive(Debug)]
+pub(crate) enum Reply {
+    /// Let the kernel carry the call out, under its own rules.
+    Continue,
+    /// The supervisor carried it out, with this result.
+    Return(i64),
+    Fail(i32),
+    /// The call returns a new descriptor for this file.
+    Open {
+        file: OwnedFd,
+        close_on_exec: bool,
+    },
+}
+
+#[derive(Debug)]
+pub(crate) struct Listener {
+    fd: OwnedFd,
+    /// Before Linux 6.11, a blocked receive does not notice that the last process has gone.
+    must_poll: bool,
+}
+
+impl Listener {
+    pub(crate) fn new(fd: OwnedFd, must_poll: bool) -> Self {
+        const SET_FLAGS: usize = 0x4008_2104;
+        const SYNC_WAKE_UP: usize = 1;
+        // Switches between caller and supervisor on one processor. It only costs speed where it is missing.
+        // SAFETY: this request takes a number.
+        _ = unsafe { syscall!(SYS_ioctl, fd.as_raw_fd(), SET_FLAGS, SYNC_WAKE_UP) };
+        Self { fd, must_poll }
+    }
+
+    /// # Safety
+    ///
+    /// `T` must be the structure that `request` takes.
+    unsafe fn control<T>(&self, request: libc::Ioctl, argument: &mut T) -> Raw {
+        loop {
+            // SAFETY: the caller vouches for the type.
+            match unsafe { syscall!(SYS_ioctl, self.fd.as_raw_fd(), request as u32, std::ptr::from_mut(argument)) } {
+                Err(libc::EINTR) => {}
+                result => return result,
+            }
+        }
+    }
+
+    fn is_deserted(&self, wait: bool) -> bool {
+        let mut polled = [PollFd::new(&self.fd, PollFlags::IN)];
+        let now = rustix::event::Timespec::default();
+        _ = rustix::io::retry_on_intr(|| poll(&mut polled, (!wait).then_some(&now)));
+        polled[0].revents().contains(PollFlags::HUP)
+    }
+
+    /// Blocks for the next call. Nothing means that no process is left to make one.
+    pub(crate) fn receive(&self) -> Option<Notification> {
+        while !(self.must_poll && self.is_deserted(true)) {
+            let mut call = Notification::default();
+            // SAFETY: `Notification` is `seccomp_notif`, zeroed as the kernel demands.
+            match unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) } {
+                Ok(_) => return Some(call),
+                // The caller was killed or interrupted first.
+                Err(libc::ENOENT) if !self.is_deserted(false) => {}
+                Err(_) => break,
+            }
+        }
+        None
+    }
+
+    /// Whether the call still waits, so that what was read under its thread's id was really that thread's.
+    pub(crate) fn is_waiting(&self, mut id: u64) -> bool {
+        // SAFETY: this request takes the id.
+        unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut id) }.is_ok()
+    }
+
+    /// Copies a descriptor into the caller: at `number`, or at a free one.
+    pub(crate) fn install(&self, id: u64, file: &OwnedFd, number: Option<i32>, close_on_exec: bool) -> io::Result<i32> {
+        let mut request = libc::seccomp_notif_addfd {
+            id,
+            flags: if number.is_some() { libc::SECCOMP_ADDFD_FLAG_SETFD as u32 } else { 0 },
+            srcfd: file.as_raw_fd() as u32,
+            newfd: number.unwrap_or(0) as u32,
+            newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+        };
+        // SAFETY: this request takes that structure.
+        unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request) }
+            .map(|fd| fd as i32)
+            .map_err(raw::os_error)
+    }
+
+    /// A caller that has gone needs no answer, so this cannot fail.
+    pub(crate) fn reply(&self, id: u64, reply: Reply) {
+        let (val, error, flags) = match reply {
+            Reply::Continue => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+            Reply::Return(value) => (value, 0, 0),
+            Reply::Fail(error) => (0, -error, 0),
+            Reply::Open { file, close_on_exec } => match self.install(id, &file, None, close_on_exec) {
+                Ok(fd) => (fd.into(), 0, 0),
+                Err(error) => (0, -error.raw_os_error().unwrap_or(libc::EMFILE), 0),
+            },
+        };
+        // SAFETY: this request takes that structure.
+        _ = unsafe {
+            self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut libc::seccomp_notif_resp { id, val, error, flags })
+        };
+    }
+}

@@ -1,0 +1,71 @@
+//! Another process's memory, and socket calls on addresses copied out of it.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use super::raw::{self, syscall};
+
+/// Returns how many bytes were read, which is short where the mapping ends.
+pub(crate) fn read_memory(thread: i32, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    let (local, remote) = ([buffer.as_mut_ptr() as usize, buffer.len()], [address as usize, buffer.len()]);
+    // SAFETY: each array is one `iovec`, and the local one is the buffer.
+    unsafe { syscall!(SYS_process_vm_readv, thread, local.as_ptr(), 1, remote.as_ptr(), 1, 0) }.map_err(raw::os_error)
+}
+
+/// `thread` must be a confined one that has left this address space, as every caller of an observed call but the first
+/// `execve` has.
+pub(crate) fn write_memory(thread: i32, address: u64, bytes: &[u8]) -> io::Result<usize> {
+    let (local, remote) = ([bytes.as_ptr() as usize, bytes.len()], [address as usize, bytes.len()]);
+    // SAFETY: each array is one `iovec`. The local one is only read, and the other lies in another address space.
+    unsafe { syscall!(SYS_process_vm_writev, thread, local.as_ptr(), 1, remote.as_ptr(), 1, 0) }.map_err(raw::os_error)
+}
+
+/// Connects to an address exactly as a program spelled it.
+pub(crate) fn connect(socket: BorrowedFd, address: &[u8]) -> io::Result<()> {
+    // SAFETY: the kernel reads at most the slice's length.
+    unsafe { syscall!(SYS_connect, socket.as_raw_fd(), address.as_ptr(), address.len()) }
+        .map(drop)
+        .map_err(raw::os_error)
+}
+
+/// Sends one datagram to an address exactly as a program spelled it, with its control messages.
+pub(crate) fn send_message(
+    socket: BorrowedFd,
+    address: &[u8],
+    data: &[u8],
+    control: &[u8],
+    flags: i32,
+) -> io::Result<usize> {
+    let vector = [data.as_ptr() as usize, data.len()];
+    let message = [
+        address.as_ptr() as usize,
+        address.len(),
+        vector.as_ptr() as usize,
+        1,
+        control.as_ptr() as usize,
+        control.len(),
+        0,
+    ];
+    // The kernel must be done with `data` when the call returns.
+    let flags = (flags | libc::MSG_NOSIGNAL) & !libc::MSG_ZEROCOPY;
+    // SAFETY: the arrays are the 64-bit kernel's `msghdr` and `iovec`, over slices that it only reads.
+    unsafe { syscall!(SYS_sendmsg, socket.as_raw_fd(), message.as_ptr(), flags) }.map_err(raw::os_error)
+}
+
+/// Lets a socket take traffic from the loopback interface alone, whatever address it is bound to.
+pub(crate) fn keep_to_loopback(socket: BorrowedFd) -> io::Result<()> {
+    let name = c"lo";
+    // SAFETY: the kernel reads the name's bytes, and no more.
+    unsafe {
+        syscall!(
+            SYS_setsockopt,
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_BINDTODEVICE,
+            name.as_ptr(),
+            name.count_bytes()
+        )
+    }
+    .map(drop)
+    .map_err(raw::os_error)
+}

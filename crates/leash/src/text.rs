@@ -1,0 +1,68 @@
+//! File names as text that is safe in JSON, on a terminal and in a shell.
+
+use std::ffi::OsStr;
+use std::fmt::Write;
+use std::os::unix::ffi::OsStrExt;
+
+/// Characters that move the cursor, start an escape sequence or reorder what a reader sees.
+fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(name: &OsStr, also: &[char]) -> String {
+    let mut text = String::with_capacity(name.len());
+    let hex = |text: &mut String, bytes: &[u8]| bytes.iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
+    for chunk in name.as_bytes().utf8_chunks() {
+        for c in chunk.valid().chars() {
+            if is_unsafe(c) {
+                hex(&mut text, c.encode_utf8(&mut [0; 4]).as_bytes());
+            } else {
+                text.extend(also.contains(&c).then_some('\\'));
+                text.push(c);
+            }
+        }
+        hex(&mut text, chunk.invalid());
+    }
+    text
+}
+
+/// A name as text: control characters and bytes that are not UTF-8 become `\xNN`, and all else stays.
+pub fn printable(name: impl AsRef<OsStr>) -> String {
+    escape(name.as_ref(), &[])
+}
+
+/// A name as one word that a shell reads back as the same bytes.
+pub fn shell_word(name: impl AsRef<OsStr>) -> String {
+    let name = name.as_ref();
+    match name.to_str() {
+        Some(text) if !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "/._-+:,@%=".contains(c)) => {
+            text.to_owned()
+        }
+        Some(text) if !text.chars().any(is_unsafe) => format!("'{}'", text.replace('\'', r"'\''")),
+        _ => format!("$'{}'", escape(name, &['\\', '\''])),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_reads_every_word_back_unchanged() {
+        let names: [&[u8]; 7] =
+            [b"/a/b.c", b"a b", b"it's $x `y` *", b"\x1b[31m\n'\\n", b"\xff\xfeab", "é日本".as_bytes(), b""];
+        for name in names {
+            let word = shell_word(OsStr::from_bytes(name));
+            assert!(!word.chars().any(is_unsafe), "{word:?}");
+            let echoed =
+                std::process::Command::new("bash").args(["-c", &format!("printf %s {word}")]).output().unwrap();
+            assert_eq!(echoed.stdout, name, "{word}");
+        }
+    }
+
+    #[test]
+    fn only_what_is_unsafe_is_escaped() {
+        assert_eq!(printable(OsStr::from_bytes(b"caf\xc3\xa9 \x1b\xff")), r"café \x1b\xff");
+        assert_eq!(printable("a\u{202e}b"), r"a\xe2\x80\xaeb");
+    }
+}
