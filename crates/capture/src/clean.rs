@@ -1,5 +1,7 @@
 //! Raw bytes in, safe text out. The result does not depend on how the bytes are split into reads.
 
+use simdutf8::compat::from_utf8;
+
 use crate::binary::{Density, Stretch};
 use crate::escape::{ESCAPE, Effect, Sequence, Step};
 use crate::line::{Line, Sink};
@@ -154,12 +156,20 @@ fn is_special(byte: u8) -> bool {
 
 /// The fast path: how many bytes come before the first that needs a closer look.
 fn plain_len(bytes: &[u8]) -> usize {
-    const BLOCK: usize = 128;
-    let is_plain = |block: &&[u8; BLOCK]| block.iter().fold(0, |any, &byte| any | u8::from(is_special(byte))) == 0;
-    let in_blocks = bytes.as_chunks().0.iter().take_while(is_plain).count() * BLOCK;
-    in_blocks + bytes[in_blocks..].iter().take_while(|&&byte| !is_special(byte)).count()
+    // Coloured output has a special byte every few words, so the first steps are short.
+    let mut len = plain_blocks::<16>(&bytes[..bytes.len().min(128)]);
+    if len == 128 {
+        len += plain_blocks::<256>(&bytes[len..]);
+        len += plain_blocks::<16>(&bytes[len..]);
+    }
+    len + bytes[len..].iter().take_while(|&&byte| !is_special(byte)).count()
+}
+
+fn plain_blocks<const SIZE: usize>(bytes: &[u8]) -> usize {
+    let is_plain = |block: &&[u8; SIZE]| block.iter().fold(0, |any, &byte| any | u8::from(is_special(byte))) == 0;
+    bytes.as_chunks().0.iter().take_while(is_plain).count() * SIZE
 }
 
 fn valid_prefix(bytes: &[u8]) -> &str {
-    str::from_utf8(bytes).or_else(|error| str::from_utf8(&bytes[..error.valid_up_to()])).unwrap_or_default()
+    from_utf8(bytes).or_else(|error| from_utf8(&bytes[..error.valid_up_to()])).unwrap_or_default()
 }
