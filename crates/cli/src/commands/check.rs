@@ -1,0 +1,63 @@
+//! `leash-cli check`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use leash::Request;
+use serde_json::json;
+
+use crate::options::SessionOptions;
+use crate::output::{self, BAD, GOOD, PLAIN, STRONG, paint};
+
+#[derive(clap::Args)]
+pub(crate) struct Check {
+    /// What a command would try
+    access: Access,
+    /// A path, a program, HOST[:PORT] or unix:PATH
+    target: PathBuf,
+    #[command(flatten)]
+    options: SessionOptions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Access {
+    Read,
+    Write,
+    Exec,
+    Net,
+}
+
+impl Check {
+    pub(crate) fn execute(self) -> Result<u8> {
+        anyhow::ensure!(
+            !self.options.unbridled,
+            "with --unbridled everything is allowed; leave it out to ask the grant"
+        );
+        let (access, request) = match self.access {
+            Access::Read => ("read", Request::Read(self.target)),
+            Access::Write => ("write", Request::Write(self.target)),
+            Access::Exec => ("exec", Request::Exec(self.target)),
+            Access::Net => ("net", Request::Net(self.target.to_string_lossy().into_owned())),
+        };
+        let settings = self.options.sources().load()?;
+        let decision = settings.grant()?.check(&request).map_err(tools::Error::from)?;
+
+        if self.options.place.json {
+            let mut answer = json!({ "allowed": decision.allowed, "access": access, "target": decision.target, "reason": decision.reason });
+            if let Some(remedy) = &decision.remedy {
+                answer["remedy"] = json!(remedy);
+            }
+            if !settings.notes.is_empty() {
+                answer["notes"] = json!(settings.notes);
+            }
+            output::print_json(&answer)?;
+        } else {
+            let verdict = if decision.allowed { paint(GOOD, "allowed:") } else { paint(BAD, "denied:") };
+            let remedy = decision.remedy.iter().map(|flag| format!("  To allow it: {}\n", paint(STRONG, flag)));
+            let (target, reason) = (paint(PLAIN, &decision.target), paint(PLAIN, &decision.reason));
+            output::print(&format!("{verdict} {access} {target}\n  {reason}\n{}", remedy.collect::<String>()))?;
+            output::eprint(&output::notes(&settings.notes));
+        }
+        Ok(u8::from(!decision.allowed))
+    }
+}

@@ -1,0 +1,100 @@
+//! The commands, with their help.
+
+mod allow;
+mod call;
+mod check;
+mod doctor;
+mod init;
+mod run;
+mod trust;
+mod verify;
+
+use anyhow::{Context, Result};
+
+use crate::options::SessionOptions;
+use crate::{mcp, output};
+
+/// Runs an AI agent's tool calls in a sandbox that reports every refusal.
+#[derive(clap::Parser)]
+#[command(name = "leash-cli", version, defer = true)]
+#[command(
+    after_help = "Examples:\n  leash-cli run -- cargo test\n  leash-cli run --json -c 'echo hi; touch ~/x'\n  leash-cli mcp"
+)]
+pub(crate) enum Command {
+    /// Run one command in the sandbox
+    #[command(override_usage = "leash-cli run [OPTIONS] -- PROGRAM [ARG]...\n       leash-cli run [OPTIONS] -c SCRIPT")]
+    #[command(after_help = "Exits with the command's code; 124 on a timeout; 125 if leash could not go ahead.\n\n\
+        Examples:\n  leash-cli run -- cargo test\n  leash-cli run --json --timeout 30s -c 'make | tail'\n  \
+        leash-cli run --require fs_write=kernel --fail-on-denial --envelope result.json -- npm test")]
+    Run(run::Run),
+
+    /// Say whether an access would be allowed, and by which rule
+    #[command(after_help = "Exits with 0 if it would be allowed, and 1 if not.\n\n\
+        Examples:\n  leash-cli check write ~/notes.txt\n  leash-cli check net api.example.com:443")]
+    Check(check::Check),
+
+    /// Keep a denial's remedy for this repository
+    #[command(after_help = "A running MCP server takes it up at its next call.\n\n\
+        Examples:\n  leash-cli allow --read ~/notes\n  leash-cli allow --list\n  leash-cli allow --remove --read ~/notes")]
+    Allow(allow::Allow),
+
+    /// Write a leash.toml that fits this project, and trust it
+    #[command(after_help = "Examples:\n  leash-cli init\n  leash-cli init --print")]
+    Init(init::Init),
+
+    /// Show what this workspace's leash.toml grants, and accept it
+    #[command(after_help = "Examples:\n  leash-cli trust\n  leash-cli trust --show")]
+    Trust(trust::Trust),
+
+    /// Try this machine, and say how strongly each restriction will hold
+    #[command(
+        after_help = "Exits with 1 if no command can run confined.\n\nExample:\n  leash-cli doctor --backend landlock"
+    )]
+    Doctor(SessionOptions),
+
+    /// Print the JSON Schema of leash.toml, for editors
+    #[command(after_help = "Example:\n  leash-cli schema > leash.schema.json")]
+    Schema,
+
+    /// Serve every tool over MCP, on standard input and output
+    #[command(after_help = "Example, as a client's server command:\n  leash-cli mcp --workspace ~/project")]
+    Mcp(SessionOptions),
+
+    /// Make one tool call, and print its result
+    #[command(after_help = "Exits with the result's code, which is 3 when output was cut.\n\n\
+        Examples:\n  leash-cli call bash '{\"command\": \"ls\"}'\n  \
+        leash-cli call read_output '{\"id\": \"5f1c9a77e2b04d38\", \"grep\": \"error\"}'")]
+    Call(call::Call),
+
+    /// Run the configured checks, and give one verdict
+    #[command(after_help = "Exits with 0 on a pass, and 1 otherwise.\n\nExample:\n  leash-cli verify && git push")]
+    Verify(SessionOptions),
+}
+
+impl Command {
+    /// Gives the exit code.
+    pub(crate) fn execute(self) -> Result<u8> {
+        match self {
+            Self::Run(run) => block_on(run.execute()),
+            Self::Check(check) => check.execute(),
+            Self::Allow(allow) => allow.execute(),
+            Self::Init(init) => init.execute(),
+            Self::Trust(trust) => trust.execute(),
+            Self::Doctor(options) => doctor::execute(&options),
+            Self::Schema => output::print(&format!("{:#}\n", tools::Config::json_schema())).map(|()| 0),
+            Self::Mcp(options) => block_on(mcp::serve(&options)),
+            Self::Call(call) => block_on(call.execute()),
+            Self::Verify(options) => block_on(verify::execute(&options)),
+        }
+    }
+}
+
+/// One thread is enough, and starts fastest.
+fn block_on(command: impl Future<Output = Result<u8>>) -> Result<u8> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start the event loop")?;
+    let code = runtime.block_on(command);
+    // A name look-up that is stuck must not hold the exit.
+    runtime.shutdown_background();
+    code
+}

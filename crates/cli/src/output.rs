@@ -1,0 +1,103 @@
+//! Writes for people and for programs. Colour needs a terminal and heeds `NO_COLOR`; a closed pipe is no error.
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, IsTerminal, Write};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::{Context, Result};
+use envelope_types::ToolEnvelope;
+use leash::printable;
+use serde::Serialize;
+
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
+pub(crate) const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
+pub(crate) const STRONG: Style = Style::new().bold();
+pub(crate) const PLAIN: Style = Style::new();
+
+/// Text in a style, with its own control characters spelled out.
+pub(crate) fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{}{style:#}", printable(text.to_string()))
+}
+
+/// Writes painted or trusted text to standard output.
+pub(crate) fn print(text: &str) -> Result<()> {
+    written(anstream::stdout().write_all(text.as_bytes()))
+}
+
+/// Writes painted or trusted text to standard error. There is nowhere to report a failure of that.
+pub(crate) fn eprint(text: &str) {
+    if !text.is_empty() {
+        let _ = anstream::stderr().write_all(text.as_bytes());
+    }
+}
+
+/// One JSON value: on one line, or indented for a terminal.
+pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    let mut json = if stdout.is_terminal() { serde_json::to_vec_pretty(value) } else { serde_json::to_vec(value) }?;
+    json.push(b'\n');
+    written(stdout.write_all(&json))
+}
+
+fn written(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
+    }
+}
+
+/// A line from leash itself, such as `leash: note: ...`.
+pub(crate) fn message(style: Style, label: &str, text: impl Display) -> String {
+    format!("leash: {} {}\n", paint(style, format_args!("{label}:")), paint(PLAIN, text))
+}
+
+pub(crate) fn notes(notes: &[String]) -> String {
+    notes.iter().map(|note| message(CAUTION, "note", note)).collect()
+}
+
+/// Rows of styled cells, indented and in aligned columns.
+pub(crate) fn table<const N: usize>(rows: &[[(Style, String); N]]) -> String {
+    let width = |text: &str| printable(text).chars().count();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| width(&row[column].1)).max().unwrap_or(0));
+    let mut table = String::new();
+    for row in rows {
+        let mut line = String::new();
+        for ((style, text), column) in row.iter().zip(widths) {
+            let _ = write!(line, "  {}{:pad$}", paint(*style, text), "", pad = column - width(text));
+        }
+        let _ = writeln!(table, "{}", line.trim_end());
+    }
+    table
+}
+
+/// All that a plain `run` has to say at its end. On an ordinary run, that is nothing.
+pub(crate) fn epilogue(envelope: &ToolEnvelope) -> String {
+    let mut text = String::new();
+    for denial in &envelope.denials {
+        let action = denial.access.map_or(denial.kind.as_str(), |access| access.as_str());
+        let times = (denial.count > 1).then(|| format!("{} times", denial.count));
+        let details: Vec<String> = denial.program.iter().map(|name| format!("by {name}")).chain(times).collect();
+        let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
+        text += &message(BAD, "denied", format_args!("{action} {}{details}", denial.target));
+        let _ = write!(text, "       {}", paint(PLAIN, &denial.reason));
+        if let Some(remedy) = &denial.remedy {
+            let _ = write!(text, " To allow it: {}", paint(STRONG, remedy));
+        }
+        text.push('\n');
+    }
+    if envelope.denials_dropped > 0 {
+        text += &message(BAD, "denied", format_args!("{} more, not listed", envelope.denials_dropped));
+    }
+    if envelope.timed_out == Some(true) {
+        text += &message(BAD, "timeout", "the command and all that it started were ended");
+    }
+    if let Some(limit) = envelope.limit {
+        text += &message(BAD, "limit", format_args!("the command reached its limit on {limit}"));
+    }
+    if envelope.disclosure.unbridled {
+        text += &message(CAUTION, "unbridled", "the command ran with no sandbox");
+    }
+    text + &notes(&envelope.disclosure.notes)
+}

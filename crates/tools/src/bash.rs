@@ -1,0 +1,129 @@
+//! The `bash` tool.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use leash::{Command, Grant, Sandbox};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::runner::Extras;
+use crate::text::seconds;
+use crate::{
+    Error, ExecutionContext, Runner, Session, Tool, ToolDefinition, ToolFuture, ToolOutput, flat_schema,
+    parse_arguments, render,
+};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Runs a script in the sandbox. No argument can widen the grant.
+#[derive(Debug, Clone)]
+pub struct BashTool {
+    session: Arc<Session>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    /// The bash script. Each call gets a new shell, so `cd` and `export` do not carry over.
+    command: String,
+    /// The folder to run in: absolute, or relative to the workspace. Default: the workspace.
+    cwd: Option<String>,
+    /// Seconds after which the command and all that it started are ended. Default: 120, or none in the background.
+    #[schemars(range(min = 0))]
+    timeout_secs: Option<f64>,
+    /// Text for standard input. Default: none.
+    stdin: Option<String>,
+    /// More environment variables, for this call.
+    env: Option<BTreeMap<String, String>>,
+    /// Return at once with a job_id. Use it for servers and watchers: a process started with `&` ends with the call.
+    background: Option<bool>,
+}
+
+impl BashTool {
+    /// Runs commands in the session, which its other tools share.
+    pub fn new(session: Arc<Session>) -> Self {
+        Self { session }
+    }
+
+    /// Runs commands in this sandbox, and reads no configuration.
+    pub fn with_sandbox(sandbox: Sandbox) -> Self {
+        let store = Session::spill_store(sandbox.grant().host());
+        Self::new(Arc::new(Session::with_runner(store.into_iter().fold(Runner::new(sandbox), Runner::with_spill))))
+    }
+
+    /// The session, for the [`JobTool`](crate::JobTool) and [`ReadOutputTool`](crate::ReadOutputTool) that go with it.
+    pub fn session(&self) -> &Arc<Session> {
+        &self.session
+    }
+
+    async fn run(&self, context: &ExecutionContext, arguments: Arguments) -> Result<ToolOutput, Error> {
+        let slot = self.session.reserve()?;
+        let runner = self.session.runner()?;
+        let grant = runner.sandbox().grant();
+        let runner = runner.with_notes(arguments.timeout_note(&grant));
+        let command = arguments.command(&grant);
+        let extras = Extras { input: arguments.stdin.map(String::into_bytes), slot: Some(slot), in_foreground: false };
+        let running = runner.start_with(command, extras)?;
+
+        let has_ended = match context.job_after {
+            _ if arguments.background == Some(true) => false,
+            Some(wait) => tokio::time::timeout(wait, running.ended()).await.is_ok(),
+            None => {
+                running.ended().await;
+                true
+            }
+        };
+        let envelope = if has_ended { running.look() } else { self.session.jobs().adopt(&arguments.command, running) };
+        envelope.map(render::output)
+    }
+}
+
+impl Arguments {
+    /// Models send 0 for "no preference", and a command with no time at all is of no use to anyone.
+    fn asked_timeout(&self) -> Option<Duration> {
+        self.timeout_secs.map(seconds).filter(|timeout| !timeout.is_zero())
+    }
+
+    fn timeout_note(&self, grant: &Grant) -> Option<String> {
+        let limit = grant.limits().timeout.filter(|&limit| self.asked_timeout() > Some(limit))?;
+        Some(format!("The timeout is {}, the most that the operator allows.", humantime::format_duration(limit)))
+    }
+
+    fn command(&self, grant: &Grant) -> Command {
+        let timeout = self.asked_timeout().or((self.background != Some(true)).then_some(DEFAULT_TIMEOUT));
+        let mut command = Command::shell(&self.command);
+        command = timeout.into_iter().fold(command, Command::timeout);
+        command = self.folder(grant).into_iter().fold(command, Command::current_dir);
+        self.env.iter().flatten().fold(command, |command, (name, value)| command.env(name, value))
+    }
+
+    fn folder(&self, grant: &Grant) -> Option<PathBuf> {
+        let typed = Path::new(self.cwd.as_deref().filter(|cwd| !cwd.is_empty())?);
+        let under_home = typed.strip_prefix("~").ok().zip(grant.host().home());
+        Some(under_home.map_or_else(|| typed.to_owned(), |(rest, home)| home.join(rest)))
+    }
+}
+
+impl Tool for BashTool {
+    fn definition(&self) -> ToolDefinition {
+        let description = "Run a bash script in the sandbox. The result has the exit code, the output, and everything \
+                           that the sandbox refused. Long output is cut to its head and tail and saved whole for \
+                           read_output, so there is no need to pipe it through head or tail. A command that runs long \
+                           may come back with a job_id; follow it with the job tool.";
+        ToolDefinition::new("bash", description, flat_schema::<Arguments>())
+            .with_title("Run a shell command")
+            .with_output_schema(render::envelope_schema())
+            .with_reach(self.session.reach())
+    }
+
+    fn execute<'a>(&'a self, context: &'a ExecutionContext, arguments: Value) -> ToolFuture<'a> {
+        Box::pin(async move { self.run(context, parse_arguments(arguments)?).await })
+    }
+
+    fn redact_for_history(&self, content: &str) -> String {
+        render::without_streams(content)
+    }
+}

@@ -1,0 +1,74 @@
+//! From settings to a grant.
+
+use std::path::Path;
+
+use leash::net::{NetRules, RuleError, canonical_host};
+use leash::{Grant, Narrowing, Request};
+
+use super::{ConfigError, Settings};
+use crate::Error;
+use crate::runner::DEFAULT_CAP;
+
+impl Settings {
+    /// The default grant for the workspace, with all that the configuration adds and takes away.
+    pub fn grant(&self) -> Result<Grant, Error> {
+        let config = &self.config;
+        let mut grant = Grant::builder(self.host.clone()).net(self.net_rules()?).narrow(self.narrowing());
+        grant = self.workspace.iter().fold(grant, |grant, folder| grant.workspace(folder));
+        grant = config.fs.read.iter().fold(grant, |grant, path| grant.read(path));
+        grant = config.fs.write.iter().fold(grant, |grant, path| grant.write(path));
+        grant = config.report.quiet.iter().fold(grant, |grant, target| grant.quiet(target));
+        grant = self.from_files.iter().fold(grant, |grant, (name, value)| grant.set_env(name, value));
+        grant = config.env.pass.iter().fold(grant, |grant, name| grant.pass_env(name));
+        grant = config.env.set.iter().fold(grant, |grant, (name, value)| grant.set_env(name, value));
+        self.hide_variable_files(grant.build()?)
+    }
+
+    /// How many bytes of each stream a result keeps.
+    pub(crate) fn cap(&self) -> usize {
+        self.config.limits.output.map_or(DEFAULT_CAP, |bytes| usize::try_from(bytes).unwrap_or(usize::MAX))
+    }
+
+    fn narrowing(&self) -> Narrowing {
+        let (fs, exec, limits) = (&self.config.fs, &self.config.exec, &self.config.limits);
+        let mut narrowing = Narrowing::new().deny_exec(&exec.deny);
+        narrowing = exec.allow.iter().fold(narrowing, Narrowing::allow_exec);
+        narrowing = fs.hide.iter().fold(narrowing, Narrowing::hide);
+        // A command that could change the roots could choose whom leash believes.
+        let roots = self.config.net.ca.as_deref().map(|typed| self.locate(typed));
+        narrowing = roots.into_iter().fold(narrowing, Narrowing::protect);
+        narrowing = fs.protect.iter().fold(narrowing, Narrowing::protect);
+        narrowing = limits.timeout.into_iter().fold(narrowing, Narrowing::timeout);
+        narrowing = limits.memory.into_iter().fold(narrowing, Narrowing::memory);
+        limits.processes.into_iter().map(u32::from).fold(narrowing, Narrowing::processes)
+    }
+
+    fn net_rules(&self) -> Result<NetRules, Error> {
+        let invalid = |error: RuleError| Error::invalid_input(error.to_string());
+        let (net, mut rules) = (&self.config.net, NetRules::default());
+        for rule in &net.allow {
+            rules.allow(rule.parse().map_err(invalid)?);
+        }
+        for (name, address) in &net.resolve {
+            rules.pin(canonical_host(name).map_err(invalid)?, *address);
+        }
+        net.publish.iter().for_each(|port| rules.publish(port.get()));
+        if let Some(path) = net.ca.as_deref().map(|typed| self.locate(typed)) {
+            path.metadata().map_err(|cause| ConfigError::Unreadable { path: path.clone(), cause })?;
+            rules.trust_ca(path);
+        }
+        Ok(rules)
+    }
+
+    /// A file that `from_file` names stays hidden, whatever it is called, unless the operator grants it by name.
+    fn hide_variable_files(&self, mut grant: Grant) -> Result<Grant, Error> {
+        let fs = &self.config.fs;
+        for file in self.config.env.from_file.keys().map(|file| self.locate(Path::new(file))) {
+            let is_granted = fs.read.iter().chain(&fs.write).any(|path| self.locate(path) == file);
+            if !is_granted && file.is_file() && grant.check(&Request::Read(file.clone()))?.allowed {
+                grant = grant.narrow(&Narrowing::new().hide(file))?;
+            }
+        }
+        Ok(grant)
+    }
+}

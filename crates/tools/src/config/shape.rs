@@ -1,0 +1,182 @@
+//! The keys of `leash.toml`. Their doc comments are also the descriptions in its JSON Schema.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::num::{NonZeroU16, NonZeroU32};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::lenient::{self, list_schema, unit_schema};
+
+/// Leash's configuration. Every key is optional.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+#[non_exhaustive]
+pub struct Config {
+    /// Files and folders. Paths are relative to the workspace, and `~` is the home folder.
+    pub fs: FsConfig,
+    /// Which programs may run.
+    pub exec: ExecConfig,
+    /// The network.
+    pub net: NetConfig,
+    /// Environment variables, beyond the default allow-list.
+    pub env: EnvConfig,
+    /// What results list.
+    pub report: ReportConfig,
+    /// Limits for each command's whole process tree.
+    pub limits: LimitsConfig,
+    /// The checks that `verify` runs.
+    pub verify: VerifyConfig,
+    /// The MCP server.
+    pub mcp: McpConfig,
+}
+
+/// The `[fs]` table.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "the table [fs]")]
+#[non_exhaustive]
+pub struct FsConfig {
+    /// Paths that may be read.
+    #[serde(deserialize_with = "lenient::list")]
+    #[schemars(schema_with = "list_schema")]
+    pub read: Vec<PathBuf>,
+    /// Paths that may be read and written.
+    #[serde(deserialize_with = "lenient::list")]
+    #[schemars(schema_with = "list_schema")]
+    pub write: Vec<PathBuf>,
+    /// Paths or globs that can be neither read nor changed.
+    #[serde(deserialize_with = "lenient::list")]
+    #[schemars(schema_with = "list_schema")]
+    pub hide: Vec<PathBuf>,
+    /// Paths or globs that cannot be changed.
+    #[serde(deserialize_with = "lenient::list")]
+    #[schemars(schema_with = "list_schema")]
+    pub protect: Vec<PathBuf>,
+}
+
+/// The `[exec]` table.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "the table [exec]")]
+#[non_exhaustive]
+pub struct ExecConfig {
+    /// The only programs that may run, by name or path. Absent: any program that can be read.
+    #[serde(deserialize_with = "lenient::some_list")]
+    #[schemars(schema_with = "list_schema")]
+    pub allow: Option<Vec<String>>,
+    /// Programs that may not run, by name or path.
+    #[serde(deserialize_with = "lenient::list")]
+    #[schemars(schema_with = "list_schema")]
+    pub deny: Vec<String>,
+}
+
+/// The `[net]` table.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "the table [net]")]
+#[non_exhaustive]
+pub struct NetConfig {
+    /// What may be reached: `HOST[:PORT]`, `*.SUFFIX`, an address and port, or `unix:PATH`. No port: 80 and 443.
+    #[serde(deserialize_with = "lenient::hosts")]
+    #[schemars(schema_with = "list_schema")]
+    pub allow: Vec<String>,
+    /// Ports of servers inside that the host may reach, on its loopback.
+    #[serde(deserialize_with = "lenient::list")]
+    pub publish: Vec<NonZeroU16>,
+    /// Names pinned to addresses.
+    pub resolve: BTreeMap<String, IpAddr>,
+    /// A PEM file of extra roots, for connections that leash itself makes.
+    #[serde(deserialize_with = "lenient::one")]
+    pub ca: Option<PathBuf>,
+}
+
+/// The `[env]` table.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "the table [env]")]
+#[non_exhaustive]
+pub struct EnvConfig {
+    /// Variables passed on from leash's own environment.
+    #[serde(deserialize_with = "lenient::list")]
+    #[schemars(schema_with = "list_schema")]
+    pub pass: Vec<String>,
+    /// Variables set to these values.
+    #[serde(deserialize_with = "lenient::texts")]
+    pub set: BTreeMap<String, String>,
+    /// For each dotenv file, the variables to take out of it. The file itself stays hidden.
+    #[serde(deserialize_with = "lenient::lists")]
+    pub from_file: BTreeMap<String, Vec<String>>,
+}
+
+/// The `[report]` table.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "the table [report]")]
+#[non_exhaustive]
+pub struct ReportConfig {
+    /// Paths, globs and hosts whose denials are counted instead of listed. They are still refused.
+    #[serde(deserialize_with = "lenient::list")]
+    #[schemars(schema_with = "list_schema")]
+    pub quiet: Vec<String>,
+}
+
+/// The `[limits]` table.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "the table [limits]")]
+#[non_exhaustive]
+pub struct LimitsConfig {
+    /// How long a command may run, such as `10m`. Also the most that a tool call may ask for.
+    #[serde(deserialize_with = "lenient::duration")]
+    #[schemars(schema_with = "unit_schema")]
+    pub timeout: Option<Duration>,
+    /// How much memory it may use, such as `4GiB`.
+    #[serde(deserialize_with = "lenient::size")]
+    #[schemars(schema_with = "unit_schema")]
+    pub memory: Option<u64>,
+    /// How many processes it may have at once.
+    #[serde(deserialize_with = "lenient::one")]
+    pub processes: Option<NonZeroU32>,
+    /// How much of each output stream a result keeps: its head and its tail. `16KiB` by default.
+    #[serde(deserialize_with = "lenient::size")]
+    #[schemars(schema_with = "unit_schema")]
+    pub output: Option<u64>,
+}
+
+/// The `[verify]` table.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "the table [verify]")]
+#[non_exhaustive]
+pub struct VerifyConfig {
+    /// Bash commands, run in order in the workspace until one fails.
+    #[serde(deserialize_with = "lenient::list")]
+    #[schemars(schema_with = "list_schema")]
+    pub commands: Vec<String>,
+    /// How long each may run. `5m` by default.
+    #[serde(deserialize_with = "lenient::duration")]
+    #[schemars(schema_with = "unit_schema")]
+    pub timeout: Option<Duration>,
+    /// How many bytes of the end of each one's output are shown. 4000 by default.
+    #[serde(deserialize_with = "lenient::size")]
+    #[schemars(schema_with = "unit_schema")]
+    pub max_tail: Option<u64>,
+    /// Whether they run under the grant. By default they run with no sandbox, like CI.
+    #[serde(deserialize_with = "lenient::one")]
+    pub sandbox: Option<bool>,
+}
+
+/// The `[mcp]` table.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "the table [mcp]")]
+#[non_exhaustive]
+pub struct McpConfig {
+    /// A command that still runs after this long comes back as a job. `50s` by default.
+    #[serde(deserialize_with = "lenient::duration")]
+    #[schemars(schema_with = "unit_schema")]
+    pub job_after: Option<Duration>,
+}
+
+impl Config {
+    /// The JSON Schema of a config file, for editors.
+    pub fn json_schema() -> serde_json::Value {
+        crate::schema::for_editors::<Self>()
+    }
+}

@@ -1,0 +1,82 @@
+//! Why a call could not be made.
+
+use serde_json::{Value, json};
+
+use crate::ConfigError;
+
+/// Why a command could not be started or a call not be made. A command that fails is a result, not an error.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The configuration is broken, so nothing runs.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// The sandbox could not be made, or the command not be started in it.
+    #[error(transparent)]
+    Sandbox(#[from] leash::Error),
+    /// The arguments are wrong. The message shows the right call.
+    #[error("{0}")]
+    InvalidInput(String),
+    /// The arguments name something that does not exist.
+    #[error("{0}")]
+    NotFound(String),
+    /// No tool has that name.
+    #[error("there is no tool `{name}`; the tools are: {known}")]
+    UnknownTool {
+        /// The name as it was called.
+        name: String,
+        /// The names that exist.
+        known: String,
+    },
+    /// Too many commands are running.
+    #[error("{0} commands are already running, which is the most; wait for one, or end one with the `job` tool")]
+    Busy(usize),
+    /// The caller gave up on the call.
+    #[error("the call was cancelled")]
+    Cancelled,
+    /// Any other failure.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Error {
+    /// An [`Error::InvalidInput`].
+    pub fn invalid_input(message: impl Into<String>) -> Self {
+        Self::InvalidInput(message.into())
+    }
+
+    /// An [`Error::Failed`].
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self::Failed(message.into())
+    }
+
+    /// A short name for the kind of failure, for programs to match on.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Config(_) => "invalid_config",
+            Self::Sandbox(error) => error.code(),
+            Self::InvalidInput(_) => "invalid_input",
+            Self::NotFound(_) => "not_found",
+            Self::UnknownTool { .. } => "unknown_tool",
+            Self::Busy(_) => "busy",
+            Self::Cancelled => "cancelled",
+            Self::Failed(_) => "failed",
+        }
+    }
+
+    /// `{"error": {"code", "message"}}`.
+    pub fn to_json(&self) -> Value {
+        json!({ "error": { "code": self.code(), "message": self.to_string() } })
+    }
+
+    /// The code of a result that ends in this error, after a shell's habits.
+    pub(crate) fn exit_code(&self) -> i32 {
+        match self {
+            Self::NotFound(_) | Self::Failed(_) => 1,
+            Self::InvalidInput(_) => 2,
+            Self::Config(_) | Self::Sandbox(_) | Self::Busy(_) => 125,
+            Self::UnknownTool { .. } => 127,
+            Self::Cancelled => 130,
+        }
+    }
+}

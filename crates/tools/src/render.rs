@@ -1,0 +1,103 @@
+//! An envelope as compact text for a model, and as the output of a tool.
+//!
+//! Facts come first and the command's own output last, so nothing that a command prints can pass for a fact.
+
+use std::fmt::Write;
+
+use envelope_types::{Denial, ToolEnvelope};
+
+use crate::ToolOutput;
+use crate::text::push_lines;
+
+/// Starts each stream's heading, and so ends the facts.
+const HEADING: &str = "--- ";
+
+pub(crate) fn output(mut envelope: ToolEnvelope) -> ToolOutput {
+    if let Some(id) = &envelope.output_id {
+        let advice = format!("Output was cut. Page or search the rest with read_output, id \"{id}\".");
+        envelope.disclosure.notes.push(advice);
+    }
+    let text = |stream: &Option<String>| stream.clone().unwrap_or_default();
+    ToolOutput {
+        content: content(&envelope),
+        code: envelope.exit_code.unwrap_or(0),
+        did_spill: envelope.stdout_truncated || envelope.stderr_truncated,
+        denials: envelope.denials.clone(),
+        streams: Some((text(&envelope.stdout), text(&envelope.stderr))),
+        data: Some(envelope.into_json()),
+        ..ToolOutput::default()
+    }
+}
+
+fn content(envelope: &ToolEnvelope) -> String {
+    let mut text = status(envelope) + "\n";
+    text += &remarks(envelope);
+    let streams = [
+        ("stdout", &envelope.stdout, envelope.stdout_bytes.filter(|_| envelope.stdout_truncated)),
+        ("stderr", &envelope.stderr, envelope.stderr_bytes.filter(|_| envelope.stderr_truncated)),
+    ];
+    for (name, kept, cut_from) in streams {
+        let Some(kept) = kept.as_deref().filter(|kept| !kept.is_empty()) else { continue };
+        let size = cut_from.map(|bytes| format!(" (cut from {bytes} bytes)")).unwrap_or_default();
+        let _ = writeln!(text, "{HEADING}{name}{size} ---");
+        push_lines(&mut text, kept);
+    }
+    text
+}
+
+fn status(envelope: &ToolEnvelope) -> String {
+    let job = envelope.job_id.as_ref().map(|id| format!("job_id={id}"));
+    let Some(code) = envelope.exit_code else {
+        return format!("{} is still running; wait for it or kill it with the job tool", job.unwrap_or_default());
+    };
+    let facts = [
+        Some(format!("exit_code={code}")),
+        envelope.signal.map(|signal| format!("signal={signal}")),
+        (envelope.timed_out == Some(true)).then(|| "timed_out (raise timeout_secs, or use background)".into()),
+        envelope.limit.map(|limit| format!("limit={limit} (the operator's limit was reached)")),
+        job,
+    ];
+    facts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+/// A line for each denial and each note.
+pub(crate) fn remarks(envelope: &ToolEnvelope) -> String {
+    let mut lines: Vec<String> = envelope.denials.iter().map(denial).collect();
+    if envelope.denials_dropped > 0 {
+        lines.push(format!("denied: {} more, not listed", envelope.denials_dropped));
+    }
+    if envelope.disclosure.unbridled {
+        lines.push("note: This ran with no sandbox.".into());
+    }
+    lines.extend(envelope.disclosure.notes.iter().map(|note| format!("note: {}", leash::printable(note))));
+    lines.into_iter().map(|line| line + "\n").collect()
+}
+
+fn denial(denial: &Denial) -> String {
+    let action = denial.access.map_or(denial.kind.as_str(), |access| access.as_str());
+    let mut line = format!("denied: {action} {}", denial.target);
+    let _ = match (&denial.program, denial.count) {
+        (Some(program), 1) => write!(line, " (by {program})"),
+        (Some(program), count) => write!(line, " (by {program}, {count} times)"),
+        (None, 1) => Ok(()),
+        (None, count) => write!(line, " ({count} times)"),
+    };
+    let _ = write!(line, ". {}", denial.reason);
+    if let Some(remedy) = &denial.remedy {
+        let _ = write!(line, " The operator can grant it: leash-cli allow {remedy}");
+    }
+    leash::printable(line)
+}
+
+/// The facts alone: the exit code, the denials, and the notes with the id of spilled output.
+pub(crate) fn without_streams(content: &str) -> String {
+    match content.split_once(&format!("\n{HEADING}")) {
+        Some((facts, streams)) => format!("{facts}\n[{} bytes of output left out]\n", streams.len()),
+        None => content.to_owned(),
+    }
+}
+
+/// What `bash` and `job` both give. Every field is optional, so it also fits their other results.
+pub(crate) fn envelope_schema() -> serde_json::Value {
+    crate::flat_schema::<ToolEnvelope>()
+}

@@ -1,0 +1,75 @@
+//! A command's two streams, on their way into its envelope.
+
+use capture::{Capture, SpillStore, Spilled, Stream};
+use envelope_types::ToolEnvelope;
+
+use super::Runner;
+
+const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
+
+#[derive(Debug)]
+pub(super) struct Output {
+    /// In the order of [`STREAMS`]. A stream that is not piped has none.
+    captures: [Option<Capture>; 2],
+    store: Option<SpillStore>,
+    notes: Vec<String>,
+}
+
+impl Output {
+    pub(super) fn new(runner: &Runner, piped: [bool; 2]) -> Self {
+        let captures = piped.map(|is_piped| is_piped.then(|| Capture::new(runner.cap, runner.keep)));
+        let mut output = Self { captures, store: runner.spill.clone(), notes: runner.notes.clone() };
+        output.begin_spill();
+        output
+    }
+
+    /// Each look has an id of its own, which names just the output that this look cut.
+    fn begin_spill(&mut self) {
+        let Some(spill) = self.store.as_ref().map(SpillStore::spill) else { return };
+        for (capture, stream) in self.captures.iter_mut().zip(STREAMS) {
+            if let Some(capture) = capture {
+                capture.spill_to(&spill, stream);
+            }
+        }
+    }
+
+    pub(super) fn push(&mut self, stream: Stream, bytes: &[u8]) {
+        if let Some(capture) = &mut self.captures[usize::from(stream == Stream::Stderr)] {
+            capture.push(bytes);
+        }
+    }
+
+    /// Moves the output since the last look into the envelope.
+    pub(super) fn take_into(&mut self, envelope: &mut ToolEnvelope) {
+        let has_ended = envelope.exit_code.is_some();
+        envelope.disclosure.notes.splice(0..0, self.notes.iter().cloned());
+        let fields = [
+            (&mut envelope.stdout, &mut envelope.stdout_bytes, &mut envelope.stdout_truncated),
+            (&mut envelope.stderr, &mut envelope.stderr_bytes, &mut envelope.stderr_truncated),
+        ];
+        for ((capture, stream), (text, bytes, truncated)) in self.captures.iter_mut().zip(STREAMS).zip(fields) {
+            let Some(capture) = capture else { continue };
+            let kept = if has_ended { capture.finish() } else { capture.take() };
+            if let Some(spilled) = kept.spilled {
+                envelope.output_id = envelope.output_id.take().or(spilled.id().map(str::to_owned));
+                envelope.disclosure.notes.extend(shortfall(stream, &spilled));
+            }
+            (*text, *bytes, *truncated) = (Some(kept.text), Some(kept.raw_bytes), kept.truncated);
+        }
+        self.begin_spill();
+    }
+}
+
+/// Says so if less than the whole stream was saved.
+fn shortfall(stream: Stream, spilled: &Spilled) -> Option<String> {
+    let stream = stream.name();
+    match spilled {
+        Spilled::Start { bytes, .. } => {
+            Some(format!("Only the first {bytes} bytes of {stream} were saved, which is the most."))
+        }
+        Spilled::Failed { cause } => Some(format!(
+            "The whole of {stream} could not be saved ({cause}), so its head and tail are all that is kept."
+        )),
+        _ => None,
+    }
+}

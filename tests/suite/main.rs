@@ -1,0 +1,17 @@
+//! Drives the real binary on the real kernel, with a module for each topic.
+//!
+//! The binary is built on first use. `LEASH_CLI` names another one, such as an installed release.
+
+#![cfg(test)]
+#![forbid(unsafe_code)]
+
+mod allow;
+mod config;
+mod fixture;
+mod jobs;
+mod mcp;
+mod mcp_sdk;
+mod operator;
+mod run;
+mod tools;
+mod verify;
