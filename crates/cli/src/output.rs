@@ -75,12 +75,16 @@ pub(crate) fn table<const N: usize>(rows: &[[(Style, String); N]]) -> String {
 /// All that a plain `run` has to say at its end. On an ordinary run, that is nothing.
 pub(crate) fn epilogue(envelope: &ToolEnvelope) -> String {
     let mut text = String::new();
+    let mut explained = None;
     for denial in &envelope.denials {
         let action = denial.access.map_or(denial.kind.as_str(), |access| access.as_str());
         let times = (denial.count > 1).then(|| format!("{} times", denial.count));
         let details: Vec<String> = denial.program.iter().map(|name| format!("by {name}")).chain(times).collect();
         let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
         text += &message(BAD, "denied", format_args!("{action} {}{details}", denial.target));
+        if explained.replace((&denial.reason, &denial.remedy)) == Some((&denial.reason, &denial.remedy)) {
+            continue;
+        }
         let _ = write!(text, "       {}", paint(PLAIN, &denial.reason));
         if let Some(remedy) = &denial.remedy {
             let _ = write!(text, " To allow it: {}", paint(STRONG, remedy));

@@ -62,7 +62,8 @@ fn status(envelope: &ToolEnvelope) -> String {
 
 /// A line for each denial and each note.
 pub(crate) fn remarks(envelope: &ToolEnvelope) -> String {
-    let mut lines: Vec<String> = envelope.denials.iter().map(denial).collect();
+    let previous = std::iter::once(None).chain(envelope.denials.iter().map(Some));
+    let mut lines: Vec<String> = envelope.denials.iter().zip(previous).map(|(this, last)| denial(this, last)).collect();
     if envelope.denials_dropped > 0 {
         lines.push(format!("denied: {} more, not listed", envelope.denials_dropped));
     }
@@ -73,7 +74,7 @@ pub(crate) fn remarks(envelope: &ToolEnvelope) -> String {
     lines.into_iter().map(|line| line + "\n").collect()
 }
 
-fn denial(denial: &Denial) -> String {
+fn denial(denial: &Denial, previous: Option<&Denial>) -> String {
     let action = denial.access.map_or(denial.kind.as_str(), |access| access.as_str());
     let mut line = format!("denied: {action} {}", denial.target);
     let _ = match (&denial.program, denial.count) {
@@ -82,6 +83,10 @@ fn denial(denial: &Denial) -> String {
         (None, 1) => Ok(()),
         (None, count) => write!(line, " ({count} times)"),
     };
+    // A loop that is refused a hundred files would otherwise explain itself a hundred times.
+    if previous.is_some_and(|previous| (&previous.reason, &previous.remedy) == (&denial.reason, &denial.remedy)) {
+        return leash::printable(line + ", likewise.");
+    }
     let _ = write!(line, ". {}", denial.reason);
     if let Some(remedy) = &denial.remedy {
         let _ = write!(line, " The operator can grant it: leash-cli allow {remedy}");

@@ -26,9 +26,9 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 /// A script that pipes in its requests and closes still gets the answers to quick ones.
 const GRACE_AFTER_HANG_UP: Duration = Duration::from_secs(1);
 
-const HOW_TO_WORK: &str = "Commands run in a sandbox. Each result lists what the sandbox refused as `denied`, even if the \
-    command hid the error; any other failure is not the sandbox's doing. You cannot widen the grant: if you need what \
-    was refused, give the operator the `leash-cli allow` line from the denial, and try again when they have run it.";
+const HOW_TO_WORK: &str = "Commands run in a sandbox. Each result lists what the sandbox refused as `denied`, even \
+    if the command hid the error. You cannot widen the grant: if you need what was refused, give the operator the \
+    `leash-cli allow` line from the denial, and try again when they have run it.";
 
 pub(crate) async fn serve(options: &SessionOptions) -> Result<u8> {
     let (hang_up, hung_up) = watch::channel(false);

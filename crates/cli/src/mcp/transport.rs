@@ -11,6 +11,7 @@ use rmcp::model::{ClientJsonRpcMessage, ErrorData, RequestId, ServerJsonRpcMessa
 use rmcp::transport::Transport;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 
 const MAX_MESSAGE: usize = 16 << 20;
@@ -47,6 +48,12 @@ impl Stdio {
         })?;
         Ok(Self { incoming, outgoing })
     }
+
+    /// Waits for what has been sent to leave. It outlives the transport, which the SDK may drop without closing it.
+    pub(super) fn flushed(&self) -> impl Future<Output = ()> + 'static {
+        let outgoing = self.outgoing.clone();
+        async move { flush(&outgoing).await }
+    }
 }
 
 impl Transport<RoleServer> for Stdio {
@@ -67,14 +74,6 @@ impl Transport<RoleServer> for Stdio {
     async fn close(&mut self) -> io::Result<()> {
         flush(&self.outgoing).await;
         Ok(())
-    }
-}
-
-impl Stdio {
-    /// Waits for what has been sent to leave. It outlives the transport, which the SDK may drop without closing it.
-    pub(super) fn flushed(&self) -> impl Future<Output = ()> + 'static {
-        let outgoing = self.outgoing.clone();
-        async move { flush(&outgoing).await }
     }
 }
 
@@ -157,19 +156,29 @@ fn read_line(input: &mut impl BufRead) -> io::Result<Line> {
     if text.is_empty() {
         return Ok(Line::Ignored);
     }
-    if let Ok(message) = serde_json::from_slice(text) {
-        return Ok(Line::Message(message));
-    }
+    let cause = match serde_json::from_slice(text).map(without_null_arguments).and_then(serde_json::from_value) {
+        Ok(message) => return Ok(Line::Message(message)),
+        Err(cause) => cause,
+    };
     Ok(match serde_json::from_slice(text) {
-        Ok(Outline { id: Some(id), method: Some(_) }) => {
-            Line::Refused(ErrorData::invalid_request("this is not a well-formed MCP request", None), Some(id))
-        }
+        Ok(Outline { id: Some(id), method: Some(_) }) => Line::Refused(
+            ErrorData::invalid_request(format!("this is not a well-formed MCP request: {cause}"), None),
+            Some(id),
+        ),
         Ok(_) => Line::Ignored,
         Err(error) => Line::Refused(
             ErrorData::parse_error(format!("each line must be one JSON-RPC message: {error}"), None),
             None,
         ),
     })
+}
+
+/// Some clients write `"arguments": null` for a call that has none, which the SDK would refuse.
+fn without_null_arguments(mut message: Value) -> Value {
+    if let Some(Value::Object(params)) = message.get_mut("params") {
+        params.retain(|name, value| name != "arguments" || !value.is_null());
+    }
+    message
 }
 
 /// Reads up to the next line feed, and no further.

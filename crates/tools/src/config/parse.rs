@@ -51,7 +51,8 @@ pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Config, ConfigError> {
     let text = decode(bytes).map_err(|line| invalid(line, "this is not UTF-8 text; save the file as UTF-8".into()))?;
     toml::from_str(&text).map_err(|error| {
         let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
-        invalid(line, leash::printable(explain_unknown_key(error.message()).as_deref().unwrap_or(error.message())))
+        let problem = explain_unknown_key(error.message()).unwrap_or_else(|| error.message().to_owned());
+        invalid(line, leash::printable(problem + text.lines().nth(line - 1).map_or("", paste_damage)))
     })
 }
 
@@ -70,6 +71,19 @@ pub(super) fn decode(bytes: &[u8]) -> Result<String, usize> {
 
 fn line_at(bytes: &[u8], offset: usize) -> usize {
     1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
+}
+
+/// What copying from a web page or a chat does to a line, which is hard to see in an editor.
+fn paste_damage(line: &str) -> &'static str {
+    if line.contains(['\u{a0}', '\u{202f}', '\u{200b}']) {
+        "; the line holds a no-break or zero-width space, so type it again"
+    } else if line.contains(['“', '”', '‘', '’']) {
+        "; the line holds curly quotes, where TOML needs straight ones"
+    } else if line.starts_with("```") {
+        "; remove the Markdown fence"
+    } else {
+        ""
+    }
 }
 
 /// Serde's message lists the keys that the table has, so every table gets a suggestion with no list of its own.
@@ -114,6 +128,12 @@ mod tests {
         assert!(error.starts_with("leash.toml:3: unknown key `hdie`; did you mean `hide`?"), "{error}");
         assert!(config("[limit]").unwrap_err().contains("did you mean `limits`?"));
         assert!(config("hide = ['x']").unwrap_err().contains("it belongs under [fs]"));
+    }
+
+    #[test]
+    fn damage_from_pasting_is_named() {
+        assert!(config("fs.read =\u{a0}'a'").unwrap_err().contains("no-break"));
+        assert!(config("fs.read = [“a”]").unwrap_err().contains("curly quotes"));
     }
 
     #[test]
