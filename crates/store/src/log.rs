@@ -1,0 +1,92 @@
+//! Listing recorded calls.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use envelope_types::ToolEvent;
+use rusqlite::ToSql;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::database::{millis, scope};
+use crate::turn::events_at;
+use crate::{Error, Store};
+
+/// Which calls to list. The default is all of them.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LogFilter {
+    /// Only this workspace's.
+    pub workspace: Option<PathBuf>,
+    /// Only this conversation's.
+    pub conversation: Option<String>,
+    /// Only this tool's.
+    pub tool: Option<String>,
+    /// Only those that failed.
+    pub failed: bool,
+    /// Only those recorded at or after this time.
+    pub since: Option<SystemTime>,
+    /// Only the last so many of those.
+    pub limit: Option<usize>,
+}
+
+/// One call, and the turn that it belongs to.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct LogEntry {
+    /// The call.
+    #[serde(flatten)]
+    pub event: ToolEvent,
+    /// The turn's conversation.
+    pub conversation: String,
+    /// The turn's place in it, from 0.
+    pub position: i64,
+    /// The turn's workspace.
+    pub workspace: String,
+    /// When it was recorded, in milliseconds since 1970.
+    pub recorded_at_ms: i64,
+}
+
+impl Store {
+    /// The calls that pass the filter, in the order in which they were recorded.
+    pub fn log(&self, filter: &LogFilter) -> Result<Vec<LogEntry>, Error> {
+        let (scope, since) = (filter.workspace.as_deref().map(scope), filter.since.map_or(i64::MIN, millis));
+        let mut sql = "SELECT conversation, position, workspace, recorded_at, events FROM turns WHERE recorded_at >= ?"
+            .to_owned();
+        let mut values: Vec<&dyn ToSql> = vec![&since];
+        for (condition, value) in [(" AND scope = ?", &scope), (" AND conversation = ?", &filter.conversation)] {
+            if let Some(value) = value {
+                sql += condition;
+                values.push(value);
+            }
+        }
+        // Within one conversation the two orders agree, and this one lets its index serve.
+        sql += if scope.is_some() && filter.conversation.is_some() {
+            " ORDER BY position DESC"
+        } else {
+            " ORDER BY id DESC"
+        };
+
+        let wanted = |event: &ToolEvent| {
+            !(filter.failed && event.ok) && filter.tool.as_ref().is_none_or(|tool| *tool == event.tool)
+        };
+        let limit = filter.limit.unwrap_or(usize::MAX);
+        self.read(|db| {
+            let mut select = db.prepare(&sql)?;
+            let mut rows = select.query(&*values)?;
+            let mut entries = Vec::new();
+            while entries.len() < limit
+                && let Some(row) = rows.next()?
+            {
+                for event in events_at(row, 4)?.into_iter().rev().filter(wanted).take(limit - entries.len()) {
+                    let (conversation, position, workspace, recorded_at_ms) =
+                        (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
+                    entries.push(LogEntry { event, conversation, position, workspace, recorded_at_ms });
+                }
+            }
+            entries.reverse();
+            Ok(entries)
+        })
+    }
+}

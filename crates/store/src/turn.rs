@@ -1,0 +1,96 @@
+//! Turns, and recording them.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+use std::time::SystemTime;
+
+use envelope_types::{Denial, ToolEvent};
+use rusqlite::params;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::database::{millis, scope};
+use crate::{Error, Store, denials};
+
+/// One step of a conversation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Turn {
+    /// The conversation that it continues or begins.
+    pub conversation: String,
+    /// What the user said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// What the assistant said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assistant: Option<String>,
+    /// The tool calls, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "list_or_null")]
+    pub events: Vec<ToolEvent>,
+}
+
+fn list_or_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<ToolEvent>, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
+impl Turn {
+    /// An empty turn of this conversation.
+    pub fn new(conversation: impl Into<String>) -> Self {
+        Self { conversation: conversation.into(), user: None, assistant: None, events: Vec::new() }
+    }
+
+    /// Sets what the user said.
+    #[must_use]
+    pub fn with_user(self, text: impl Into<String>) -> Self {
+        Self { user: Some(text.into()), ..self }
+    }
+
+    /// Sets what the assistant said.
+    #[must_use]
+    pub fn with_assistant(self, text: impl Into<String>) -> Self {
+        Self { assistant: Some(text.into()), ..self }
+    }
+
+    /// Adds a tool call.
+    #[must_use]
+    pub fn with_event(mut self, event: ToolEvent) -> Self {
+        self.events.push(event);
+        self
+    }
+}
+
+/// A fresh name for a conversation: the prefix, a dash and twelve random hex digits.
+pub fn new_conversation(prefix: &str) -> String {
+    format!("{prefix}-{:012x}", RandomState::new().hash_one(std::process::id()) >> 16)
+}
+
+impl Store {
+    /// Appends each turn to its conversation and counts the denials, all in one transaction.
+    ///
+    /// Once this returns, the turns outlive the process, however it ends.
+    pub fn record(&mut self, workspace: &Path, turns: &[Turn], denials: &[Denial]) -> Result<(), Error> {
+        let (scope, shown, now) = (scope(workspace), workspace.to_string_lossy(), millis(SystemTime::now()));
+        self.write(|change| {
+            let mut next = change.prepare_cached(
+                "SELECT coalesce(max(position) + 1, 0) FROM turns WHERE scope = ?1 AND conversation = ?2",
+            )?;
+            let mut insert = change.prepare_cached(
+                "INSERT INTO turns (scope, conversation, position, workspace, recorded_at, user_text, assistant_text, events)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
+            )?;
+            for Turn { conversation, user, assistant, events } in turns {
+                let position: i64 = next.query_row(params![scope, conversation], |row| row.get(0))?;
+                let events =
+                    serde_json::to_string(events).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+                insert.execute(params![scope, conversation, position, shown, now, user, assistant, events])?;
+            }
+            denials.iter().try_for_each(|denial| denials::count(change, &scope, denial, now))
+        })
+    }
+}
+
+/// Reads the column `events`. Fields that this release does not know are ignored.
+pub(crate) fn events_at(row: &rusqlite::Row<'_>, column: usize) -> rusqlite::Result<Vec<ToolEvent>> {
+    serde_json::from_str(row.get_ref(column)?.as_str()?)
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Text, error.into()))
+}
