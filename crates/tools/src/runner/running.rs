@@ -6,15 +6,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use capture::Stream;
 use envelope_types::ToolEnvelope;
 use leash::{Child, Handle};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::output::Output;
 use crate::Error;
 
-/// More than a pipe can be made to hold without privilege.
+/// The most that a pipe can be made to hold without privilege.
 const PIPE_CAPACITY: u64 = 1 << 20;
+/// After this much output, a stream is worth a larger pipe.
+const FLOOD: u64 = 4 << 20;
 
 /// A command that has started. Dropping this ends its whole process tree.
 #[derive(Debug)]
@@ -151,9 +153,14 @@ async fn feed(stdin: Option<pipe::Sender>, input: Vec<u8>) {
 }
 
 async fn read(pipe: &mut Option<pipe::Receiver>, stream: Stream, state: &Mutex<State>) {
-    if let Some(pipe) = pipe {
-        // Reading a pipe fails only when the runtime shuts down, and then nobody waits for the result.
-        let _ = capture::drain(pipe, |bytes| lock(state).output.push(stream, bytes)).await;
+    let Some(pipe) = pipe else { return };
+    let sink = |bytes: &[u8]| lock(state).output.push(stream, bytes);
+    // Reading a pipe fails only when the runtime shuts down, and then nobody waits for the result.
+    let mut start = AsyncReadExt::take(&mut *pipe, FLOOD);
+    if capture::drain(&mut start, sink).await.is_ok() && start.limit() == 0 {
+        // Pipe memory is rationed for each user, so only a flood gets a large one. It works without, more slowly.
+        let _ = rustix::pipe::fcntl_setpipe_size(&*pipe, PIPE_CAPACITY as usize);
+        let _ = capture::drain(pipe, sink).await;
     }
 }
 
