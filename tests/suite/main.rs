@@ -8,6 +8,7 @@
 mod allow;
 mod config;
 mod fixture;
+mod history;
 mod jobs;
 mod mcp;
 mod mcp_sdk;

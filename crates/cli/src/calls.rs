@@ -6,18 +6,27 @@ use envelope_types::{Denial, ToolEvent};
 use serde_json::Value;
 use tools::{ExecutionContext, FinishedCall, Session, Toolbox};
 
+use crate::history::gate::Verdicts;
+use crate::history::recall::RecallTool;
+use crate::history::record::Recorder;
 use crate::options::SessionOptions;
 
 /// The calls of one process, which are one conversation.
 pub(crate) struct Calls {
     session: Arc<Session>,
     toolbox: OnceLock<Toolbox>,
-    records: bool,
+    recorder: Option<Arc<Recorder>>,
 }
 
 impl Calls {
     pub(crate) fn new(options: &SessionOptions) -> Self {
-        Self { records: !options.no_record, session: Arc::new(options.session()), toolbox: OnceLock::new() }
+        let sources = options.place.sources();
+        let session = Arc::new(options.session().with_witness(Verdicts(sources.host.clone())));
+        Self {
+            recorder: (!options.no_record).then(|| Arc::new(Recorder::new(sources))),
+            session,
+            toolbox: OnceLock::new(),
+        }
     }
 
     pub(crate) fn session(&self) -> &Arc<Session> {
@@ -25,7 +34,7 @@ impl Calls {
     }
 
     pub(crate) fn toolbox(&self) -> &Toolbox {
-        self.toolbox.get_or_init(|| Toolbox::standard(&self.session))
+        self.toolbox.get_or_init(|| Toolbox::standard(&self.session).with(RecallTool(self.session.clone())))
     }
 
     /// Makes a tool call, which ends early if `cancelled` completes.
@@ -37,15 +46,17 @@ impl Calls {
         cancelled: impl Future<Output = ()>,
     ) -> FinishedCall {
         let mut call = self.toolbox().call_until(context, tool, arguments, cancelled).await;
-        if let Some(note) = self.finished(&call.event, &call.denials) {
+        let Some(recorder) = self.recorder.clone() else { return call };
+        // Waiting for a locked store must not hold up the other calls.
+        let (session, event, denials) = (self.session.clone(), call.event.clone(), call.denials.clone());
+        if let Ok(Some(note)) = tokio::task::spawn_blocking(move || recorder.record(&session, &event, &denials)).await {
             call.disclose(note);
         }
         call
     }
 
-    /// Sees every call when it has ended. It gives a note if the result has something to disclose about its record.
+    /// Records a call that did not go through the toolbox. It gives a note if the result has something to disclose about its record.
     pub(crate) fn finished(&self, event: &ToolEvent, denials: &[Denial]) -> Option<String> {
-        let _ = (self.records, event, denials);
-        None
+        self.recorder.as_ref()?.record(&self.session, event, denials)
     }
 }

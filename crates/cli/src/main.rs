@@ -4,6 +4,7 @@
 
 mod calls;
 mod commands;
+mod history;
 mod mcp;
 mod options;
 mod output;

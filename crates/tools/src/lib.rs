@@ -41,8 +41,9 @@ mod verify;
 
 pub use bash::BashTool;
 pub use config::{
-    Allowance, Config, ConfigError, EnvConfig, ExecConfig, FsConfig, KeptFlags, LimitsConfig, McpConfig, NetConfig,
-    ReportConfig, Settings, Sources, Starter, UnitError, VerifyConfig, WorkspaceFile, parse_duration, parse_size,
+    Allowance, Config, ConfigError, EnvConfig, ExecConfig, FsConfig, HistoryConfig, KeptFlags, LimitsConfig, McpConfig,
+    NetConfig, ReportConfig, Settings, Sources, Starter, UnitError, VerifyConfig, WorkspaceFile, parse_duration,
+    parse_size,
 };
 pub use error::Error;
 pub use jobs::JobTool;
@@ -53,4 +54,4 @@ pub use session::Session;
 pub use toolbox::{
     ExecutionContext, FinishedCall, Reach, Tool, ToolDefinition, ToolFuture, ToolOutput, Toolbox, parse_arguments,
 };
-pub use verify::{VERIFY_SENTINEL, Verdict, VerifyCommandTool, parse_latest_verify};
+pub use verify::{OnVerdict, VERIFY_SENTINEL, Verdict, VerifyCommandTool, VerifyWitness, parse_latest_verify};

@@ -9,10 +9,12 @@ use leash::{Sandbox, SandboxBuilder};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::jobs::Jobs;
-use crate::{Error, Reach, Runner, Settings, Sources};
+use crate::{Error, Reach, Runner, Settings, Sources, VerifyWitness};
 
 /// The most commands that run at once.
 const MAX_RUNNING: usize = 64;
+/// The folder for saved output, in leash's state.
+const OUTPUT: &str = "output";
 
 /// What the tools of one agent share: a sandbox, its jobs and its spilled output.
 ///
@@ -22,6 +24,7 @@ pub struct Session {
     origin: Origin,
     jobs: Jobs,
     slots: Arc<Semaphore>,
+    witness: Option<Arc<dyn VerifyWitness>>,
 }
 
 enum Origin {
@@ -61,12 +64,29 @@ impl Session {
     }
 
     fn of(origin: Origin) -> Self {
-        Self { origin, jobs: Jobs::default(), slots: Arc::new(Semaphore::new(MAX_RUNNING)) }
+        Self { origin, jobs: Jobs::default(), slots: Arc::new(Semaphore::new(MAX_RUNNING)), witness: None }
+    }
+
+    /// Tells `witness` of every verification that the session's `[verify]` table runs.
+    #[must_use]
+    pub fn with_witness(self, witness: impl VerifyWitness + 'static) -> Self {
+        Self { witness: Some(Arc::new(witness)), ..self }
+    }
+
+    pub(crate) fn witness(&self) -> Option<Arc<dyn VerifyWitness>> {
+        self.witness.clone()
+    }
+
+    /// Removes saved output that is older than `age`, or past its usual retention. Gives the bytes freed.
+    pub fn prune_output(host: &leash::Host, age: std::time::Duration) -> std::io::Result<u64> {
+        let mut retention = capture::Retention::default();
+        retention.max_age = retention.max_age.min(age);
+        host.state_dir().map_or(Ok(0), |state| SpillStore::new(state.join(OUTPUT), retention).prune())
     }
 
     /// Where sessions under this environment save output: `output` in leash's state.
     pub fn spill_store(host: &leash::Host) -> Option<SpillStore> {
-        Some(SpillStore::new(host.state_dir()?.join("output"), capture::Retention::default()))
+        Some(SpillStore::new(host.state_dir()?.join(OUTPUT), capture::Retention::default()))
     }
 
     /// The configuration as it stands now. A session with a fixed runner has an empty one.

@@ -11,7 +11,8 @@ mod verify;
 
 use anyhow::{Context, Result};
 
-use crate::options::SessionOptions;
+use crate::history;
+use crate::options::{Place, SessionOptions};
 use crate::{mcp, output};
 
 /// Runs an AI agent's tool calls in a sandbox that reports every refusal.
@@ -69,6 +70,30 @@ pub(crate) enum Command {
     /// Run the configured checks, and give one verdict
     #[command(after_help = "Exits with 0 on a pass, and 1 otherwise.\n\nExample:\n  leash-cli verify && git push")]
     Verify(SessionOptions),
+
+    /// Say whether the latest verify passed, on the workspace as it is now
+    #[command(after_help = "Exits with 0 if so, and 1 otherwise.\n\nExample:\n  leash-cli gate && git push")]
+    Gate(SessionOptions),
+
+    /// List this workspace's recorded calls
+    #[command(after_help = "Examples:\n  leash-cli log --failed --since 2h\n  leash-cli log --json --tool bash")]
+    Log(history::log::Log),
+
+    /// Search recorded turns
+    #[command(after_help = "Examples:\n  leash-cli recall flaky test\n  leash-cli recall b3:28f264eee9b7c2c9")]
+    Recall(history::recall::Recall),
+
+    /// Record another harness's turns, from JSON lines on standard input
+    #[command(after_help = "Example:\n  echo '{\"conversation\": \"c1\", \"user\": \"hi\"}' | leash-cli record")]
+    Record(Place),
+
+    /// Print the smallest config that would have allowed the recorded denials
+    #[command(after_help = "It applies nothing.\n\nExample:\n  leash-cli suggest")]
+    Suggest(SessionOptions),
+
+    /// Remove old turns, saved output, scratch folders and private caches
+    #[command(after_help = "Examples:\n  leash-cli prune\n  leash-cli prune --older-than 7d")]
+    Prune(history::prune::Prune),
 }
 
 impl Command {
@@ -85,6 +110,12 @@ impl Command {
             Self::Mcp(options) => block_on(mcp::serve(&options)),
             Self::Call(call) => block_on(call.execute()),
             Self::Verify(options) => block_on(verify::execute(&options)),
+            Self::Gate(options) => history::gate::execute(&options),
+            Self::Log(log) => log.execute(),
+            Self::Recall(recall) => recall.execute(),
+            Self::Record(place) => history::record::execute(&place),
+            Self::Suggest(options) => history::suggest::execute(&options),
+            Self::Prune(prune) => prune.execute(),
         }
     }
 }

@@ -3,14 +3,15 @@
 //! Both functions take every struct apart, so a new key does not compile until it has a rule in each.
 
 use super::shape::{
-    Config, EnvConfig, ExecConfig, FsConfig, LimitsConfig, McpConfig, NetConfig, ReportConfig, VerifyConfig,
+    Config, EnvConfig, ExecConfig, FsConfig, HistoryConfig, LimitsConfig, McpConfig, NetConfig, ReportConfig,
+    VerifyConfig,
 };
 use crate::runner::DEFAULT_CAP;
 
 impl Config {
     /// Adds a layer: lists grow, and a single value replaces the earlier one.
     pub fn add(&mut self, layer: Self) {
-        let Self { fs, exec, net, env, report, limits, verify, mcp } = layer;
+        let Self { fs, exec, net, env, report, limits, verify, history, mcp } = layer;
 
         let FsConfig { read, write, hide, protect } = fs;
         append(&mut self.fs.read, read);
@@ -55,6 +56,10 @@ impl Config {
 
         let McpConfig { job_after } = mcp;
         replace(&mut self.mcp.job_after, job_after);
+
+        let HistoryConfig { record, denials } = history;
+        replace(&mut self.history.record, record);
+        replace(&mut self.history.denials, denials);
     }
 
     /// Adds only what `layer` takes away. Returns whether that left anything out.
@@ -62,7 +67,7 @@ impl Config {
         let mut in_full = self.clone();
         in_full.add(layer.clone());
 
-        let Self { fs, exec, limits, verify, net: _, env: _, report: _, mcp: _ } = layer;
+        let Self { fs, exec, limits, verify, net: _, env: _, report: _, mcp: _, history: _ } = layer;
 
         let FsConfig { hide, protect, read: _, write: _ } = fs;
         append(&mut self.fs.hide, hide);

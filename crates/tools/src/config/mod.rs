@@ -21,7 +21,8 @@ use leash::printable;
 pub use kept::{Allowance, KeptFlags};
 pub use settings::{Settings, Sources};
 pub use shape::{
-    Config, EnvConfig, ExecConfig, FsConfig, LimitsConfig, McpConfig, NetConfig, ReportConfig, VerifyConfig,
+    Config, EnvConfig, ExecConfig, FsConfig, HistoryConfig, LimitsConfig, McpConfig, NetConfig, ReportConfig,
+    VerifyConfig,
 };
 pub use starter::Starter;
 pub use trust::WorkspaceFile;

@@ -32,6 +32,8 @@ pub struct Config {
     pub verify: VerifyConfig,
     /// The MCP server.
     pub mcp: McpConfig,
+    /// What history keeps.
+    pub history: HistoryConfig,
 }
 
 /// The `[fs]` table.
@@ -172,6 +174,19 @@ pub struct McpConfig {
     #[serde(deserialize_with = "lenient::duration")]
     #[schemars(schema_with = "unit_schema")]
     pub job_after: Option<Duration>,
+}
+
+/// The `[history]` table.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "the table [history]")]
+#[non_exhaustive]
+pub struct HistoryConfig {
+    /// Whether calls are recorded. True by default.
+    #[serde(deserialize_with = "lenient::one")]
+    pub record: Option<bool>,
+    /// Whether the paths and hosts of denials are kept, for `leash-cli suggest`. True by default.
+    #[serde(deserialize_with = "lenient::one")]
+    pub denials: Option<bool>,
 }
 
 impl Config {

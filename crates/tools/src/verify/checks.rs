@@ -1,7 +1,7 @@
 //! Runs the commands in order, and writes the transcript.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use capture::Keep;
@@ -9,7 +9,7 @@ use envelope_types::Denial;
 use leash::Command;
 
 use super::transcript::{Step, Verdict, defuse};
-use super::{DEFAULT_MAX_TAIL, DEFAULT_TIMEOUT, ambient};
+use super::{DEFAULT_MAX_TAIL, DEFAULT_TIMEOUT, OnVerdict, VerifyWitness, ambient};
 use crate::{Error, ExecutionContext, Runner, Session, render};
 
 /// The code of a check that leash itself could not run.
@@ -24,6 +24,7 @@ pub(super) struct Checks {
     /// Only for `sandbox = true`.
     runner: Option<Runner>,
     notes: Vec<String>,
+    witness: Option<Arc<dyn VerifyWitness>>,
 }
 
 /// What the checks have given so far.
@@ -45,6 +46,7 @@ impl Checks {
             max_tail: DEFAULT_MAX_TAIL,
             runner: None,
             notes: Vec::new(),
+            witness: None,
         }
     }
 
@@ -56,6 +58,7 @@ impl Checks {
             max_tail: table.max_tail.map_or(DEFAULT_MAX_TAIL, |bytes| usize::try_from(bytes).unwrap_or(usize::MAX)),
             runner: (table.sandbox == Some(true)).then(|| session.runner()).transpose()?,
             notes: settings.notes,
+            witness: session.witness(),
             ..Self::new(settings.workspace, table.commands)
         })
     }
@@ -73,6 +76,8 @@ impl Checks {
                 "Nothing was checked. The operator lists a workspace's checks under [verify] in its leash.toml.\n";
             return report.conclude("(none)", NOT_RUN);
         };
+        let on_verdict = self.tell_witness(workspace).await;
+        let mut deciding = (last, 0);
         for command in &self.commands {
             context.report_progress(&crate::text::excerpt(command));
             let (step, denials) = self.step(workspace, command).await;
@@ -83,10 +88,22 @@ impl Checks {
             report.transcript += &step.block(command);
             report.denials.extend(denials);
             if step.exit_code != 0 {
-                return report.conclude(command, step.exit_code);
+                deciding = (command, step.exit_code);
+                break;
             }
         }
-        Report::lock(report).conclude(last, 0);
+        let (command, exit_code) = deciding;
+        if let Some(on_verdict) = on_verdict {
+            let notes = tokio::task::spawn_blocking(move || on_verdict(exit_code == 0)).await.unwrap_or_default();
+            let notes: String = notes.iter().map(|note| format!("note: {note}\n")).collect();
+            Report::lock(report).transcript += &defuse(&notes);
+        }
+        Report::lock(report).conclude(command, exit_code);
+    }
+
+    async fn tell_witness(&self, workspace: &Path) -> Option<OnVerdict> {
+        let (witness, workspace, commands) = (self.witness.clone()?, workspace.to_owned(), self.commands.clone());
+        tokio::task::spawn_blocking(move || witness.begin(&workspace, &commands)).await.ok()
     }
 
     async fn step(&self, workspace: &Path, command: &str) -> (Step, Vec<Denial>) {

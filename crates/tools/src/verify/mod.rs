@@ -4,6 +4,7 @@ mod ambient;
 mod background;
 mod checks;
 mod transcript;
+mod witness;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use serde_json::{Value, json};
 use self::background::Background;
 use self::checks::{Checks, Report};
 pub use self::transcript::{VERIFY_SENTINEL, Verdict, parse_latest_verify};
+pub use self::witness::{OnVerdict, VerifyWitness};
 use crate::jobs::Work;
 use crate::{
     Error, ExecutionContext, Reach, Session, Tool, ToolDefinition, ToolFuture, ToolOutput, flat_schema,
