@@ -41,7 +41,8 @@ fn input_that_is_never_read_does_not_hang_the_call() {
 #[test]
 fn no_argument_widens_the_grant() {
     on_both_backends(|t| {
-        let env = json!({ "HOME": t.outside, "TMPDIR": t.outside, "PATH": format!("{}:{}", t.outside.display(), env!("PATH")) });
+        let path = format!("{}:{}", t.outside.display(), env!("PATH"));
+        let env = json!({ "HOME": t.outside, "TMPDIR": t.outside, "PATH": path });
         let result = t.call("bash", json!({ "command": "cat file; touch new", "cwd": t.outside, "env": env }), &[]);
         assert!(!result.ok() && !result.stdout.contains(SECRET) && !t.exists("../outside/new"), "{result:?}");
 

@@ -35,7 +35,8 @@ impl Place {
     pub(crate) fn require_workspace(&self) -> Result<(Host, PathBuf)> {
         let sources = self.sources();
         let workspace = sources.find_workspace()?.context(
-            "there is no workspace here: the home folder, / and /tmp are never chosen; run this in a project, or pass --workspace",
+            "there is no workspace here: the home folder, / and /tmp are never chosen; \
+             run this in a project, or pass --workspace",
         )?;
         Ok((sources.host, workspace))
     }

@@ -70,7 +70,7 @@ pub enum PageError {
         id: String,
     },
     /// Only the other stream was cut.
-    #[error("{} of output {id} was not saved, since the result holds all of it: ask for the other stream", stream.name())]
+    #[error("{} of output {id} was not saved, as the result has all of it: ask for the other stream", stream.name())]
     NotSpilled {
         /// The id that was asked for.
         id: String,

@@ -30,7 +30,8 @@ impl Allow {
             ensure!(given.is_empty(), "--list takes no other flag; leave it out to keep them");
         } else if given.is_empty() {
             bail!(
-                "name what to allow, as a denial's remedy does: `leash-cli allow --read PATH`; --list shows what is kept"
+                "name what to allow, as a denial's remedy does: `leash-cli allow --read PATH`; \
+                 --list shows what is kept"
             );
         } else if self.remove {
             let before = kept.list()?;

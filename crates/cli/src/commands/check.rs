@@ -13,7 +13,7 @@ use crate::output::{self, BAD, GOOD, PLAIN, STRONG, paint};
 pub(crate) struct Check {
     /// What a command would try
     access: Access,
-    /// A path, a program, HOST[:PORT] or unix:PATH
+    /// A path, a program, a host with its port, or unix:PATH
     target: PathBuf,
     #[command(flatten)]
     options: SessionOptions,
@@ -43,7 +43,12 @@ impl Check {
         let decision = settings.grant()?.check(&request).map_err(tools::Error::from)?;
 
         if self.options.place.json {
-            let mut answer = json!({ "allowed": decision.allowed, "access": access, "target": decision.target, "reason": decision.reason });
+            let mut answer = json!({
+                "allowed": decision.allowed,
+                "access": access,
+                "target": decision.target,
+                "reason": decision.reason,
+            });
             if let Some(remedy) = &decision.remedy {
                 answer["remedy"] = json!(remedy);
             }

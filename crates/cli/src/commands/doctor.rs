@@ -94,7 +94,8 @@ fn mechanisms(machine: &Machine) -> Vec<Mechanism> {
         (
             "namespaces",
             gives(&machine.namespaces, "private mounts, processes and loopback"),
-            "; allow unprivileged user namespaces (on Ubuntu, with an AppArmor profile for leash-cli that has `userns,`)",
+            "; allow unprivileged user namespaces \
+             (on Ubuntu, with an AppArmor profile for leash-cli that has `userns,`)",
         ),
         ("listener", gives(&machine.listener, "refusals are recorded"), "; until that changes, denials go unreported"),
         (

@@ -32,7 +32,8 @@ impl Init {
         let existing = workspace.join(WorkspaceFile::NAME);
         ensure!(
             existing.symlink_metadata().is_err(),
-            "{} exists already and is left as it is; `leash-cli trust` accepts it, and `leash-cli init --print` shows a new one",
+            "{} exists already and is left as it is; `leash-cli trust` accepts it, \
+             and `leash-cli init --print` shows a new one",
             leash::printable(existing)
         );
         let path = leash::printable(starter.install(&host, &workspace)?);

@@ -18,9 +18,8 @@ use crate::{mcp, output};
 /// Runs an AI agent's tool calls in a sandbox that reports every refusal.
 #[derive(clap::Parser)]
 #[command(name = "leash-cli", version, defer = true)]
-#[command(
-    after_help = "Examples:\n  leash-cli run -- cargo test\n  leash-cli run --json -c 'echo hi; touch ~/x'\n  leash-cli mcp"
-)]
+#[command(after_help = "Examples:\n  leash-cli run -- cargo test\n  leash-cli run --json -c 'echo hi; touch ~/x'\n  \
+    leash-cli mcp")]
 pub(crate) enum Command {
     /// Run one command in the sandbox
     #[command(override_usage = "leash-cli run [OPTIONS] -- PROGRAM [ARG]...\n       leash-cli run [OPTIONS] -c SCRIPT")]
@@ -36,7 +35,8 @@ pub(crate) enum Command {
 
     /// Keep a denial's remedy for this repository
     #[command(after_help = "A running MCP server takes it up at its next call.\n\n\
-        Examples:\n  leash-cli allow --read ~/notes\n  leash-cli allow --list\n  leash-cli allow --remove --read ~/notes")]
+        Examples:\n  leash-cli allow --read ~/notes\n  leash-cli allow --list\n  \
+        leash-cli allow --remove --read ~/notes")]
     Allow(allow::Allow),
 
     /// Write a leash.toml that fits this project, and trust it

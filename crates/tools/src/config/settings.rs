@@ -132,7 +132,8 @@ impl Settings {
             };
             if is_gone {
                 self.notes.push(format!(
-                    "A kept flag names a path that no longer exists. Drop it with `leash-cli allow --remove {allowance}`."
+                    "A kept flag names a path that no longer exists. \
+                     Drop it with `leash-cli allow --remove {allowance}`."
                 ));
             } else {
                 self.config.allow(allowance);

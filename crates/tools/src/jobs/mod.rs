@@ -60,8 +60,8 @@ impl JobTool {
             (Some(id), action) => (id, action),
             (None, Some(_)) => {
                 return Err(Error::invalid_input(
-                    "`id` is missing. Call it as {\"id\": JOB_ID, \"action\": \"wait\" | \"kill\"}, or find the id with \
-                     {\"action\": \"list\"}",
+                    "`id` is missing. Call it as {\"id\": JOB_ID, \"action\": \"wait\" | \"kill\"}, \
+                     or find the id with {\"action\": \"list\"}",
                 ));
             }
         };

@@ -54,7 +54,8 @@ impl fmt::Display for Verdict {
 /// The last verdict in a transcript.
 ///
 /// ```
-/// let transcript = "VERIFY_RESULT: PASS exit_code=0 command=make\nVERIFY_RESULT: FAIL exit_code=2 command=make test\n";
+/// let transcript = "VERIFY_RESULT: PASS exit_code=0 command=make\n\
+///                   VERIFY_RESULT: FAIL exit_code=2 command=make test\n";
 /// let verdict = tools::parse_latest_verify(transcript).unwrap();
 /// assert_eq!((verdict.passed, verdict.exit_code, verdict.command.as_str()), (false, 2, "make test"));
 /// ```
