@@ -57,6 +57,25 @@ fn a_command_cannot_trust_a_file() {
 }
 
 #[test]
+fn a_command_cannot_shed_restrictions_by_making_a_subfolder_a_workspace() {
+    on_both_backends(|t| {
+        t.put("leash.toml", "fs.hide = ['sub/key', 'sub/*.key', '*.pem']\nfs.protect = 'sub/ci'\nexec.deny = 'id'");
+        ["sub/key", "sub/a.key", "sub/deep/a.pem", "sub/ci"].into_iter().for_each(|file| drop(t.put(file, SECRET)));
+        t.run_in("sub", "mkdir .git", &[]);
+        let e = t.run_in("sub", "cat key a.key deep/a.pem; id; echo x >ci", &[]);
+        assert_eq!((e.out(), e.denials.len(), t.read("sub/ci")), ("", 5, SECRET.into()), "{e:?}");
+    });
+}
+
+#[test]
+fn a_repository_inside_a_guarded_folder_is_a_workspace_of_its_own() {
+    let t = Fixture::new();
+    t.put("leash.toml", "fs.protect = 'vendor/**'");
+    t.host("git init -q vendor/lib");
+    assert_eq!(t.run_in("vendor/lib", "touch made", &[]).exit_code, Some(0));
+}
+
+#[test]
 fn a_named_file_is_trusted_and_read_only() {
     on_both_backends(|t| {
         for name in ["leash.toml", "other.toml"] {

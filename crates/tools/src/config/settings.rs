@@ -51,6 +51,9 @@ impl Sources {
         let named_real = named.as_ref().and_then(|path| path.canonicalize().ok()).filter(|real| real.is_file());
 
         settings.add_user_file()?;
+        if self.workspace.is_none() {
+            settings.add_enclosing_restrictions()?;
+        }
         settings.add_workspace_file(named_real.as_deref())?;
         if let Some(path) = named {
             let bytes = parse::read(&path).map_err(|cause| ConfigError::Unreadable { path: path.clone(), cause })?;
@@ -91,6 +94,28 @@ impl Settings {
         let Some(path) = self.host.config_dir().map(|folder| folder.join("config.toml")) else { return Ok(()) };
         if let Some(bytes) = state::if_present(&path, parse::read(&path))? {
             self.config.add(parse::parse(&path, &bytes)?);
+        }
+        Ok(())
+    }
+
+    /// A command can make a `.git` in a subfolder, and the next one started there then has that as its workspace.
+    /// What the files above take away must not be lost by that.
+    fn add_enclosing_restrictions(&mut self) -> Result<(), ConfigError> {
+        let Some(workspace) = &self.workspace else { return Ok(()) };
+        let mut up = PathBuf::new();
+        for folder in workspace.ancestors().skip(1).take_while(|folder| !self.host.is_too_wide(folder)) {
+            up.push("..");
+            let path = folder.join(WorkspaceFile::NAME);
+            let Some(bytes) = state::if_present(&path, parse::read_untrusted(&path))? else { continue };
+            let mut layer = parse::parse(&path, &bytes)?;
+            for guards in [&mut layer.fs.hide, &mut layer.fs.protect] {
+                // No command could have made a workspace inside what is guarded, so that one is the owner's.
+                guards.retain(|guard| {
+                    !workspace.starts_with(folder.join(guard.to_string_lossy().trim_end_matches("/**")))
+                });
+                guards.iter_mut().filter(|guard| is_anchored(guard)).for_each(|guard| *guard = up.join(&*guard));
+            }
+            self.config.narrow(layer);
         }
         Ok(())
     }
@@ -205,6 +230,12 @@ impl fmt::Debug for Settings {
 
 const NO_WORKSPACE: &str = "There is no workspace, because leash was started in the home folder, / or /tmp, so only \
     $TMPDIR is writable. Start it in a project, or name one with --workspace.";
+
+/// Whether a guard starts at its file's folder. One such as `*.pem` matches at any depth instead.
+fn is_anchored(guard: &Path) -> bool {
+    let floats = guard.components().count() == 1 && guard.to_string_lossy().contains(['*', '?', '[', '{']);
+    guard.is_relative() && !guard.starts_with("~") && !floats
+}
 
 pub(super) fn expand_home(host: &Host, path: &Path) -> PathBuf {
     path.strip_prefix("~").ok().zip(host.home()).map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))
