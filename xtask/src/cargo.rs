@@ -26,6 +26,22 @@ pub(crate) fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// The output of a command that must succeed.
+pub(crate) fn output(command: &mut Command) -> Result<String> {
+    let program = command.get_program().display().to_string();
+    let done = command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot start {program}"))?;
+    ensure!(done.status.success(), "{program} ended with {}", done.status);
+    Ok(String::from_utf8_lossy(&done.stdout).trim_end().to_owned())
+}
+
+/// Builds `leash-cli` as it is shipped.
+pub(crate) fn release_binary() -> Result<PathBuf> {
+    let messages =
+        output(&mut cargo("build --release --locked -p leash-cli --message-format=json-render-diagnostics"))?;
+    let mut messages = serde_json::Deserializer::from_str(&messages).into_iter::<serde_json::Value>().flatten();
+    messages.find_map(|message| message["executable"].as_str().map(PathBuf::from)).context("cargo built no binary")
+}
+
 #[derive(Deserialize)]
 pub(crate) struct Metadata {
     pub(crate) packages: Vec<Package>,
@@ -48,8 +64,7 @@ pub(crate) struct Dependency {
 
 impl Metadata {
     pub(crate) fn load() -> Result<Self> {
-        let output = cargo("metadata --format-version 1 --no-deps").stderr(Stdio::inherit()).output()?;
-        ensure!(output.status.success(), "cargo metadata ended with {}", output.status);
-        serde_json::from_slice(&output.stdout).context("cannot read cargo metadata")
+        let json = output(&mut cargo("metadata --format-version 1 --no-deps"))?;
+        serde_json::from_str(&json).context("cannot read cargo metadata")
     }
 }

@@ -1,43 +1,32 @@
-//! The project's own checks: `cargo xtask ci`.
+//! The project's own checks, benchmarks and release files: `cargo xtask --help`.
 
 #![forbid(unsafe_code)]
 
+mod bench;
 mod cargo;
+mod ci;
 mod deny;
+mod install;
 mod layers;
+mod lint;
+mod programs;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
+use clap::Parser;
 
-use crate::cargo::{Metadata, cargo, run};
-
-type Step = fn() -> Result<()>;
-
-/// Quickest first, so that a failure comes early.
-const STEPS: &[(&str, Step)] = &[
-    ("fmt", || run(&mut cargo("fmt --all --check"))),
-    ("layers", || layers::check(&Metadata::load()?)),
-    ("clippy", || run(&mut cargo("clippy --workspace --all-targets --locked -- -D warnings"))),
-    ("test", || run(&mut cargo("test --workspace --locked --no-fail-fast"))),
-    ("doc", || run(cargo("doc --workspace --no-deps --locked").env("RUSTDOCFLAGS", "-D warnings"))),
-    ("deny", || deny::check(&Metadata::load()?)),
-];
-
-fn main() -> Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let names: Vec<&str> = STEPS.iter().map(|(name, _)| *name).collect();
-    match arguments.split_first() {
-        Some((task, only)) if task == "ci" && only.iter().all(|name| names.contains(&name.as_str())) => ci(only),
-        _ => bail!("usage: cargo xtask ci [STEP]...\nsteps: {}", names.join(", ")),
-    }
+/// The project's own tasks.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run every check that a change must pass
+    Ci(ci::Ci),
+    /// Measure leash against no sandbox and bubblewrap
+    Bench(bench::Bench),
 }
 
-fn ci(only: &[String]) -> Result<()> {
-    for (name, step) in STEPS {
-        if only.is_empty() || only.iter().any(|wanted| wanted == name) {
-            eprintln!("==> {name}");
-            step().with_context(|| format!("step `{name}` failed; repeat it with `cargo xtask ci {name}`"))?;
-        }
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Ci(ci) => ci.execute(),
+        Task::Bench(bench) => bench.execute(),
     }
-    eprintln!("==> passed");
-    Ok(())
 }

@@ -1,0 +1,129 @@
+//! `cargo xtask bench`: leash on both backends, against no sandbox and bubblewrap.
+
+mod growth;
+mod mcp;
+mod overhead;
+mod race;
+mod report;
+mod site;
+mod work;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
+use serde_json::json;
+
+use self::race::Contender;
+use self::report::{Measured, Outcome};
+use self::site::Site;
+use crate::cargo::{cargo, output, release_binary};
+
+struct Row {
+    name: &'static str,
+    what: &'static str,
+    source: Source,
+}
+
+enum Source {
+    /// Contenders that take turns for this many rounds.
+    Race(usize, fn(&Site) -> Result<Vec<Contender>>),
+    /// The arguments of a `cargo bench` that prints one JSON object.
+    Crate(&'static str),
+}
+
+const fn race(
+    name: &'static str,
+    what: &'static str,
+    rounds: usize,
+    enter: fn(&Site) -> Result<Vec<Contender>>,
+) -> Row {
+    Row { name, what, source: Source::Race(rounds, enter) }
+}
+
+const ROWS: &[Row] = &[
+    race("start", "`run --no-record -- true`", 200, overhead::start),
+    race("recorded", "`run -- true`, recorded", 200, overhead::recorded),
+    race("mcp", "an MCP `bash` call of `true`, round trip, against `bash -c true`", 200, overhead::mcp),
+    race("grep", "`grep -r` over /usr/include", 9, overhead::grep),
+    race("grep-writes", "the same with `--report writes`", 9, overhead::grep_writes),
+    race("tar", "`tar -x` of that tree, on tmpfs", 7, overhead::tar),
+    race("spawn", "500 process starts", 7, overhead::spawn),
+    race("cargo", "`cargo build` of a small crate", 7, work::cargo),
+    race("capture", "capturing 1 GiB, against a pipe into `cat`", 3, overhead::capture),
+    race("npm", "an offline `npm install` of eslint and typescript", 3, work::npm),
+    race("tsc", "`tsc` on 50 modules", 3, work::tsc),
+    race("pytest", "`pytest` on 200 tests that use files", 3, work::pytest),
+    race("make", "a parallel `make` of 48 C files", 3, work::make),
+    race("grow-workspace", "start-up with 2,000 and 20,000 files in the workspace", 60, growth::workspace),
+    race("grow-home", "start-up with 2,000 and 20,000 files in the home folder", 60, growth::home),
+    race("grow-history", "a recorded start-up after 10,000 and 100,000 turns", 60, growth::history),
+    race("grow-rules", "500 reads under 60 and 600 rules", 15, growth::rules),
+    race("grow-denials", "500 and 5,000 refused reads, each of another file", 9, growth::denials),
+    race("grow-calls", "6 and 60 MCP calls at once", 9, growth::calls),
+    Row {
+        name: "history",
+        what: "recording, recall and the gate",
+        source: Source::Crate("leash-store --bench history"),
+    },
+    Row { name: "network", what: "the proxy and policies", source: Source::Crate("leash-tools --bench network") },
+];
+
+#[derive(clap::Args)]
+pub(crate) struct Bench {
+    /// Measure only these rows
+    #[arg(value_name = "ROW", value_parser = PossibleValuesParser::new(ROWS.iter().map(|row| row.name)))]
+    only: Vec<String>,
+    /// Print one JSON object instead of tables
+    #[arg(long)]
+    json: bool,
+    /// Measure this leash-cli instead of a release build; `history` and `network` always measure the checkout
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
+    /// Run each contender this often, instead of the row's own number
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: Option<u16>,
+}
+
+impl Bench {
+    pub(crate) fn execute(self) -> Result<()> {
+        let binary = match &self.binary {
+            Some(path) => path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?,
+            None => release_binary()?,
+        };
+        let machine = report::Machine::describe()?;
+        if !self.json {
+            println!("{machine}");
+        }
+        let mut rows = Vec::new();
+        for row in ROWS.iter().filter(|row| self.only.is_empty() || self.only.iter().any(|name| name == row.name)) {
+            let outcome = self.measure(row, &Site::new(&binary)?);
+            let outcome = outcome.unwrap_or_else(|error| Outcome::Error(format!("{error:#}")));
+            let measured = Measured { row: row.name, what: row.what, outcome };
+            match self.json {
+                true => eprintln!("==> {}", row.name),
+                false => println!("\n{measured}"),
+            }
+            rows.push(measured);
+        }
+        match self.json {
+            true => println!("{:#}", json!({ "machine": machine, "rows": rows })),
+            false => println!("\n{}", report::summary(&rows)),
+        }
+        let failed: Vec<_> = rows.iter().filter(|row| row.failed()).map(|row| row.row).collect();
+        ensure!(failed.is_empty(), "these rows could not be measured: {}", failed.join(", "));
+        Ok(())
+    }
+
+    fn measure(&self, row: &Row, site: &Site) -> Result<Outcome> {
+        match row.source {
+            Source::Race(rounds, enter) => {
+                race::run(enter(site)?, self.rounds.map_or(rounds, usize::from)).map(Outcome::Contenders)
+            }
+            Source::Crate(target) => {
+                let json = output(&mut cargo(&format!("bench --quiet --locked --package {target}")))?;
+                serde_json::from_str(&json).map(Outcome::Figures).context("the benchmark printed no JSON")
+            }
+        }
+    }
+}

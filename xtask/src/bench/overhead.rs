@@ -1,0 +1,54 @@
+//! Rows that each isolate one cost: a start, an open, a new file, a new process, a byte of output.
+
+use anyhow::{Context, Result};
+
+use super::mcp;
+use super::race::Contender;
+use super::site::{BACKENDS, BARE, BUBBLEWRAP, Site, judged};
+
+const GREP: &[&str] = &["grep", "-r", "EXIT_FAILURE", "/usr/include"];
+
+pub(super) fn start(site: &Site) -> Result<Vec<Contender>> {
+    Ok(site.contenders(&["--no-record"], &["true"], BUBBLEWRAP, Some(1.0)))
+}
+
+pub(super) fn recorded(site: &Site) -> Result<Vec<Contender>> {
+    Ok(site.contenders(&[], &["true"], BUBBLEWRAP, Some(1.3)))
+}
+
+pub(super) fn mcp(site: &Site) -> Result<Vec<Contender>> {
+    let [namespaces, landlock] = BACKENDS.map(|backend| mcp::contender(backend, site, backend, 1));
+    let servers = judged([namespaces?, landlock?], BUBBLEWRAP, Some(0.8));
+    Ok(site.baselines(None, &["bash", "-c", "true"]).into_iter().chain(servers).collect())
+}
+
+pub(super) fn grep(site: &Site) -> Result<Vec<Contender>> {
+    Ok(site.contenders(&[], GREP, BARE, Some(3.0)))
+}
+
+pub(super) fn grep_writes(site: &Site) -> Result<Vec<Contender>> {
+    Ok(site.contenders(&["--report=writes"], GREP, BARE, Some(1.4)))
+}
+
+pub(super) fn tar(site: &Site) -> Result<Vec<Contender>> {
+    let memory = tempfile::Builder::new().prefix("leash-bench").tempdir_in("/dev/shm").context("/dev/shm is needed")?;
+    let folder = memory.path().display().to_string();
+    site.prepare("tar -cf include.tar -C /usr include")?;
+    let (reset, script) =
+        (format!("rm -rf {folder}/include"), format!("tar --no-same-owner -xf include.tar -C {folder}"));
+    let contenders = site.repeating(&[&format!("--write={folder}")], &reset, &script, Some(2.6));
+    site.keep(memory);
+    Ok(contenders)
+}
+
+pub(super) fn spawn(site: &Site) -> Result<Vec<Contender>> {
+    let script = "program=$(type -P true); for ((n = 0; n < 500; n++)); do $program; done";
+    Ok(site.contenders(&[], &["bash", "-ec", script], BARE, Some(1.25)))
+}
+
+pub(super) fn capture(site: &Site) -> Result<Vec<Contender>> {
+    let produce = "yes '   Compiling a line of ordinary output, as a build prints it v1.0.0' | head -c 1G";
+    let pipe = Contender::command("pipe", site.shell(&format!("{produce} | cat >/dev/null")));
+    let leash = |backend| Contender::command(backend, site.confined(backend, &["--json"], &["bash", "-c", produce]));
+    Ok([pipe].into_iter().chain(judged(BACKENDS.map(leash), "pipe", Some(1.2))).collect())
+}
