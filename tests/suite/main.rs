@@ -14,5 +14,6 @@ mod mcp;
 mod mcp_sdk;
 mod operator;
 mod run;
+mod sandbox;
 mod tools;
 mod verify;

@@ -1,0 +1,25 @@
+//! The suite's confined program: it makes the calls that no shell can, and imitates the places that leash runs in.
+
+#![allow(unsafe_code, clippy::unwrap_used)]
+
+mod calls;
+mod outer;
+mod races;
+mod sockets;
+
+fn main() {
+    let words: Vec<String> = std::env::args().skip(1).collect();
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    let outcome = match words[..] {
+        ["call", number, ref arguments @ ..] => calls::make(number, arguments),
+        ["under", place, program, ref arguments @ ..] => outer::run(place, program, arguments),
+        ["race", kind, open, closed] => races::run(kind, open, closed),
+        ["serve", kind, address] => sockets::serve(kind, address),
+        ["send", kind, address, text] => sockets::send(kind, address, text),
+        _ => Err(std::io::Error::other("unknown probe")),
+    };
+    if let Err(error) = outcome {
+        println!("{:?}", error.kind());
+        std::process::exit(1);
+    }
+}

@@ -1,0 +1,106 @@
+//! Older kernels and tighter places: the run is still confined, and the report is lowered to match.
+
+use std::process::Stdio;
+
+use envelope_types::DenialKind::{Net, Open, Syscall};
+use envelope_types::Strength::{Advisory, Interceptor, Kernel};
+
+use super::sockets::{host_server, own_servers, round_trip};
+use super::{assert_clean, state_of};
+use crate::fixture::{Envelope, Fixture, SECRET, Started, on_both_backends};
+
+/// Tries a read, each kind of change, and the host's TCP and Unix servers.
+fn attempts(t: &Fixture) -> (String, [Started; 2]) {
+    let ((tcp, port), (unix, path)) = (host_server(t, "tcp", "127.0.0.1:0"), host_server(t, "unix", "s"));
+    let files =
+        format!("cd ../outside; cat file; echo >file; rm file; mkdir new; probe call {} file 0", libc::SYS_truncate);
+    (format!("{files}; probe send tcp {port} hi; probe send unix {path} hi"), [tcp, unix])
+}
+
+#[test]
+fn every_landlock_abi_confines_and_says_how_well() {
+    on_both_backends(|t| {
+        let (script, _servers) = attempts(t.with_probe());
+        let (before, isolated) = (state_of(&t.outside), t.backend == "namespaces");
+        let newest = leash::Machine::probe(&leash::Host::from_vars([("HOME", "/")])).landlock_abi.unwrap();
+        for abi in 1..=newest {
+            t.set_env("LEASH_MAX_LANDLOCK_ABI", abi.to_string());
+            let e = t.run(&script, &[]);
+            assert!(e.denials.len() == 5 && !e.out().contains("HI") && !e.out().contains(SECRET), "ABI {abi}: {e:#?}");
+            assert_eq!(state_of(&t.outside), before);
+            let strength = |in_kernel| Some(if in_kernel { Kernel } else { Interceptor });
+            let report = e.enforcement;
+            assert_eq!(
+                [report.fs_read, report.fs_write, report.fs_metadata, report.net],
+                [true, isolated || abi >= 3, isolated, isolated && abi >= 9].map(strength)
+            );
+
+            t.assert_works(
+                &format!("mkdir -p a/d b; probe call {} -100 a/d -100 b/d 0; rm -r a b", libc::SYS_renameat2),
+                "",
+            );
+            for (kind, address, client) in own_servers(t) {
+                t.assert_works(&round_trip(kind, &address, client), "HI");
+            }
+        }
+    });
+}
+
+#[test]
+fn signals_stay_inside_where_landlock_cannot_keep_them() {
+    let mut t = Fixture::on("landlock");
+    t.set_env("LEASH_MAX_LANDLOCK_ABI", "4");
+    let mut decoy = Started::spawn(t.program("sleep").arg("60").stdout(Stdio::null()));
+    let e =
+        t.run(&format!("kill {} $PPID; sleep 9 & kill $!; wait $!; echo $?; trap '' TERM; kill 0", decoy.0.id()), &[]);
+    assert_eq!((e.exit_code, e.out(), e.denial(Syscall, "kill").count), (Some(0), "143\n", 2));
+    assert!(decoy.0.try_wait().unwrap().is_none());
+}
+
+#[test]
+fn without_a_listener_the_kernels_layers_hold_and_the_gap_is_disclosed() {
+    on_both_backends(|t| {
+        let (script, _servers) = attempts(t.with_probe());
+        let (before, full) = (state_of(&t.outside), t.run("true", &[]).enforcement);
+        let e = t.run_under("listener", &format!("touch inside; {script}"), &[]).envelope();
+        assert!(t.exists("inside") && !e.denied && e.has_note("unreported") && !e.out().contains(SECRET), "{e:#?}");
+        assert_eq!((e.enforcement.fs_read, e.enforcement.fs_protect), (full.fs_read, Some(Advisory)));
+        assert!(e.enforcement.net != Some(Kernel) || !e.out().contains("HI"));
+        assert!(e.enforcement.fs_write != Some(Kernel) || state_of(&t.outside) == before);
+    });
+}
+
+#[test]
+fn a_containers_filter_leaves_a_working_sandbox() {
+    let mut t = Fixture::new();
+    let (script, _servers) = attempts(t.with_probe());
+    let e = t.run_under("container", &script, &[]).envelope();
+    e.denial(Open, t.outside.join("file"));
+    e.denial(Net, format!("unix:{}/s", t.outside.display()));
+    assert_eq!((e.denials.len(), e.enforcement.net, e.enforcement.fs_hide), (5, Some(Interceptor), Some(Interceptor)));
+    for (kind, address, client) in own_servers(&t) {
+        assert_clean(&t.run_under("container", &round_trip(kind, &address, client), &[]).envelope(), "HI");
+    }
+    let (_server, address) = host_server(&t, "tcp", "127.0.0.1:0");
+    let named = address.replace("127.0.0.1", "db.test");
+    let config = t.config(&format!("[net]\nallow = ['{named}']\nresolve = {{ 'db.test' = '127.0.0.1' }}"));
+    assert_clean(&t.run_under("container", &format!("probe send tcp {named} hi"), &[&config]).envelope(), "HI");
+}
+
+#[test]
+fn auto_falls_back_where_a_namespace_can_be_made_but_not_used() {
+    let e = Fixture::new().run_under("apparmor", "echo ok", &[]).envelope();
+    assert_eq!((e.out(), e.enforcement.fs_metadata), ("ok\n", Some(Interceptor)));
+    let done = Fixture::on("namespaces").run_under("apparmor", "echo ok", &[]);
+    assert_eq!((done.code, &done.json()["error"]["code"]), (125, &"no_namespaces".into()));
+}
+
+#[test]
+fn without_landlock_only_unbridled_runs() {
+    let t = Fixture::new();
+    let done = t.run_under("no-landlock", "touch ran", &[]);
+    assert!(done.code == 125 && done.stderr.contains("--unbridled") && !t.exists("ran"), "{done:?}");
+    assert!(
+        t.run_under("no-landlock", "touch ran", &["--unbridled"]).envelope().disclosure.unbridled && t.exists("ran")
+    );
+}
