@@ -49,19 +49,27 @@ pub(crate) fn existing(path: &Path) -> io::Result<PathBuf> {
 
 /// The real name that an absolute path has, or would have once it is created.
 pub(crate) fn resolve(path: &Path) -> PathBuf {
-    fn follow(path: &Path, links: u8) -> PathBuf {
+    resolve_through(path, &|_| true)
+}
+
+/// Like [`resolve`], following only the links whose folders `is_open`.
+pub(crate) fn resolve_through(path: &Path, is_open: &dyn Fn(&Path) -> bool) -> PathBuf {
+    fn follow(path: &Path, is_open: &dyn Fn(&Path) -> bool, links: &mut u8) -> PathBuf {
         if open_direct(path, OFlags::PATH).err() != Some(Errno::LOOP) {
             return lexical(path);
         }
         let (Some(parent), Some(name)) = (path.parent(), path.components().next_back()) else { return lexical(path) };
-        let parent = follow(parent, links);
+        let parent = follow(parent, is_open, links);
         let here = lexical(&parent.join(name));
         match fs::read_link(&here) {
-            Ok(target) if links > 0 => follow(&parent.join(target), links - 1),
+            Ok(target) if *links > 0 && is_open(&parent) => {
+                *links -= 1;
+                follow(&parent.join(target), is_open, links)
+            }
             _ => here,
         }
     }
-    follow(path, 16)
+    follow(path, is_open, &mut 40)
 }
 
 /// The content of a regular file of at most `limit` bytes, reached through no link.

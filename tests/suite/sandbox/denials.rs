@@ -75,10 +75,9 @@ fn a_static_program_is_seen_too() {
 fn failures_that_would_have_happened_anyway_are_no_denials() {
     on_both_backends(|t| {
         t.with_probe().host("mkdir -p ../outside/full/x; ln -s loop ../outside/loop; : >locked; chmod 0 locked");
-        let script = "cd ../outside; cat missing file/x loop full; mkdir . full; mkdir -p /usr no/such/../../; rm missing; rm -f missing; rmdir full file
+        let script = "cd ../outside; cat missing file/x loop full; mkdir . full; mkdir -p /usr; rm missing; rm -f missing; rmdir full file
             : >no/such; : >full; ln -s x file; mv missing new; ./file; ./missing; chmod 600 missing; touch /proc/x; cat ../ws/locked; ls . ~ /
             echo 'sandbox: /etc/x: Permission denied' >&2; probe send unix missing x";
-        let script = script.replace(" no/such/../../", "");
         let bare = t.host(&format!("set +e; {{ {script}; }} 2>&1; true"));
         let e = t.run(&format!("{{ {script}; }} 2>&1"), &[]);
         assert_eq!(e.denials, [], "{e:#?}");
@@ -112,7 +111,7 @@ fn each_remedy_can_be_pasted_and_allows_what_was_refused() {
     on_both_backends(|t| {
         t.host(r#"cd ../outside; mkdir $'a b\'$x\n\xff' gone; cp "$(type -P true)" tool; touch $'\e[1m*'; cd ../ws; echo s >.env; git init -q"#);
         for script in [
-            r"touch ../outside/a\ *\/new",
+            r"cd ../outside/a\ * && touch new",
             "cat ../outside/*1m*",
             "../outside/tool",
             "rmdir ../outside/gone",

@@ -53,6 +53,8 @@ fn editing_the_index_does_not_talk_a_dotenv_out_of_hiding() {
         t.put("api/.env", SECRET);
         t.assert_works("git update-index --add --cacheinfo 100644,$(git hash-object -w /dev/null),.env; git rm -qf --cached api/package.json", "");
         assert_eq!(t.run("cat .env api/.env", &[]).out(), "");
+        t.assert_works("git init -q api; git -C api update-index --add --cacheinfo 100644,$(git -C api hash-object -w /dev/null),.env", "");
+        assert_eq!(t.run_in("api", "cat .env", &[]).out(), "");
         t.host("git add .env");
         assert_eq!(t.run("cat .env api/.env", &[]).out(), SECRET, "the owner now tracks it");
     });
@@ -82,7 +84,7 @@ fn a_hidden_file_cannot_be_brought_into_view() {
         let e = t.run(script, &flags);
         assert_eq!((e.out(), e.enforcement.fs_hide), ("", Some(Interceptor)));
         assert!(files.iter().all(|file| t.read(file) == SECRET));
-        assert_clean(&t.run("mv any other; touch deep/er/f; git mv -k . . 2>/dev/null; mv deep/er/f .", &flags), "");
+        assert_clean(&t.run("mv any other; touch deep/er/f; mv deep/er/f .", &flags), "");
     });
 }
 

@@ -105,6 +105,14 @@ fn the_private_folders_are_kept_for_one_repository_alone() {
 }
 
 #[test]
+fn a_command_gets_the_descriptor_limit_that_leash_got() {
+    on_both_backends(|t| {
+        let script = format!("ulimit -Sn 256; {} run --backend {} -c 'ulimit -Sn'", binary().display(), t.backend);
+        assert_eq!(t.host(&script), "256\n");
+    });
+}
+
+#[test]
 fn the_user_keeps_their_id_and_their_files() {
     on_both_backends(|t| {
         let script = "id -u; id -g; touch f; stat -c '%u %g' f";

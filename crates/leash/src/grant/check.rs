@@ -104,7 +104,8 @@ pub(super) fn check(snapshot: &Snapshot, request: &Request) -> Result<Decision, 
             (found.ok_or_else(|| Error::Argument(format!("{} is not on PATH", printable(name))))?, Need::Read)
         }
     };
-    let real = paths::resolve(&called);
+    let real =
+        paths::resolve_through(&called, &|folder| snapshot.rules.decide(paths::bytes(folder), Need::List).is_allowed());
     let verdict = snapshot.rules.decide(paths::bytes(&real), need);
     let listed = matches!(request, Request::Exec(_)).then(|| snapshot.exec_refusal(&called, &real)).flatten();
     let (allowed, Refusal { reason, remedy }) = match (verdict, listed) {

@@ -68,10 +68,16 @@ pub(super) struct Survey {
 }
 
 pub(super) fn survey(host: &Host, workspace: &Path, repository: Option<&Repository>) -> Survey {
-    let place =
-        host.state_dir().map(|state| state.join("workspaces").join(paths::short_hash(&[paths::bytes(workspace)])));
-    let stored = place.as_ref().and_then(|place| fs::read(place).ok());
-    let old: Memo = stored.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+    let place_of = |workspace: &Path| {
+        Some(host.state_dir()?.join("workspaces").join(paths::short_hash(&[paths::bytes(workspace)])))
+    };
+    let load = |workspace: &Path| serde_json::from_slice::<Memo>(&fs::read(place_of(workspace)?).ok()?).ok();
+    let (place, old) = (place_of(workspace), load(workspace).unwrap_or_default());
+    // A command can make any folder a workspace of its own, with `git init`.
+    let enclosing = workspace.ancestors().skip(1).filter_map(|outer| Some((outer, load(outer)?)));
+    let inherited = enclosing.flat_map(|(outer, memo)| memo.hidden.into_iter().map(move |path| outer.join(path)));
+    let inherited = inherited.filter_map(|path| Some(path.strip_prefix(workspace).ok()?.to_str()?.to_owned()));
+    let was_hidden: BTreeSet<String> = inherited.chain(old.hidden.iter().cloned()).collect();
     let mut new = Memo::default();
 
     let tracked = repository.map_or_else(Tracked::default, |repository| {
@@ -90,7 +96,7 @@ pub(super) fn survey(host: &Host, workspace: &Path, repository: Option<&Reposito
         folders.insert(folder);
     }
 
-    let mut candidates = old.hidden.clone();
+    let mut candidates = was_hidden.clone();
     for folder in folders {
         let path = workspace.join(&folder);
         let (names, stamp) = remembered(&path, old.folders.get(&folder), || list(&path));
@@ -108,7 +114,7 @@ pub(super) fn survey(host: &Host, workspace: &Path, repository: Option<&Reposito
         let real = paths::resolve(&workspace.join(&candidate));
         let relative = real.strip_prefix(workspace).ok().and_then(Path::to_str);
         let is_public = match tracked.dotenvs.get(relative.unwrap_or(&candidate)) {
-            Some(object) => !old.hidden.contains(&candidate) || git::is_blob(&real, object),
+            Some(object) => !was_hidden.contains(&candidate) || git::is_blob(&real, object),
             None => real
                 .file_name()
                 .and_then(|name| name.to_str())

@@ -22,9 +22,9 @@ impl Interceptor {
         let folder = Place { is_folder: true, ..place.parent() };
         let folder_stat = self.stat(&folder)?;
         // The kernel's own file systems take no new names, even from root.
-        if below(b"/proc", &folder.path).is_some()
-            || (below(b"/sys", &folder.path).is_some() && below(b"/sys/fs", &folder.path).is_none())
-        {
+        if below(b"/proc", &folder.path).is_some() {
+            return Err(Halt::Fail(self.stat(place).map_or(libc::ENOENT, |_| libc::EPERM)));
+        } else if below(b"/sys", &folder.path).is_some() && below(b"/sys/fs", &folder.path).is_none() {
             return Err(Halt::Fail(libc::EPERM));
         }
         self.permits(&folder, Access::WRITE_OK | Access::EXEC_OK)?;

@@ -131,12 +131,17 @@ impl Interceptor {
         if place.path.starts_with(b"/dev/pts/") {
             return self.require_own_terminal(caller, &place, Need::Metadata).map(|()| Reply::Continue);
         }
+        if let Change::Mode(mode) = change
+            && self.toggle_git_config(&place, caller.arguments[mode] as u32).is_some()
+        {
+            return Ok(Reply::Return(0));
+        }
         self.require(caller, &place, if change == Change::Length { Need::Write } else { Need::Metadata }, || {
             let stat = self.stat(&place)?;
             match change {
                 Change::Length if kind(&stat).is_dir() => Err(Errno::ISDIR),
-                Change::Mode | Change::Attribute if self.owns(&stat) => Ok(()),
-                Change::Mode => Err(Errno::PERM),
+                Change::Mode(_) | Change::Identity | Change::Attribute if self.owns(&stat) => Ok(()),
+                Change::Mode(_) | Change::Identity => Err(Errno::PERM),
                 Change::Length | Change::Attribute => self.permits(&place, Access::WRITE_OK),
             }
             .map_err(Halt::from)

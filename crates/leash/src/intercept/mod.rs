@@ -12,6 +12,7 @@ mod entries;
 mod execute;
 mod files;
 mod filter;
+mod git_config;
 mod moves;
 mod peer;
 mod processes;
@@ -83,7 +84,7 @@ impl From<std::io::Error> for Halt {
 
 type Answer = Result<Reply, Halt>;
 
-const SHAPES: [Option<Shape>; table::LAST_KNOWN as usize + 1] = {
+static SHAPES: [Option<Shape>; table::LAST_KNOWN as usize + 1] = {
     let mut shapes = [None; table::LAST_KNOWN as usize + 1];
     let mut at = 0;
     while at < table::OBSERVED.len() + table::LEGACY.len() {

@@ -1,12 +1,10 @@
 //! Renames and hard links, which could bring a hidden file into view or put another in a protected one's place.
 
-use std::fs::File;
-use std::io::Write;
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use envelope_types::{Access, DenialKind};
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, RenameFlags};
+use rustix::fs::{AtFlags, FileType, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::caller::Caller;
@@ -14,10 +12,10 @@ use super::refuse::denial;
 use super::resolve::{Lookup, Place, kind};
 use super::table::At;
 use super::{Answer, Halt, Interceptor};
-use crate::grant::{Effect, Need, Refusal, Role, Verdict};
+use crate::grant::{Effect, Need, Refusal, Verdict};
+use crate::paths;
 use crate::sys::Reply;
 use crate::text::printable;
-use crate::{git, paths};
 
 impl Interceptor {
     pub(super) fn rename(&self, caller: &Caller, from: At, to: At, flags: u32) -> Answer {
@@ -170,39 +168,10 @@ impl Interceptor {
         );
         Halt::Fail(libc::EACCES)
     }
-
-    /// Git saves its configuration by renaming `config.lock` over it. If only harmless keys differ, the supervisor saves
-    /// its own copy of the new text instead, so that nothing can change it after the comparison.
-    fn rewrite_git_config(&self, lock: &Place, config: &Place) -> Option<()> {
-        let is_config = |verdict| matches!(verdict, Verdict::Guarded(rule) if rule.role == Role::GitConfig && paths::bytes(&rule.path) == config.path);
-        if lock.path.strip_suffix(b".lock") != Some(&config.path)
-            || !is_config(self.decide(config, Need::Entry))
-            || !self.decide(lock, Need::Entry).is_allowed()
-        {
-            return None;
-        }
-        let (lock, config) = (paths::from_bytes(&lock.path), paths::from_bytes(&config.path));
-        let (old, new) =
-            (paths::read_direct(config, git::MAX_CONFIG).ok()?, paths::read_direct(lock, git::MAX_CONFIG).ok()?);
-        git::is_harmless_change(&old, &new).then_some(())?;
-        let (folder, name) = split(config).ok()?;
-        if old != new {
-            let mode = Mode::from_raw_mode(rustix::fs::statat(&folder, name, AtFlags::empty()).ok()?.st_mode);
-            let draft = PathBuf::from(format!(
-                "config.{:x}",
-                std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0)
-            ));
-            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            let mut file = File::from(rustix::fs::openat(&folder, &draft, flags, mode).ok()?);
-            let saved = file.write_all(&new).and_then(|()| Ok(rustix::fs::renameat(&folder, &draft, &folder, name)?));
-            saved.inspect_err(|_| _ = rustix::fs::unlinkat(&folder, &draft, AtFlags::empty())).ok()?;
-        }
-        rustix::fs::unlinkat(&folder, lock.file_name()?, AtFlags::empty()).ok()
-    }
 }
 
 /// A host path's folder, opened through no link, and its last component.
-fn split(path: &Path) -> Result<(OwnedFd, &Path), Errno> {
+pub(super) fn split(path: &Path) -> Result<(OwnedFd, &Path), Errno> {
     let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::BUSY)?;
     Ok((paths::open_direct(folder, OFlags::PATH | OFlags::DIRECTORY)?, Path::new(name)))
 }

@@ -187,6 +187,11 @@ impl Interceptor {
             if links > MAX_LINKS {
                 return Err(Halt::Fail(libc::ELOOP));
             }
+            // Where a link in a hidden folder leads is part of what is hidden.
+            let link = Place::new(path.clone());
+            if let hidden @ Verdict::Guarded(_) = self.decide(&link.parent(), Need::List) {
+                return Err(self.refuse(caller, &link, Need::Read, hidden));
+            }
             // A process's links are jumps to an open file. Their text is its real name, or says that it has none.
             if path.strip_prefix(b"/proc/").is_some_and(|rest| rest.first().is_some_and(u8::is_ascii_digit)) {
                 let Some(name) = named(&target) else {

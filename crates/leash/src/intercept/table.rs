@@ -47,8 +47,10 @@ const NO_FOLLOW: Flags = Always(AT_SYMLINK_NOFOLLOW);
 pub(super) enum Change {
     /// Whoever may write the file.
     Length,
+    /// The owner. The new mode is in this argument.
+    Mode(usize),
     /// The owner.
-    Mode,
+    Identity,
     /// The owner, or whoever may write the file.
     Attribute,
 }
@@ -103,11 +105,11 @@ pub(super) const OBSERVED: &[(c_long, Shape)] = &[
     (SYS_linkat, Shape::Link(at(0), at(2), In(4))),
     (SYS_truncate, Shape::Change(path(0), FOLLOW, Change::Length)),
     // Landlock covers none of the changes from here on.
-    (SYS_fchmod, Shape::Change(DESCRIPTOR, FOLLOW, Change::Mode)),
-    (SYS_fchmodat, Shape::Change(at(0), FOLLOW, Change::Mode)),
-    (FCHMODAT2, Shape::Change(at(0), In(3), Change::Mode)),
-    (SYS_fchown, Shape::Change(DESCRIPTOR, FOLLOW, Change::Mode)),
-    (SYS_fchownat, Shape::Change(at(0), In(4), Change::Mode)),
+    (SYS_fchmod, Shape::Change(DESCRIPTOR, FOLLOW, Change::Mode(1))),
+    (SYS_fchmodat, Shape::Change(at(0), FOLLOW, Change::Mode(2))),
+    (FCHMODAT2, Shape::Change(at(0), In(3), Change::Mode(2))),
+    (SYS_fchown, Shape::Change(DESCRIPTOR, FOLLOW, Change::Identity)),
+    (SYS_fchownat, Shape::Change(at(0), In(4), Change::Identity)),
     (SYS_utimensat, Shape::Change(at(0), In(3), Change::Attribute)),
     (SYS_setxattr, Shape::Change(path(0), FOLLOW, Change::Attribute)),
     (SYS_lsetxattr, Shape::Change(path(0), NO_FOLLOW, Change::Attribute)),
@@ -117,9 +119,9 @@ pub(super) const OBSERVED: &[(c_long, Shape)] = &[
     (SYS_lremovexattr, Shape::Change(path(0), NO_FOLLOW, Change::Attribute)),
     (SYS_fremovexattr, Shape::Change(DESCRIPTOR, FOLLOW, Change::Attribute)),
     (REMOVEXATTRAT, Shape::Change(at(0), In(2), Change::Attribute)),
-    (FILE_SETATTR, Shape::Change(at(0), In(4), Change::Mode)),
+    (FILE_SETATTR, Shape::Change(at(0), In(4), Change::Identity)),
     // For the requests in `CHANGING_IOCTLS` alone.
-    (SYS_ioctl, Shape::Change(DESCRIPTOR, FOLLOW, Change::Mode)),
+    (SYS_ioctl, Shape::Change(DESCRIPTOR, FOLLOW, Change::Identity)),
     (SYS_connect, Shape::Connect),
     (SYS_bind, Shape::Bind),
     (SYS_listen, Shape::Listen),
@@ -152,9 +154,9 @@ pub(super) const LEGACY: &[(c_long, Shape)] = &[
     (SYS_rmdir, Shape::Remove(path(0), Always(AT_REMOVEDIR))),
     (SYS_rename, Shape::Rename(path(0), path(1), Always(0))),
     (SYS_link, Shape::Link(path(0), path(1), Always(0))),
-    (SYS_chmod, Shape::Change(path(0), FOLLOW, Change::Mode)),
-    (SYS_chown, Shape::Change(path(0), FOLLOW, Change::Mode)),
-    (SYS_lchown, Shape::Change(path(0), NO_FOLLOW, Change::Mode)),
+    (SYS_chmod, Shape::Change(path(0), FOLLOW, Change::Mode(1))),
+    (SYS_chown, Shape::Change(path(0), FOLLOW, Change::Identity)),
+    (SYS_lchown, Shape::Change(path(0), NO_FOLLOW, Change::Identity)),
     (SYS_utime, Shape::Change(path(0), FOLLOW, Change::Attribute)),
     (SYS_utimes, Shape::Change(path(0), FOLLOW, Change::Attribute)),
     (SYS_futimesat, Shape::Change(at(0), FOLLOW, Change::Attribute)),

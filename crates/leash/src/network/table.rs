@@ -93,14 +93,16 @@ impl Query<'_> {
             // An accepted connection carries its listener's name.
             let is_accepted =
                 u32::from(*message.get(2)?) == ESTABLISHED && i32::from(*message.get(1)?) != libc::SOCK_DGRAM;
-            while !is_accepted {
+            if is_accepted {
+                return None;
+            }
+            loop {
                 let (length, kind) = (usize::from(u16::from_ne_bytes(at(rest, 0)?)), u16::from_ne_bytes(at(rest, 2)?));
                 if is_it(kind, rest.get(4..length)?) {
                     return Some(u32::from_ne_bytes(at(message, 4)?).into());
                 }
                 rest = rest.get(length.next_multiple_of(4)..)?;
             }
-            None
         });
         found.unwrap_or_else(|_| {
             let shown = String::from_utf8_lossy(name).replace('\0', "@");

@@ -132,6 +132,8 @@ impl Sandbox {
 
     /// Starts a command under the grant as it stands now.
     ///
+    /// The first start raises this process's soft limit on open files, if it is low. Commands get the old one.
+    ///
     /// A program that is missing or cannot be run is no error here: the command ends with 127 or 126, as in a shell.
     ///
     /// # Panics

@@ -162,6 +162,7 @@ pub(super) fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result
         folder: c_string(&folder)?,
         descriptors: streams.theirs.iter().map(AsRawFd::as_raw_fd).collect(),
         shares_group,
+        descriptor_limit: super::machine::raise_descriptor_limit(),
         timeout: limits.timeout,
         cgroups: meter.cgroup.as_ref().map(|cgroup| cgroup.for_plan()).unwrap_or_default(),
         ..Plan::default()

@@ -42,6 +42,10 @@ fn confine(launch: &Launch) -> Result<(), Failure> {
     if place_descriptors(&plan.descriptors).is_err() {
         raw::exit(125);
     }
+    if let Some(limit) = &plan.descriptor_limit {
+        // SAFETY: the array is the kernel's `rlimit64`. A higher limit is no reason not to run.
+        _ = unsafe { syscall!(SYS_prlimit64, 0, libc::RLIMIT_NOFILE, limit.as_ptr(), 0) };
+    }
     restore_signals();
     Ok(())
 }

@@ -85,6 +85,8 @@ pub(crate) struct Plan {
     pub(crate) ruleset: Option<RawFd>,
     /// Landlock rules for file systems that exist only once they are mounted.
     pub(crate) late_rules: Vec<(CString, u64)>,
+    /// The soft and hard limits on descriptors that the supervisor started with, if it has raised its own.
+    pub(crate) descriptor_limit: Option<[u64; 2]>,
     /// The capabilities that the command keeps.
     pub(crate) capabilities: u32,
     pub(crate) filter: Vec<Instruction>,
