@@ -94,6 +94,13 @@ impl Grant {
         check::summary(&self.0)
     }
 
+    /// What is hidden now, for a program that has to close the same files by its own means.
+    ///
+    /// Each is an absolute path, which need not exist, and the glob below it if not all of it is hidden.
+    pub fn hidden(&self) -> Vec<(PathBuf, Option<String>)> {
+        self.snapshot().rules.hidden()
+    }
+
     /// The workspace, with its links resolved.
     pub fn workspace(&self) -> Option<&Path> {
         self.0.workspace.as_deref()

@@ -68,6 +68,17 @@ impl Pattern {
         &self.base
     }
 
+    /// The part below the base, as text.
+    pub(crate) fn glob(&self) -> String {
+        let text = |part: &Part| match part {
+            Part::Descend => "**".into(),
+            Part::Exact(name) => String::from_utf8_lossy(name).into_owned(),
+            Part::Around(start, end) => String::from_utf8_lossy(&[&start[..], b"*", end].concat()).into_owned(),
+            Part::Glob(matcher) => matcher.glob().glob().to_owned(),
+        };
+        self.parts.iter().map(text).collect::<Vec<_>>().join("/")
+    }
+
     pub(crate) fn is_literal(&self) -> bool {
         self.parts.is_empty()
     }

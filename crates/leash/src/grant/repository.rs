@@ -9,6 +9,7 @@ use crate::git::{Config, Repository};
 use crate::paths;
 
 const AGENT: &str = "an agent's configuration, which names commands that the host runs";
+const IGNORED: &str = "the list of files that an agent's own tools may not read";
 const EDITOR: &str = "an editor's configuration, which names commands that the host runs";
 
 const PROTECTED: &[(&str, &str)] = &[
@@ -19,7 +20,10 @@ const PROTECTED: &[(&str, &str)] = &[
     (".claude/settings*.json", AGENT),
     (".codex/config.toml", AGENT),
     (".gemini/settings.json", AGENT),
+    (".geminiignore", IGNORED),
     (".cursor/mcp.json", AGENT),
+    (".cursor/cli.json", AGENT),
+    (".cursorignore", IGNORED),
     (".vscode/settings.json", EDITOR),
     (".vscode/tasks.json", EDITOR),
     (".vscode/mcp.json", EDITOR),

@@ -185,6 +185,14 @@ impl Rules {
         self.wildcards.iter().map(|(_, rule)| rule)
     }
 
+    /// The hide rules that hold, as [`Grant::hidden`](super::Grant::hidden) gives them.
+    pub(crate) fn hidden(&self) -> Vec<(PathBuf, Option<String>)> {
+        let paths = self.literal.iter().filter(|rule| rule.effect == Effect::Hide && self.holds(rule));
+        let globs = self.wildcards.iter().filter(|(_, rule)| rule.effect == Effect::Hide);
+        let globs = globs.map(|(pattern, _)| (pattern.base().to_owned(), Some(pattern.glob())));
+        paths.map(|rule| (rule.path.clone(), None)).chain(globs).collect()
+    }
+
     /// Decides one access to an absolute path with no links in it. Pure: it never looks at the file system.
     pub(crate) fn decide(&self, path: &[u8], need: Need) -> Verdict<'_> {
         let at = self.standing(path, need);
