@@ -1,5 +1,6 @@
 //! Runs cargo, and reads what it knows of the workspace.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -8,7 +9,12 @@ use serde::Deserialize;
 
 /// The cargo that started this program, at the workspace's root, with these space-separated arguments.
 pub(crate) fn cargo(arguments: &str) -> Command {
-    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    at_root(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()), arguments)
+}
+
+/// The same for a program that runs cargo in its turn.
+pub(crate) fn at_root(program: impl AsRef<OsStr>, arguments: &str) -> Command {
+    let mut command = Command::new(program);
     command.args(arguments.split(' ')).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     // `cargo run` describes this package in these. Build scripts that watch them would be rebuilt on every switch.
     for (name, _) in std::env::vars_os() {
@@ -49,9 +55,12 @@ pub(crate) struct Metadata {
     pub(crate) target_directory: PathBuf,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub(crate) struct Package {
     pub(crate) name: String,
+    pub(crate) version: String,
+    pub(crate) license: Option<String>,
+    pub(crate) manifest_path: PathBuf,
     pub(crate) dependencies: Vec<Dependency>,
 }
 
@@ -64,7 +73,16 @@ pub(crate) struct Dependency {
 
 impl Metadata {
     pub(crate) fn load() -> Result<Self> {
-        let json = output(&mut cargo("metadata --format-version 1 --no-deps"))?;
+        Self::read("--no-deps")
+    }
+
+    /// With every package that a build for this machine may use.
+    pub(crate) fn with_dependencies() -> Result<Self> {
+        Self::read("--locked --filter-platform host-tuple")
+    }
+
+    fn read(flags: &str) -> Result<Self> {
+        let json = output(&mut cargo(&format!("metadata --format-version 1 {flags}")))?;
         serde_json::from_str(&json).context("cannot read cargo metadata")
     }
 }

@@ -40,7 +40,10 @@ pub(crate) fn node(metadata: &Metadata, name: &str, packages: &[&str]) -> Result
     once(metadata, &format!("node-{name}"), packages, |folder| {
         fs::write(folder.join("package.json"), r#"{"private": true}"#)?;
         let quietly = ["install", "--save-exact", "--no-audit", "--no-fund", "--loglevel=error", "--cache=cache"];
-        run(Command::new("npm").args(quietly).args(packages).current_dir(folder).stdout(std::io::stderr()))
+        // With each archive's address in the lock file, the cache alone is enough for another install.
+        let mut npm = Command::new("npm");
+        npm.args(quietly).arg("--omit-lockfile-registry-resolved=false");
+        run(npm.args(packages).current_dir(folder).stdout(std::io::stderr()))
     })
 }
 

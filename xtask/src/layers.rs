@@ -61,7 +61,11 @@ mod tests {
     use crate::cargo::Dependency;
 
     fn faults_of(name: &str, dependency: &str) -> Vec<String> {
-        faults(&Package { name: name.into(), dependencies: vec![Dependency { name: dependency.into(), kind: None }] })
+        faults(&Package {
+            name: name.into(),
+            dependencies: vec![Dependency { name: dependency.into(), kind: None }],
+            ..Package::default()
+        })
     }
 
     #[test]

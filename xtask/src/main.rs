@@ -6,9 +6,11 @@ mod bench;
 mod cargo;
 mod ci;
 mod deny;
+mod dist;
 mod install;
 mod layers;
 mod lint;
+mod notices;
 mod programs;
 
 use anyhow::Result;
@@ -22,11 +24,14 @@ enum Task {
     Ci(ci::Ci),
     /// Measure leash against no sandbox and bubblewrap
     Bench(bench::Bench),
+    /// Build a tarball and a Python wheel in target/dist, and try each outside the checkout
+    Dist,
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Ci(ci) => ci.execute(),
         Task::Bench(bench) => bench.execute(),
+        Task::Dist => dist::build(&cargo::Metadata::load()?),
     }
 }

@@ -8,6 +8,7 @@ mod history;
 mod mcp;
 mod options;
 mod output;
+mod setup;
 
 use std::process::ExitCode;
 

@@ -25,11 +25,6 @@
 //! # }
 //! ```
 
-#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-compile_error!(
-    "Leash confines commands with Linux's Landlock and seccomp, so it builds only for Linux on x86-64 or aarch64."
-);
-
 mod caches;
 mod error;
 mod git;

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::race::Contender;
 use super::site::Site;
-use crate::cargo::{Metadata, output, run};
+use crate::cargo::{Metadata, run};
 use crate::install;
 
 const NODE_PACKAGES: &[&str] = &["typescript@5.9.3", "eslint@9.37.0"];
@@ -28,10 +28,8 @@ pub(super) fn cargo(site: &Site) -> Result<Vec<Contender>> {
 
 pub(super) fn npm(site: &Site) -> Result<Vec<Contender>> {
     copy_node_project(site, &["package.json", "package-lock.json", "cache"])?;
-    // The cache files each archive under the registry that it came from.
-    let registry = output(Command::new("npm").args(["config", "get", "registry"]))?;
-    let install = format!("npm install --offline --cache=cache --no-audit --no-fund --registry='{registry}'");
-    Ok(site.repeating(&[], "rm -rf node_modules", &install, None))
+    let install = "npm install --offline --cache=cache --no-audit --no-fund --no-update-notifier";
+    Ok(site.repeating(&[], "rm -rf node_modules", install, None))
 }
 
 pub(super) fn tsc(site: &Site) -> Result<Vec<Contender>> {

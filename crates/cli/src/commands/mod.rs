@@ -5,15 +5,18 @@ mod call;
 mod check;
 mod doctor;
 mod init;
+mod manual;
 mod run;
 mod trust;
 mod verify;
+
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 use crate::history;
 use crate::options::{Place, SessionOptions};
-use crate::{mcp, output};
+use crate::{mcp, output, setup};
 
 /// Runs an AI agent's tool calls in a sandbox that reports every refusal.
 #[derive(clap::Parser)]
@@ -52,6 +55,11 @@ pub(crate) enum Command {
         after_help = "Exits with 1 if no command can run confined.\n\nExample:\n  leash-cli doctor --backend landlock"
     )]
     Doctor(SessionOptions),
+
+    /// Connect an MCP client to leash, and switch off the client's own shell
+    #[command(after_help = "It changes nothing without --write.\n\n\
+        Examples:\n  leash-cli setup codex\n  leash-cli setup claude-code --write")]
+    Setup(setup::Setup),
 
     /// Print the JSON Schema of leash.toml, for editors
     #[command(after_help = "Example:\n  leash-cli schema > leash.schema.json")]
@@ -94,6 +102,21 @@ pub(crate) enum Command {
     /// Remove old turns, saved output, scratch folders and private caches
     #[command(after_help = "Examples:\n  leash-cli prune\n  leash-cli prune --older-than 7d")]
     Prune(history::prune::Prune),
+
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  leash-cli completions fish > ~/.config/fish/completions/leash-cli.fish")]
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+
+    /// Write a manual page for each command
+    #[command(after_help = "Example:\n  leash-cli manpages ~/.local/share/man/man1")]
+    Manpages {
+        /// The folder to write them to
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
 }
 
 impl Command {
@@ -106,6 +129,9 @@ impl Command {
             Self::Init(init) => init.execute(),
             Self::Trust(trust) => trust.execute(),
             Self::Doctor(options) => doctor::execute(&options),
+            Self::Setup(setup) => setup.execute(),
+            Self::Completions { shell } => manual::completions(shell),
+            Self::Manpages { folder } => manual::manpages(&folder),
             Self::Schema => output::print(&format!("{:#}\n", tools::Config::json_schema())).map(|()| 0),
             Self::Mcp(options) => block_on(mcp::serve(&options)),
             Self::Call(call) => block_on(call.execute()),
