@@ -2,7 +2,9 @@
 
 mod cargo;
 mod npm;
+mod pnpm;
 mod seed;
+mod uv;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -12,7 +14,6 @@ use crate::grant::{Environment, Snapshot};
 /// Programs that do not follow `$XDG_CACHE_HOME`: the variable that moves their cache, and its folder there.
 const MOVED: &[(&str, &str)] = &[
     ("npm_config_cache", "npm"),
-    ("npm_config_devdir", "node-gyp"),
     ("YARN_CACHE_FOLDER", "yarn"),
     ("YARN_GLOBAL_FOLDER", "yarn-global"),
     ("BUN_INSTALL_CACHE_DIR", "bun"),
@@ -28,6 +29,8 @@ pub(crate) fn prepare(snapshot: &Snapshot, environment: &mut Environment) {
     environment.extend(MOVED.iter().map(|(name, folder)| (name, cache.join(folder))));
     cargo::prepare(snapshot, environment);
     npm::prepare(snapshot, environment);
+    pnpm::prepare(snapshot, environment);
+    uv::prepare(snapshot, environment);
 
     // Go and Gradle can read a second cache.
     if let Some(downloads) = host.locate("$GOMODCACHE/cache/download").filter(|folder| folder.is_dir()) {
@@ -39,6 +42,13 @@ pub(crate) fn prepare(snapshot: &Snapshot, environment: &mut Environment) {
         host.locate("$GRADLE_USER_HOME/caches")
             .filter(|folder| folder.is_dir())
             .map(|folder| ("GRADLE_RO_DEP_CACHE", folder)),
+    );
+
+    // Browsers are too large to download for each repository.
+    environment.extend(
+        host.locate("$PLAYWRIGHT_BROWSERS_PATH")
+            .filter(|folder| folder.is_dir())
+            .map(|folder| ("PLAYWRIGHT_BROWSERS_PATH", folder)),
     );
 
     // Java ignores `$TMPDIR`, and keeps its counters in /tmp whatever it is told.

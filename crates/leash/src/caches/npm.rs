@@ -4,9 +4,13 @@ use std::path::Path;
 
 use base64::Engine;
 
-use super::seed::{Folder, when_changed};
+use super::seed::{Folder, subfolders, when_changed};
 use crate::grant::{Environment, Snapshot, holds_login};
 use crate::paths;
+
+/// Downloads of Node's own tools: the host's folder, the private one, and how deep each tool adds names.
+const TOOLS: [(&str, &str, u8); 2] =
+    [("$XDG_CACHE_HOME/node-gyp", "node-gyp", 0), ("$COREPACK_HOME/v1", "node/corepack/v1", 1)];
 
 pub(super) fn prepare(snapshot: &Snapshot, environment: &mut Environment) {
     let terms = &snapshot.terms;
@@ -24,6 +28,15 @@ pub(super) fn prepare(snapshot: &Snapshot, environment: &mut Environment) {
     if let Some((workspace, cache)) = workspace.zip(terms.host.locate("$npm_config_cache/_cacache")) {
         // Each download passes through `tmp`.
         let inputs = [workspace.join("package-lock.json"), cache.join("tmp")];
+        for (place, name, depth) in TOOLS {
+            let source = terms.host.locate(place).unwrap_or_default();
+            let mirror = || {
+                Folder::cache(snapshot).and_then(|cache| cache.enter(name)).map(|folder| folder.mirror(&source, depth))
+            };
+            if source.is_dir() {
+                when_changed(snapshot, &name.replace('/', "-"), &subfolders(&source), || mirror().is_some());
+            }
+        }
         when_changed(snapshot, "npm-seed", &inputs, || seed(snapshot, &inputs[0], &cache).is_some());
     }
 }

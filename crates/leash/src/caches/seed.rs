@@ -47,6 +47,8 @@ impl Folder {
                 Some(depth) if is_dir => {
                     self.enter(entry.file_name()).iter().for_each(|folder| folder.mirror(&entry.path(), depth))
                 }
+                // A lock is opened for writing, and each cache needs its own.
+                _ if entry.path().extension().is_some_and(|extension| extension == "lock") => {}
                 _ => self.link(&entry.path()),
             }
         }

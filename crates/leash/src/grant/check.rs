@@ -106,6 +106,8 @@ pub(super) fn check(snapshot: &Snapshot, request: &Request) -> Result<Decision, 
     };
     let real =
         paths::resolve_through(&called, &|folder| snapshot.rules.decide(paths::bytes(folder), Need::List).is_allowed());
+    // What is left of links is in a hidden folder, and the refusal is of the first.
+    let real = real.ancestors().filter(|path| path.is_symlink()).last().unwrap_or(&real).to_owned();
     let verdict = snapshot.rules.decide(paths::bytes(&real), need);
     let listed = matches!(request, Request::Exec(_)).then(|| snapshot.exec_refusal(&called, &real)).flatten();
     let (allowed, Refusal { reason, remedy }) = match (verdict, listed) {
