@@ -33,6 +33,13 @@ impl Calls {
         &self.session
     }
 
+    /// Opens the history on another thread, while the command runs.
+    pub(crate) fn warm_up(&self) {
+        if let Some(recorder) = self.recorder.clone() {
+            _ = std::thread::Builder::new().spawn(move || recorder.open_existing());
+        }
+    }
+
     pub(crate) fn toolbox(&self) -> &Toolbox {
         self.toolbox.get_or_init(|| Toolbox::standard(&self.session).with(RecallTool(self.session.clone())))
     }

@@ -146,6 +146,13 @@ impl SessionOptions {
             required.iter().fold(sandbox.backend(backend).reporting(reporting).unbridled(unbridled), require)
         })
     }
+
+    /// For a command that is sure to need a sandbox, and soon.
+    pub(crate) fn warm_up(&self) {
+        if !self.unbridled && self.backend != Some(Backend::Landlock) {
+            leash::Sandbox::warm_up();
+        }
+    }
 }
 
 /// A path on the command line starts at the current folder, as the shell's completion has it.

@@ -39,6 +39,7 @@ pub(crate) struct Run {
 
 impl Run {
     pub(crate) async fn execute(self) -> Result<u8> {
+        self.options.warm_up();
         let mut file = self.envelope.as_deref().map(EnvelopeFile::create).transpose()?;
         let calls = Calls::new(&self.options);
         let outcome = self.run(&calls).await;
@@ -70,6 +71,7 @@ impl Run {
     }
 
     async fn run(&self, calls: &Calls) -> Result<ToolEnvelope, tools::Error> {
+        calls.warm_up();
         let runner = calls.session().runner()?;
         runner.run_in_foreground(self.command(&runner)).await
     }

@@ -42,6 +42,12 @@ impl Recorder {
         written.err().map(|error| format!("This call was not recorded: {error}."))
     }
 
+    /// Opens the store ahead of need. A failure comes again, and is reported, when there is something to record.
+    pub(crate) fn open_existing(&self) {
+        let mut kept = self.store.lock().unwrap_or_else(PoisonError::into_inner);
+        *kept = kept.take().or_else(|| super::open_existing(&self.sources.host).ok()?);
+    }
+
     fn with_store(&self, host: &Host, work: impl FnOnce(&mut Store) -> Result<(), store::Error>) -> Result<()> {
         let mut kept = self.store.lock().unwrap_or_else(PoisonError::into_inner);
         let mut store = kept.take().filter(|store| store.path().exists()).map_or_else(|| super::open(host), Ok)?;

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::seed::{Folder, subfolders, when_changed};
+use super::seed::{Folder, locked_packages, subfolders, when_changed};
 use crate::grant::{Environment, Snapshot};
 use crate::paths;
 
@@ -60,14 +60,8 @@ fn seed(snapshot: &Snapshot, home: &Path, with_downloads: bool) -> Option<()> {
 /// Whether the lock file names downloaded packages, and each one that the host has is unpacked. Those for other
 /// platforms are never downloaded at all.
 fn is_unpacked(home: &Path, lock: &Path) -> bool {
-    let text = String::from_utf8(paths::read_direct(lock, 64 << 20).unwrap_or_default()).unwrap_or_default();
     let registries = subfolders(&home.join("registry/cache"));
-    let packages =
-        text.split("[[package]]").filter(|package| package.contains("\nsource = \"")).filter_map(|package| {
-            let value =
-                |key| package.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(" = \"")?.strip_suffix('"'));
-            Some(format!("{}-{}", value("name")?, value("version")?))
-        });
+    let packages = locked_packages(lock).into_iter().map(|(name, version)| format!("{name}-{version}"));
     let unpacked = |package: String| {
         let has = |registry: &&PathBuf| registry.join(format!("{package}.crate")).exists();
         Some(

@@ -47,8 +47,6 @@ impl Folder {
                 Some(depth) if is_dir => {
                     self.enter(entry.file_name()).iter().for_each(|folder| folder.mirror(&entry.path(), depth))
                 }
-                // A lock is opened for writing, and each cache needs its own.
-                _ if entry.path().extension().is_some_and(|extension| extension == "lock") => {}
                 _ => self.link(&entry.path()),
             }
         }
@@ -75,4 +73,19 @@ pub(super) fn subfolders(folder: &Path) -> Vec<PathBuf> {
     let mut folders: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     folders.sort();
     folders
+}
+
+/// The name and version of each downloaded package in one of cargo's or uv's lock files. Both programs write one key a line.
+pub(super) fn locked_packages(lock: &Path) -> Vec<(String, String)> {
+    let text = String::from_utf8(paths::read_direct(lock, 64 << 20).unwrap_or_default()).unwrap_or_default();
+    let packages = text.split("[[package]]").filter(|package| package.contains("\nsource = ")).filter_map(|package| {
+        let value =
+            |key| package.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(" = \"")?.strip_suffix('"'));
+        // The file is the workspace's, and these words become parts of paths.
+        let word = |key| {
+            value(key).filter(|word| word.starts_with(char::is_alphanumeric) && !word.contains('/')).map(str::to_owned)
+        };
+        word("name").zip(word("version"))
+    });
+    packages.collect()
 }

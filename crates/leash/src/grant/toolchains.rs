@@ -103,7 +103,7 @@ pub(super) fn reach(terms: &Terms) -> Vec<Rule> {
     for path in terms.git.files() {
         found.grant(path, "git's user configuration");
     }
-    for folder in terms.host.search_path() {
+    for folder in terms.host.search_path().collect::<BTreeSet<_>>() {
         found.search_folder(&folder);
     }
     for folder in terms.workspace.iter().flat_map(|workspace| workspace.ancestors().skip(1)) {

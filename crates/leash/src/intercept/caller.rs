@@ -27,6 +27,7 @@ pub(super) struct Caller<'a> {
     pub(super) arguments: &'a [u64; 6],
     descriptors: &'a Descriptors,
     status: OnceCell<String>,
+    program: OnceCell<String>,
 }
 
 /// The text of a link, without a second call for a long one.
@@ -40,7 +41,14 @@ pub(super) fn read_link(folder: impl std::os::fd::AsFd, path: impl rustix::path:
 
 impl<'a> Caller<'a> {
     pub(super) fn new(call: &'a Notification, descriptors: &'a Descriptors) -> Self {
-        Self { id: call.id, thread: call.thread, arguments: &call.arguments, descriptors, status: OnceCell::new() }
+        Self {
+            id: call.id,
+            thread: call.thread,
+            arguments: &call.arguments,
+            descriptors,
+            status: OnceCell::new(),
+            program: OnceCell::new(),
+        }
     }
 
     fn read_some(&self, address: u64, buffer: &mut [u8]) -> Result<usize, Halt> {
@@ -116,11 +124,17 @@ impl<'a> Caller<'a> {
 
     /// The process's id, as the supervisor numbers it.
     pub(super) fn process(&self) -> i32 {
-        self.status("Tgid").parse().unwrap_or(self.thread)
+        // Only a process's first thread can be opened this way, and asking is far cheaper than the status file.
+        let is_first = Pid::from_raw(self.thread).is_some_and(|thread| pidfd_open(thread, PidfdFlags::empty()).is_ok());
+        if is_first { self.thread } else { self.status("Tgid").parse().unwrap_or(self.thread) }
     }
 
     /// The process's name. Threads rename themselves, so it is the first thread's.
     pub(super) fn program(&self) -> String {
+        self.program.get_or_init(|| self.read_name()).clone()
+    }
+
+    fn read_name(&self) -> String {
         let name = std::fs::read(format!("/proc/{}/comm", self.process())).unwrap_or_default();
         match name.strip_suffix(b"\n").unwrap_or(&name) {
             // The command itself, which has run no program yet.

@@ -98,17 +98,25 @@ static SHAPES: [Option<Shape>; table::LAST_KNOWN as usize + 1] = {
 
 impl Interceptor {
     /// The thread ends when the command's last process does. If it dies sooner, every observed call fails.
-    pub(crate) fn start(listener: OwnedFd, context: Context) -> Result<(), Error> {
-        let listener = Arc::new(Listener::new(listener, context.kernel.abi < SIGNALS));
-        let interceptor = Self {
-            context,
-            listener,
-            descriptors: Descriptors::default(),
-            root: Default::default(),
-            has_executed: false.into(),
+    ///
+    /// It starts while the keeper is still at work, and waits for the listener itself, through `ready`.
+    pub(crate) fn start(
+        context: Context,
+        ready: impl FnOnce() -> Result<Option<OwnedFd>, Error> + Send + 'static,
+    ) -> Result<(), Error> {
+        const STEP: &str = "start the interceptor";
+        let (report, outcome) = std::sync::mpsc::sync_channel(1);
+        let work = move || match ready() {
+            Ok(Some(listener)) => {
+                let listener = Arc::new(Listener::new(listener, context.kernel.abi < SIGNALS));
+                _ = report.send(Ok(()));
+                let (descriptors, root, has_executed) = Default::default();
+                Self { context, listener, descriptors, root, has_executed }.serve();
+            }
+            other => _ = report.send(other.map(drop)),
         };
-        let thread = std::thread::Builder::new().name("leash-intercept".into());
-        thread.spawn(move || interceptor.serve()).map(drop).during("start the interceptor")
+        std::thread::Builder::new().name("leash-intercept".into()).spawn(work).during(STEP)?;
+        outcome.recv().map_err(std::io::Error::other).during(STEP)?
     }
 
     fn serve(&self) {

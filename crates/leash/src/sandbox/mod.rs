@@ -13,7 +13,9 @@ mod streams;
 mod strength;
 mod usage;
 
+use std::io;
 use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
 
 pub use child::{Child, Handle};
 pub use command::{Command, Stdio};
@@ -108,8 +110,8 @@ impl SandboxBuilder {
         let kernel = Kernel::probe(self.grant.host(), self.max_abi)?;
         let namespaces = match self.backend {
             Backend::Landlock => None,
-            Backend::Auto => Namespaces::create().ok(),
-            Backend::Namespaces => Some(Namespaces::create().map_err(|error| Error::NoNamespaces(error.to_string()))?),
+            Backend::Auto => namespaces().ok(),
+            Backend::Namespaces => Some(namespaces().map_err(|error| Error::NoNamespaces(error.to_string()))?),
         };
         let shared = namespaces.is_none().then(|| std::fs::read_dir("/dev/shm").ok()).flatten();
         let shared_memory = shared.into_iter().flatten().flatten().map(|entry| entry.path()).collect();
@@ -118,7 +120,24 @@ impl SandboxBuilder {
     }
 }
 
+/// Namespaces that [`Sandbox::warm_up`] is making for the next sandbox.
+static WARMING: Mutex<Option<JoinHandle<io::Result<Namespaces>>>> = Mutex::new(None);
+
+fn namespaces() -> io::Result<Namespaces> {
+    let warming = lock(&WARMING).take();
+    warming.and_then(|thread| thread.join().ok()).unwrap_or_else(Namespaces::create)
+}
+
 impl Sandbox {
+    /// Starts making the next sandbox's namespaces on another thread. A short-lived program that calls this before it
+    /// builds its grant saves about a millisecond. It is never needed.
+    pub fn warm_up() {
+        let mut warming = lock(&WARMING);
+        if warming.is_none() {
+            *warming = std::thread::Builder::new().spawn(Namespaces::create).ok();
+        }
+    }
+
     /// A sandbox with the best backend that works here.
     pub fn new(grant: Grant) -> Result<Self, Error> {
         Self::builder(grant).build()

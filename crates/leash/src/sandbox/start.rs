@@ -175,26 +175,17 @@ pub(super) fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result
     drop(streams.theirs);
     let handle = Handle(Arc::new(Running { keeper, records: records.clone(), claim, started }));
     let child = Child { stdin, stdout, stderr, handle, meter, connections: connections.clone(), shares_group };
-    let keeper = &child.handle.0.keeper;
-    connections.iter().for_each(|connections| connections.serve(keeper.pid()));
-    if let (Some(listener), Some(Cage { confinement, snapshot, view }), Some(connections)) =
-        (keeper.ready()?, cage, connections)
-    {
-        let (kernel, reporting) = (confinement.kernel.clone(), confinement.reporting);
-        let is_script = matches!(command.program, Program::Script(_));
-        Interceptor::start(
-            listener,
-            intercept::Context {
-                kernel,
-                reporting,
-                snapshot,
-                view,
-                records,
-                connections,
-                keeper: keeper.pid(),
-                is_script,
-            },
-        )?;
+    let (running, keeper) = (child.handle.0.clone(), child.handle.0.keeper.pid());
+    connections.iter().for_each(|connections| connections.serve(keeper));
+    match cage.zip(connections) {
+        Some((Cage { confinement, snapshot, view }, connections)) => {
+            let (kernel, reporting) = (confinement.kernel.clone(), confinement.reporting);
+            let is_script = matches!(command.program, Program::Script(_));
+            let context =
+                intercept::Context { kernel, reporting, snapshot, view, records, connections, keeper, is_script };
+            Interceptor::start(context, move || running.keeper.ready())?;
+        }
+        None => drop(running.keeper.ready()?),
     }
     Ok(child)
 }

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
 use rustix::net::{AddressFamily, SocketType};
@@ -15,6 +16,8 @@ use super::raw::{self, Fd, Raw, SignalsBlocked, Stack, syscall};
 pub(crate) struct Namespaces {
     user: OwnedFd,
     net: OwnedFd,
+    /// Made in advance, since the first command needs one for its proxy.
+    spare_tcp: Mutex<Option<OwnedFd>>,
 }
 
 /// Runs `work` in a short-lived child that shares this process's memory and descriptors, and waits for it.
@@ -53,13 +56,15 @@ impl Namespaces {
         drop(theirs);
         let made = map_ids(child).and_then(|()| {
             let open = |name| File::open(format!("/proc/{child}/ns/{name}")).map(OwnedFd::from);
-            let (namespaces, mut error) = (Self { user: open("user")?, net: open("net")? }, [0]);
+            let (namespaces, mut error) =
+                (Self { user: open("user")?, net: open("net")?, spare_tcp: Mutex::default() }, [0]);
             ours.read_exact(&mut error)?;
             if error == [0] { Ok(namespaces) } else { Err(raw::os_error(error[0].into())) }
         });
         raw::kill(child, libc::SIGKILL);
+        let spare = made.as_ref().ok().and_then(|made| made.socket(AddressFamily::INET, SocketType::STREAM, 0).ok());
         _ = raw::wait(child, 0);
-        made
+        made.map(|made| Self { spare_tcp: Mutex::new(spare), ..made })
     }
 
     /// Like [`in_child`], inside these namespaces.
@@ -80,6 +85,11 @@ impl Namespaces {
 
     /// A socket of the sandbox's network.
     pub(crate) fn socket(&self, family: AddressFamily, kind: SocketType, protocol: i32) -> io::Result<OwnedFd> {
+        if let Some(spare) = crate::lock(&self.spare_tcp)
+            .take_if(|_| (family, kind, protocol) == (AddressFamily::INET, SocketType::STREAM, 0))
+        {
+            return Ok(spare);
+        }
         let kind = kind.as_raw() as i32 | libc::SOCK_CLOEXEC;
         // SAFETY: the closure makes one raw call. The child shares our descriptors, so the new one is ours alone.
         unsafe {
