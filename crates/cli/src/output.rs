@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
-use envelope_types::ToolEnvelope;
+use envelope_types::{OutputData, OutputNode, ToolEnvelope};
 use leash::printable;
 use serde::Serialize;
 
@@ -58,13 +58,32 @@ pub(crate) fn notes(notes: &[String]) -> String {
 
 /// Rows of styled cells, indented and in aligned columns.
 pub(crate) fn table<const N: usize>(rows: &[[(Style, String); N]]) -> String {
+    aligned(&rows.iter().map(|row| row.as_slice()).collect::<Vec<_>>())
+}
+
+/// A tool's table, and below it the text of each row that has some.
+pub(crate) fn output_table(data: &OutputData) -> String {
+    let titles = data.headers.iter().map(|titles| titles.iter().map(|title| (STRONG, title.clone())).collect());
+    let cells =
+        |node: &OutputNode| [&node.name].into_iter().chain(&node.cells).map(|cell| (PLAIN, cell.clone())).collect();
+    let rows: Vec<Vec<_>> = titles.chain(data.root.iter().map(cells)).collect();
+    let mut text = aligned(&rows.iter().map(Vec::as_slice).collect::<Vec<_>>());
+    for remark in data.root.iter().filter_map(|node| node.text.as_deref()) {
+        text.push('\n');
+        text.extend(remark.lines().map(|line| paint(PLAIN, line) + "\n"));
+    }
+    text
+}
+
+fn aligned(rows: &[&[(Style, String)]]) -> String {
     let width = |text: &str| printable(text).chars().count();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| width(&row[column].1)).max().unwrap_or(0));
+    let widest =
+        |column| rows.iter().filter_map(|row| row.get(column)).map(|(_, text): &(_, String)| width(text)).max();
+    let widths: Vec<usize> = (0usize..).map_while(widest).collect();
     let mut table = String::new();
     for row in rows {
         let mut line = String::new();
-        for ((style, text), column) in row.iter().zip(widths) {
+        for ((style, text), column) in row.iter().zip(&widths) {
             let _ = write!(line, "  {}{:pad$}", paint(*style, text), "", pad = column - width(text));
         }
         let _ = writeln!(table, "{}", line.trim_end());

@@ -3,7 +3,7 @@
 //! - A [`Runner`] runs one command in a sandbox and gives one envelope.
 //! - [`Sources`] loads `leash.toml` and its neighbours, and a [`Session`] keeps a sandbox in step with them.
 //! - A [`Toolbox`] dispatches calls to each [`Tool`]: [`BashTool`], [`JobTool`], [`ReadOutputTool`],
-//!   [`VerifyCommandTool`], and your own.
+//!   [`VerifyCommandTool`], [`RunSandboxTool`], [`DescribePoliciesTool`], and your own.
 //!
 //! Everything runs on tokio, with I/O and time enabled. One thread is enough.
 //!
@@ -30,6 +30,7 @@ mod bash;
 mod config;
 mod error;
 mod jobs;
+mod policy;
 mod read_output;
 mod render;
 mod runner;
@@ -41,12 +42,16 @@ mod verify;
 
 pub use bash::BashTool;
 pub use config::{
-    Allowance, Config, ConfigError, EnvConfig, ExecConfig, FsConfig, HistoryConfig, KeptFlags, LimitsConfig, McpConfig,
-    NetConfig, ReportConfig, Settings, Sources, Starter, UnitError, VerifyConfig, WorkspaceFile, parse_duration,
-    parse_size,
+    Allowance, Config, ConfigError, CredentialConfig, EdgeConfig, EnvConfig, ExecConfig, FsConfig, HistoryConfig,
+    KeptFlags, LimitsConfig, McpConfig, NetConfig, NodeConfig, PolicyConfig, ReportConfig, RouteConfig, Settings,
+    Sources, Starter, UnitError, VerifyConfig, WorkspaceFile, parse_duration, parse_size,
 };
 pub use error::Error;
 pub use jobs::JobTool;
+pub use policy::{
+    DescribePoliciesTool, RunSandboxTool, SandboxArgs, SandboxContextArgs, SandboxNodeArgs, SandboxOnError,
+    SandboxResponseArgs,
+};
 pub use read_output::ReadOutputTool;
 pub use runner::{Runner, Running};
 pub use schema::flat_schema;

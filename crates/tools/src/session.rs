@@ -9,6 +9,7 @@ use leash::{Sandbox, SandboxBuilder};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::jobs::Jobs;
+use crate::policy::Live;
 use crate::{Error, Reach, Runner, Settings, Sources, VerifyWitness};
 
 /// The most commands that run at once.
@@ -40,6 +41,9 @@ struct Configured {
     spill: Option<SpillStore>,
     /// The sandbox, and the settings that its grant was made from.
     current: Mutex<Option<(Settings, Sandbox)>>,
+    /// The same sandbox, for the commands of policies.
+    shared: Arc<OnceLock<Sandbox>>,
+    live: Live,
 }
 
 impl Session {
@@ -54,7 +58,10 @@ impl Session {
         choices: impl Fn(SandboxBuilder) -> SandboxBuilder + Send + Sync + 'static,
     ) -> Self {
         let (spill, choices) = (Self::spill_store(&sources.host), Box::new(choices));
-        let configured = Configured { sources, choices, workspace: OnceLock::new(), spill, current: Mutex::new(None) };
+        let shared = Arc::new(OnceLock::new());
+        let live = Live::new(Arc::downgrade(&shared));
+        let configured =
+            Configured { sources, choices, shared, live, workspace: OnceLock::new(), spill, current: Mutex::new(None) };
         Self::of(Origin::Configured(Box::new(configured)))
     }
 
@@ -166,11 +173,12 @@ impl Configured {
         let sandbox = match &*current {
             Some((applied, sandbox)) if applied.grants_as(&settings) => sandbox.clone(),
             Some((_, sandbox)) => {
-                sandbox.set_grant(settings.grant()?);
+                sandbox.set_grant(settings.grant_with(&self.live)?);
                 sandbox.clone()
             }
-            None => (self.choices)(Sandbox::builder(settings.grant()?)).build()?,
+            None => (self.choices)(Sandbox::builder(settings.grant_with(&self.live)?)).build()?,
         };
+        self.shared.get_or_init(|| sandbox.clone());
         *current = Some((settings, sandbox.clone()));
 
         let runner = Runner::new(sandbox).with_cap(cap, Keep::HeadAndTail).with_notes(notes);

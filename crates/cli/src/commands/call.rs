@@ -1,7 +1,7 @@
 //! `leash-cli call`.
 
 use std::future::pending;
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -51,7 +51,15 @@ impl Call {
             ]));
         }
         calls.session().end_jobs().await;
-        output::print_json(&result)?;
+        match result.output.as_ref().filter(|_| io::stdout().is_terminal() && !self.options.place.json) {
+            Some(table) if self.tool == "run_sandbox" => {
+                let notes = result.data.as_ref().and_then(|data| data["disclosure"]["notes"].as_array());
+                let notes: Vec<_> = notes.into_iter().flatten().filter_map(Value::as_str).map(Into::into).collect();
+                output::print(&output::output_table(table))?;
+                output::eprint(&output::notes(&notes));
+            }
+            _ => output::print_json(&result)?,
+        }
         Ok(crate::exit_code(result.code))
     }
 }

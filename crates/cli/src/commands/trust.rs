@@ -67,6 +67,10 @@ fn overview(file: &WorkspaceFile) -> String {
         text += &paint(CAUTION, "Its verify commands run with no sandbox, and an agent can start them.");
         text.push('\n');
     }
+    if !file.config().credentials.is_empty() {
+        text += &paint(CAUTION, "Its credentials are read with no sandbox, and sent to the hosts that it lists.");
+        text.push('\n');
+    }
     text
 }
 

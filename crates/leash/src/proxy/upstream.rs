@@ -63,8 +63,12 @@ pub enum SendError {
 impl Upstream {
     /// A sender that reaches allowed hosts and no routed one. It uses this process's own proxy and CA variables.
     pub fn new(rules: impl Into<Arc<NetRules>>) -> Self {
-        let host_env: Vec<_> = std::env::vars_os().collect();
-        Self::with(Arc::new(Proxy::new(&host_env)), rules.into(), Tasks::default())
+        Self::for_host(rules, &crate::Host::current())
+    }
+
+    /// As [`new`](Self::new), with the proxy and CA variables of `host`.
+    pub fn for_host(rules: impl Into<Arc<NetRules>>, host: &crate::Host) -> Self {
+        Self::with(Arc::new(Proxy::new(host.vars())), rules.into(), Tasks::default())
     }
 
     pub(super) fn with(proxy: Arc<Proxy>, rules: Arc<NetRules>, tasks: Tasks) -> Self {
@@ -88,6 +92,16 @@ impl Upstream {
     /// The rules that it sends under.
     pub fn rules(&self) -> &NetRules {
         &self.shared.rules
+    }
+
+    /// Whether a plain HTTP request to this host is sure not to leave the machine: the host is a loopback address,
+    /// `localhost` or pinned to one, and no upstream proxy is in the way.
+    pub fn stays_on_loopback(&self, host: &str, port: u16) -> bool {
+        endpoint(host, port).is_ok_and(|to| {
+            let known = self.shared.rules.known_addresses(&to.host);
+            known.is_some_and(|addresses| addresses.iter().all(|address| address.is_loopback()))
+                && self.shared.proxy.corporate.hop(&to, true).is_none()
+        })
     }
 
     /// Sends one request to the host in its absolute `http` or `https` URI, with its path exactly as given.

@@ -1,19 +1,28 @@
 //! From settings to a grant.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Weak;
 
 use leash::net::{NetRules, RuleError, canonical_host};
-use leash::{Grant, Narrowing, Request};
+use leash::{Grant, Host, Narrowing, Request};
 
 use super::{ConfigError, Settings};
 use crate::Error;
+use crate::policy::{Live, Policies};
 use crate::runner::DEFAULT_CAP;
 
 impl Settings {
     /// The default grant for the workspace, with all that the configuration adds and takes away.
+    ///
+    /// Its routes count requests afresh, and their `command` nodes fail: both need a [`Session`](crate::Session).
     pub fn grant(&self) -> Result<Grant, Error> {
+        self.grant_with(&Live::new(Weak::new()))
+    }
+
+    pub(crate) fn grant_with(&self, live: &Live) -> Result<Grant, Error> {
         let config = &self.config;
-        let mut grant = Grant::builder(self.host.clone()).net(self.net_rules()?).narrow(self.narrowing());
+        let mut grant =
+            Grant::builder(self.host_without_credentials()).net(self.net_rules(live)?).narrow(self.narrowing());
         grant = self.workspace.iter().fold(grant, |grant, folder| grant.workspace(folder));
         grant = config.fs.read.iter().fold(grant, |grant, path| grant.read(path));
         grant = config.fs.write.iter().fold(grant, |grant, path| grant.write(path));
@@ -29,11 +38,26 @@ impl Settings {
         self.config.limits.output.map_or(DEFAULT_CAP, |bytes| usize::try_from(bytes).unwrap_or(usize::MAX))
     }
 
+    /// What the grant does not know, no allow-list or flag can pass on.
+    fn host_without_credentials(&self) -> Host {
+        if self.config.credentials.is_empty() {
+            return self.host.clone();
+        }
+        Host::from_vars(self.host.vars().iter().filter(|(name, _)| !self.config.holds_credential(name)).cloned())
+    }
+
+    /// Each credential's file, under the name that was given and under its real one.
+    fn credential_files(&self) -> impl Iterator<Item = PathBuf> {
+        let files = self.config.credentials.values().filter_map(|credential| credential.file.as_deref());
+        files.map(|typed| self.locate(typed)).flat_map(|file| file.canonicalize().into_iter().chain([file]))
+    }
+
     fn narrowing(&self) -> Narrowing {
         let (fs, exec, limits) = (&self.config.fs, &self.config.exec, &self.config.limits);
         let mut narrowing = Narrowing::new().deny_exec(&exec.deny);
         narrowing = exec.allow.iter().fold(narrowing, Narrowing::allow_exec);
         narrowing = fs.hide.iter().fold(narrowing, Narrowing::hide);
+        narrowing = self.credential_files().fold(narrowing, Narrowing::hide);
         // A command that could change the roots could choose whom leash believes.
         let roots = self.config.net.ca.as_deref().map(|typed| self.locate(typed));
         narrowing = roots.into_iter().fold(narrowing, Narrowing::protect);
@@ -43,7 +67,7 @@ impl Settings {
         limits.processes.into_iter().map(u32::from).fold(narrowing, Narrowing::processes)
     }
 
-    fn net_rules(&self) -> Result<NetRules, Error> {
+    fn net_rules(&self, live: &Live) -> Result<NetRules, Error> {
         let invalid = |error: RuleError| Error::invalid_input(error.to_string());
         let (net, mut rules) = (&self.config.net, NetRules::default());
         for rule in &net.allow {
@@ -57,6 +81,7 @@ impl Settings {
             path.metadata().map_err(|cause| ConfigError::Unreadable { path: path.clone(), cause })?;
             rules.trust_ca(path);
         }
+        Policies::new(self)?.add_routes(&mut rules, live);
         Ok(rules)
     }
 

@@ -11,7 +11,7 @@ use crate::runner::DEFAULT_CAP;
 impl Config {
     /// Adds a layer: lists grow, and a single value replaces the earlier one.
     pub fn add(&mut self, layer: Self) {
-        let Self { fs, exec, net, env, report, limits, verify, history, mcp } = layer;
+        let Self { fs, exec, net, env, report, limits, verify, history, mcp, routes, credentials, policies } = layer;
 
         let FsConfig { read, write, hide, protect } = fs;
         append(&mut self.fs.read, read);
@@ -60,6 +60,12 @@ impl Config {
         let HistoryConfig { record, denials } = history;
         replace(&mut self.history.record, record);
         replace(&mut self.history.denials, denials);
+
+        // Of two routes for one host the last wins, so one that is repeated has to move there.
+        self.routes.retain(|route| !routes.contains(route));
+        self.routes.extend(routes);
+        self.credentials.extend(credentials);
+        self.policies.extend(policies);
     }
 
     /// Adds only what `layer` takes away. Returns whether that left anything out.
@@ -67,7 +73,23 @@ impl Config {
         let mut in_full = self.clone();
         in_full.add(layer.clone());
 
-        let Self { fs, exec, limits, verify, net: _, env: _, report: _, mcp: _, history: _ } = layer;
+        let Self {
+            fs,
+            exec,
+            limits,
+            verify,
+            net: _,
+            env: _,
+            report: _,
+            mcp: _,
+            history: _,
+            credentials,
+            routes: _,
+            policies: _,
+        } = layer;
+
+        // An edit takes the trust away, and must not lay a credential's file open by that.
+        append(&mut self.fs.hide, credentials.into_values().filter_map(|credential| credential.file).collect());
 
         let FsConfig { hide, protect, read: _, write: _ } = fs;
         append(&mut self.fs.hide, hide);

@@ -6,6 +6,7 @@ mod kept;
 mod lenient;
 mod merge;
 mod parse;
+mod policies;
 mod settings;
 mod shape;
 mod starter;
@@ -19,6 +20,8 @@ use std::path::PathBuf;
 use leash::printable;
 
 pub use kept::{Allowance, KeptFlags};
+pub use policies::{CredentialConfig, EdgeConfig, NodeConfig, PolicyConfig, RouteConfig};
+pub(crate) use settings::read_secret_file;
 pub use settings::{Settings, Sources};
 pub use shape::{
     Config, EnvConfig, ExecConfig, FsConfig, HistoryConfig, LimitsConfig, McpConfig, NetConfig, ReportConfig,
@@ -43,6 +46,9 @@ pub enum ConfigError {
         /// What is wrong there.
         problem: String,
     },
+    /// Routes, credentials or policies have these faults, each of which starts with its place.
+    #[error("{}", .0.join("; "))]
+    Policies(Vec<String>),
     /// A file cannot be read.
     #[error("cannot read {}: {cause}", printable(path))]
     Unreadable {

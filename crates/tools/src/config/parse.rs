@@ -49,11 +49,13 @@ fn read_bounded(file: File) -> io::Result<Vec<u8>> {
 pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Config, ConfigError> {
     let invalid = |line, problem| ConfigError::Invalid { path: path.to_owned(), line, problem };
     let text = decode(bytes).map_err(|line| invalid(line, "this is not UTF-8 text; save the file as UTF-8".into()))?;
-    toml::from_str(&text).map_err(|error| {
+    let mut config: Config = toml::from_str(&text).map_err(|error| {
         let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
         let problem = explain_unknown_key(error.message()).unwrap_or_else(|| error.message().to_owned());
         invalid(line, leash::printable(problem + text.lines().nth(line - 1).map_or("", paste_damage)))
-    })
+    })?;
+    config.mark_origins(path, &text);
+    Ok(config)
 }
 
 /// The text, whichever way an editor marked it and ended its lines; or the line that is not text.

@@ -173,9 +173,12 @@ impl Settings {
             self.notes
                 .push(format!("{name} is to be passed on, but it is not set in the environment that started leash."));
         }
+        for name in env.pass.iter().filter(|name| self.config.holds_credential(name.as_ref())) {
+            self.notes.push(format!("{} holds a credential, so it is not passed on.", printable(name)));
+        }
         for (file, names) in &env.from_file {
             let shown = printable(file);
-            match self.read_dotenv(Path::new(file)) {
+            match read_secret_file(&self.locate(Path::new(file)), self.workspace.as_deref()) {
                 Ok(text) => {
                     let values = dotenv::parse(&text);
                     for name in names {
@@ -190,18 +193,6 @@ impl Settings {
                 Err(error) => self.notes.push(format!("No variable was taken from {shown}: {error}.")),
             }
         }
-    }
-
-    fn read_dotenv(&self, typed: &Path) -> io::Result<String> {
-        let path = self.locate(typed);
-        let below_workspace = self.workspace.as_ref().map(|workspace| {
-            path.ancestors().take_while(move |part| part.starts_with(workspace)).any(Path::is_symlink)
-        });
-        if below_workspace == Some(true) {
-            return Err(io::Error::other("leash follows no link in the workspace, so name the file that it leads to"));
-        }
-        parse::decode(&parse::read_untrusted(&path.canonicalize()?)?)
-            .map_err(|_| io::Error::other("it is not UTF-8 text"))
     }
 
     /// A path of the config as an absolute one: it may be under `~`, or relative to the workspace.
@@ -235,6 +226,15 @@ const NO_WORKSPACE: &str = "There is no workspace, because leash was started in 
 fn is_anchored(guard: &Path) -> bool {
     let floats = guard.components().count() == 1 && guard.to_string_lossy().contains(['*', '?', '[', '{']);
     guard.is_relative() && !guard.starts_with("~") && !floats
+}
+
+/// The text of a file with secrets in it. A link in the workspace could be a command's, and lead to any other.
+pub(crate) fn read_secret_file(path: &Path, workspace: Option<&Path>) -> io::Result<String> {
+    let in_workspace = |part: &&Path| workspace.is_some_and(|workspace| part.starts_with(workspace));
+    if path.ancestors().take_while(in_workspace).any(Path::is_symlink) {
+        return Err(io::Error::other("leash follows no link in the workspace, so name the file that it leads to"));
+    }
+    parse::decode(&parse::read_untrusted(&path.canonicalize()?)?).map_err(|_| io::Error::other("it is not UTF-8 text"))
 }
 
 pub(super) fn expand_home(host: &Host, path: &Path) -> PathBuf {

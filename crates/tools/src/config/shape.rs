@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::lenient::{self, list_schema, unit_schema};
+use super::{CredentialConfig, PolicyConfig, RouteConfig};
 
 /// Leash's configuration. Every key is optional.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
@@ -34,6 +35,12 @@ pub struct Config {
     pub mcp: McpConfig,
     /// What history keeps.
     pub history: HistoryConfig,
+    /// Hosts whose HTTP requests go through a policy.
+    pub routes: Vec<RouteConfig>,
+    /// Secrets that policies send and commands never see, by name.
+    pub credentials: BTreeMap<String, CredentialConfig>,
+    /// Graphs of nodes that HTTP requests pass through, by name.
+    pub policies: BTreeMap<String, PolicyConfig>,
 }
 
 /// The `[fs]` table.

@@ -18,7 +18,9 @@ pub use arguments::parse_arguments;
 pub use tool::{ExecutionContext, Reach, Tool, ToolDefinition, ToolFuture, ToolOutput};
 
 use crate::text::{excerpt, millis, push_lines};
-use crate::{BashTool, Error, JobTool, ReadOutputTool, Session, VerifyCommandTool};
+use crate::{
+    BashTool, DescribePoliciesTool, Error, JobTool, ReadOutputTool, RunSandboxTool, Session, VerifyCommandTool,
+};
 
 /// A set of tools. Every call to it, even one that names no tool, ends in a result and an event.
 #[derive(Default)]
@@ -67,6 +69,8 @@ impl Toolbox {
             ("job", Box::new(JobTool::new(session.clone()))),
             ("read_output", Box::new(ReadOutputTool::new(session.clone()))),
             ("verify", Box::new(VerifyCommandTool::configured(session.clone()))),
+            ("run_sandbox", Box::new(RunSandboxTool::new(session.clone()))),
+            ("describe_policies", Box::new(DescribePoliciesTool::new(session.clone()))),
         ];
         // Named here, because a definition costs schemas and a look at the grant, which a single call does not need.
         Self { tools: tools.into_iter().map(|(name, tool)| (name.to_owned(), tool)).collect() }

@@ -1,0 +1,111 @@
+//! What node types share in reading their configs.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::sync::Arc;
+
+use leash::net::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use serde_json::Value;
+
+use super::Failure;
+use crate::policy::credential::Credential;
+use crate::policy::exchange::Exchange;
+use crate::policy::fit::below;
+use crate::policy::subject::{Subject, text_of};
+use crate::policy::template::Template;
+use crate::text::excerpt;
+
+const MAX_HEADERS: usize = 100;
+
+/// Collects the faults of one node's config, and what the node will need.
+pub(in crate::policy) struct Build<'a> {
+    pub(super) place: String,
+    /// None in nodes mode.
+    pub(super) credentials: Option<&'a BTreeMap<String, Arc<Credential>>>,
+    pub(in crate::policy) faults: Vec<String>,
+    pub(in crate::policy) needs: Needs,
+    /// Headers and parameters that the node takes for secret.
+    pub(in crate::policy) secret_names: Vec<String>,
+}
+
+/// A body that no node needs is never held in memory.
+#[derive(Debug, Clone, Copy, Default)]
+pub(in crate::policy) struct Needs {
+    pub(in crate::policy) request_body: bool,
+    pub(in crate::policy) response_body: bool,
+    pub(in crate::policy) sends_request: bool,
+}
+
+impl<'a> Build<'a> {
+    pub(in crate::policy) fn new(place: String, credentials: Option<&'a BTreeMap<String, Arc<Credential>>>) -> Self {
+        Self { place, credentials, faults: Vec::new(), needs: Needs::default(), secret_names: Vec::new() }
+    }
+
+    /// An empty `key` means the config as a whole.
+    pub(super) fn fault(&mut self, key: &str, problem: impl Display) {
+        let place = if key.is_empty() { self.place.clone() } else { below(&self.place, key) };
+        self.faults.push(format!("{place}: {problem}"));
+    }
+
+    pub(super) fn check<T>(&mut self, key: &str, made: Result<T, impl Display>) -> Option<T> {
+        made.map_err(|problem| self.fault(key, problem)).ok()
+    }
+
+    pub(super) fn will_read(&mut self, subject: &Subject) {
+        self.needs.request_body |= matches!(subject, Subject::RequestBody(_));
+        self.needs.response_body |= matches!(subject, Subject::ResponseBody(_));
+    }
+
+    pub(super) fn template(&mut self, key: &str, text: &str) -> Template {
+        let template = self.check(key, Template::parse(text)).unwrap_or_default();
+        template.subjects().for_each(|subject| self.will_read(subject));
+        template
+    }
+
+    /// Text, or JSON that is sent as its text.
+    pub(super) fn body(&mut self, key: &str, body: &Value) -> Template {
+        self.template(key, &text_of(body)).for_body()
+    }
+
+    pub(super) fn status(&mut self, key: &str, code: Option<u16>) -> Option<StatusCode> {
+        self.check(key, StatusCode::from_u16(code?))
+    }
+
+    pub(super) fn header_name(&mut self, key: &str, name: &str) -> Option<HeaderName> {
+        self.check(key, HeaderName::try_from(name).map_err(|_| format!("`{}` is not a header's name", excerpt(name))))
+    }
+
+    pub(super) fn header_names(&mut self, key: &str, names: &[String]) -> Vec<HeaderName> {
+        names.iter().filter_map(|name| self.header_name(key, name)).collect()
+    }
+
+    pub(super) fn headers(&mut self, key: &str, headers: &BTreeMap<String, String>) -> Headers {
+        if headers.len() > MAX_HEADERS {
+            self.fault(key, format_args!("{} is over the limit of {MAX_HEADERS} headers", headers.len()));
+            return Headers(Vec::new());
+        }
+        let header = |(name, value): (&String, &String)| {
+            let key = below(key, name);
+            self.check(&key, HeaderValue::try_from(value).map_err(|_| "holds a line break or a control character"));
+            Some((self.header_name(&key, name)?, self.template(&key, value)))
+        };
+        Headers(headers.iter().filter_map(header).collect())
+    }
+
+    pub(super) fn regex(&mut self, key: &str, pattern: &str) -> Option<regex::bytes::Regex> {
+        let made = regex::bytes::RegexBuilder::new(pattern).size_limit(1 << 20).build();
+        // The lines before the last only draw the pattern.
+        let problem =
+            |error: regex::Error| error.to_string().lines().next_back().unwrap_or_default().replace("error: ", "");
+        self.check(key, made.map_err(|error| format!("is not a regular expression: {}", problem(error))))
+    }
+}
+
+/// Headers whose values are templates.
+pub(super) struct Headers(Vec<(HeaderName, Template)>);
+
+impl Headers {
+    pub(super) fn fill(&self, exchange: &Exchange) -> Result<HeaderMap, Failure> {
+        self.0.iter().map(|(name, value)| Ok((name.clone(), value.header(exchange)?))).collect()
+    }
+}

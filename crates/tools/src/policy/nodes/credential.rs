@@ -1,0 +1,95 @@
+//! The `credential` node.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use leash::net::http::{HeaderName, HeaderValue, StatusCode};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Build, Context, Exit, Failure, NodeType};
+use crate::policy::credential::{Attached, Credential};
+use crate::policy::exchange::Exchange;
+use crate::policy::{REDACTED, advice};
+use crate::text::excerpt;
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Config {
+    /// The name of a credential in the configuration.
+    name: String,
+    /// The header to send it in, in place of what the program sent. Default: authorization.
+    header: Option<String>,
+    /// Text before it, such as `Bearer `.
+    prefix: Option<String>,
+    /// Sends it as this user's password, in HTTP Basic form.
+    basic_user: Option<String>,
+}
+
+pub(super) struct AddCredential {
+    credential: Arc<Credential>,
+    header: HeaderName,
+    prefix: String,
+    basic_user: Option<String>,
+}
+
+impl NodeType for AddCredential {
+    type Config = Config;
+    const NAME: &str = "credential";
+    const ABOUT: &str = "Sends a secret that the agent never sees in a header. Only for stored policies.";
+
+    fn build(config: Config, build: &mut Build<'_>) -> Option<Self> {
+        let Config { name, header, prefix, basic_user } = config;
+        if prefix.is_some() && basic_user.is_some() {
+            build.fault("", "give `prefix` or `basic_user`, not both");
+        }
+        let (known, prefix) = (build.credentials?, prefix.unwrap_or_default());
+        build.check("prefix", HeaderValue::try_from(&prefix).map_err(|_| "holds a line break or a control character"));
+        let header = build.header_name("header", header.as_deref().unwrap_or("authorization"));
+        let found = known.get(&name).cloned().ok_or_else(|| {
+            format!("there is no credential `{}`{}", excerpt(&name), advice(&name, known.keys().map(String::as_str)))
+        });
+        build.secret_names.extend(header.iter().map(HeaderName::to_string));
+        Some(Self { credential: build.check("name", found)?, header: header?, prefix, basic_user })
+    }
+
+    async fn run(&self, exchange: &mut Exchange, context: &Context<'_>) -> Result<Exit, Failure> {
+        let (credential, request) = (&self.credential, &mut exchange.request);
+        let refused = |code, why: &str| {
+            Failure::new(code, format!("the credential {} {why}", credential.name())).with_status(StatusCode::FORBIDDEN)
+        };
+        if !credential.is_for(&request.host, request.port) {
+            return Err(refused("credential_host", &format!("does not list {} among its hosts", request.target())));
+        }
+        // Port 80 comes with every route that names no port, so using it is never taken as meant.
+        let is_local = request.port != 80 && context.upstream.stays_on_loopback(&request.host, request.port);
+        if !(request.is_https || is_local || credential.allows_http) {
+            return Err(refused("credential_in_clear", "is not sent in clear text; use https, or set its allow_http"));
+        }
+        let secret = credential.read().await.map_err(|why| Failure::new("credential_unreadable", why))?;
+        let login = self.basic_user.as_ref().map(|user| format!("{user}:{secret}"));
+        let text = match &login {
+            Some(login) => format!("Basic {}", STANDARD.encode(login)),
+            None => format!("{}{secret}", self.prefix),
+        };
+        let mut value = HeaderValue::try_from(&text).map_err(|_| refused("credential_unreadable", "fits no header"))?;
+        value.set_sensitive(true);
+
+        let mut echoes = spellings(&secret);
+        echoes.push(STANDARD_NO_PAD.encode(&text));
+        echoes.extend(login.iter().flat_map(|login| spellings(&STANDARD_NO_PAD.encode(login))));
+        request.headers.insert(&self.header, HeaderValue::from_static(REDACTED));
+        exchange.attached.push(Attached { header: self.header.clone(), value, echoes });
+        Ok(Exit::Success)
+    }
+}
+
+/// As it is, in base64, in a URL, and in JSON.
+fn spellings(secret: &str) -> Vec<String> {
+    let in_url: String = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+    let quoted = Value::from(secret).to_string();
+    let in_json = &quoted[1..quoted.len() - 1];
+    let more = [in_url.replace("%2F", "/"), in_url, in_json.replace('/', "\\/"), in_json.to_owned()];
+    [secret.to_owned(), STANDARD_NO_PAD.encode(secret)].into_iter().chain(more).collect()
+}
