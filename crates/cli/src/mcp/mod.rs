@@ -13,6 +13,7 @@ use rmcp::model::{
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tools::{ExecutionContext, FinishedCall, Reach, ToolDefinition};
 
@@ -31,6 +32,22 @@ const HOW_TO_WORK: &str = "Commands run in a sandbox. Each result lists what the
     `leash-cli allow` line from the denial, and try again when they have run it.";
 
 pub(crate) async fn serve(options: &SessionOptions) -> Result<u8> {
+    if std::process::id() != 1 {
+        return serve_until_hang_up(options).await;
+    }
+    // A container's first process is spared every signal that it does not handle. Its exit ends all the others.
+    let (terminate, interrupt) = (SignalKind::terminate(), SignalKind::interrupt());
+    let listen = |kind| signal(kind).context("cannot listen for signals");
+    let (mut terminated, mut interrupted) = (listen(terminate)?, listen(interrupt)?);
+    let stopped_by = tokio::select! {
+        outcome = serve_until_hang_up(options) => return outcome,
+        _ = terminated.recv() => terminate,
+        _ = interrupted.recv() => interrupt,
+    };
+    Ok(crate::exit_code(128 + stopped_by.as_raw_value()))
+}
+
+async fn serve_until_hang_up(options: &SessionOptions) -> Result<u8> {
     let (hang_up, hung_up) = watch::channel(false);
     let calls = Calls::new(options);
     let session = calls.session().clone();
