@@ -7,13 +7,17 @@
 
 mod allow;
 mod config;
+mod container;
 mod fixture;
 mod history;
+mod integration;
 mod jobs;
 mod mcp;
 mod mcp_sdk;
 mod operator;
+mod pressure;
 mod run;
 mod sandbox;
+mod setup;
 mod tools;
 mod verify;

@@ -1,0 +1,180 @@
+//! `setup`: each client's files, and what is kept of them.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::fixture::{Fixture, Mcp, SECRET, binary};
+
+/// Each client with JSON files: its name, its file of servers, their key, and how it names a variable.
+const CLIENTS: [(&str, &str, &str, &str); 4] = [
+    ("claude-code", ".mcp.json", "mcpServers", "${TOKEN:-}"),
+    ("gemini", ".gemini/settings.json", "mcpServers", "${TOKEN}"),
+    ("cursor", ".cursor/mcp.json", "mcpServers", "${env:TOKEN}"),
+    ("vscode", ".vscode/mcp.json", "servers", "${env:TOKEN}"),
+];
+
+fn project() -> Fixture {
+    let mut t = Fixture::new();
+    t.set_env("TOKEN", SECRET);
+    t.put("leash.toml", "[env]\npass = ['TOKEN']\n[fs]\nhide = ['secrets/**', '*.{pem,key}']\n");
+    t.put("secrets/file", SECRET);
+    t.put(".env.staging", SECRET);
+    assert_eq!(t.cli(&["trust", "--yes"]).code, 0);
+    t
+}
+
+#[track_caller]
+fn write(t: &Fixture, client: &str) -> String {
+    let done = t.cli(&["setup", client, "--write"]);
+    assert!(done.code == 0 && done.stdout.contains("Stays unconfined"), "{done:?}");
+    done.stdout
+}
+
+fn json_in(t: &Fixture, file: &str) -> Value {
+    serde_json::from_str(&t.read(file)).unwrap()
+}
+
+#[test]
+fn without_write_it_prints_and_changes_nothing() {
+    let t = project();
+    let before = t.host("find .");
+    for client in ["claude-code", "codex", "gemini", "cursor", "vscode"] {
+        let done = t.cli(&["setup", client]);
+        let named = [binary().to_str().unwrap(), t.ws.to_str().unwrap(), "TOKEN", "Stays unconfined"];
+        assert!(named.iter().all(|part| done.stdout.contains(part)) && !done.stdout.contains(SECRET), "{done:?}");
+        assert_eq!(t.cli(&["setup", client, "--json"]).json()["files"][0]["written"], false);
+    }
+    assert_eq!(t.host("find ."), before);
+}
+
+#[test]
+fn the_entry_starts_a_working_server_from_the_root_with_no_other_variable() {
+    for (client, file, servers, reference) in CLIENTS {
+        let t = project();
+        write(&t, client);
+        let entry = &json_in(&t, file)[servers]["leash"];
+        assert_eq!(entry["env"]["TOKEN"], reference);
+
+        let mut server = std::process::Command::new(entry["command"].as_str().unwrap());
+        server.args(entry["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()));
+        let env = entry["env"].as_object().unwrap().iter().map(|(name, value)| (name, value.as_str().unwrap()));
+        server.current_dir("/").env_clear().envs(env).env("TOKEN", "expanded").env("TMPDIR", &t.env["TMPDIR"]);
+        let result = Mcp::connect(&mut server).data("bash", json!({ "command": "echo $PWD $TOKEN" }));
+        assert_eq!(result["stdout"], format!("{} expanded\n", t.ws.display()));
+        assert_eq!(result.get("disclosure"), None);
+    }
+}
+
+#[test]
+fn the_clients_shell_is_switched_off_and_hidden_files_are_closed() {
+    let t = project();
+    t.put("../home/.claude/settings.json", r#"{"permissions": {"deny": ["Bash(git push:*)"]}}"#);
+    assert!(write(&t, "claude-code").contains("Bash(git push:*), in ~/.claude/settings.json"));
+    let denies = |file, rule: &str| json_in(&t, file)["permissions"]["deny"].as_array().unwrap().contains(&rule.into());
+    let inside = ["secrets/**", "**/*.pem", "**/*.key", ".env.staging", "**/.env"];
+    let reads = inside.map(|glob| format!("Read(/{}/{glob})", t.ws.display()));
+    for rule in reads.iter().map(String::as_str).chain(["Bash", "Read(~/.ssh)"]) {
+        assert!(denies(".claude/settings.local.json", rule), "{rule}");
+    }
+
+    write(&t, "gemini");
+    assert_eq!(json_in(&t, ".gemini/settings.json")["tools"]["exclude"], json!(["run_shell_command"]));
+    write(&t, "cursor");
+    assert!(denies(".cursor/cli.json", "Shell(*)") && denies(".cursor/cli.json", "Read(secrets/**)"));
+    for file in [".geminiignore", ".cursorignore"] {
+        let asked = "secrets/file a/b.pem .env.staging a/.env src/main.rs";
+        let ignored = t.host(&format!("git init -q; git -c core.excludesFile={file} check-ignore {asked}"));
+        assert_eq!(ignored, "secrets/file\na/b.pem\n.env.staging\na/.env\n");
+    }
+}
+
+#[test]
+fn no_confined_command_can_undo_it() {
+    let t = project();
+    for client in ["claude-code", "codex", "gemini", "cursor", "vscode"] {
+        for file in t.cli(&["setup", client, "--write", "--json"]).json()["files"].as_array().unwrap() {
+            let path = file["path"].as_str().unwrap();
+            assert!(t.run(&format!(": >{path}"), &[]).denied, "{path}");
+            assert_eq!(t.read(path), file["content"]);
+        }
+    }
+}
+
+#[test]
+fn json_keeps_its_comments_other_entries_flags_and_mode() {
+    let t = project();
+    let old = "\u{feff}// mine\r\n{\r\n\t\"servers\": {\r\n\t\t\"other\": { \"command\": \"x\" }, /* keep */\r\n\t\t\
+        \"leash\": { \"args\": [\"mcp\", \"--hide\", \"a\", \"--workspace\", \"/old\"], \"dev\": 1.50 },\r\n\t},\r\n}\r\n";
+    let path = t.put(".vscode/mcp.json", old);
+    t.host("chmod 640 .vscode/mcp.json");
+    write(&t, "vscode");
+    let new = t.read(&path);
+    assert!(new.starts_with(old.split_once("\"leash\"").unwrap().0), "{new}");
+    assert!(new.contains(&format!(r#""{}", "--hide", "a"]"#, t.ws.display())) && !new.contains("/old"), "{new}");
+    assert!(new.contains("1.50") && !new.replace("\r\n", "").contains('\n'), "{new}");
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+
+    assert!(write(&t, "vscode").contains("up to date"));
+    assert_eq!(t.read(&path), new);
+}
+
+#[test]
+fn toml_keeps_its_comments_and_other_entries() {
+    let t = project();
+    let start = "# mine\nmodel = 'm'\n\n[features]\nshell_tool = true # why\n";
+    t.put(".codex/config.toml", format!("{start}\n[mcp_servers.other]\ncommand = 'x'\n"));
+    write(&t, "codex");
+    let new = t.read(".codex/config.toml");
+    assert!(new.starts_with(&start.replace("true", "false")), "{new}");
+    let parts = ["[mcp_servers.other]\ncommand = 'x'\n", "[mcp_servers.leash]\n", "env_vars = [\"TOKEN\"]"];
+    assert!(parts.iter().all(|part| new.contains(part)), "{new}");
+    assert!(write(&t, "codex").contains("up to date"));
+
+    t.put(".codex/config.toml", "mcp_servers = { other = { command = 'x' } }\n");
+    write(&t, "codex");
+    assert!(t.read(".codex/config.toml").starts_with("mcp_servers = { other = { command = 'x' }"));
+    assert!(t.read(".codex/config.toml").contains("--workspace") && write(&t, "codex").contains("up to date"));
+}
+
+#[test]
+fn a_file_that_cannot_take_the_change_stops_every_write() {
+    let t = project();
+    let twice = r#"{"permissions": {}, "permissions": {}}"#;
+    for broken in ["{\"a\": ", "[]", r#"{"permissions": {"deny": "Bash"}}"#, twice] {
+        let path = t.put(".claude/settings.local.json", broken);
+        let done = t.cli(&["setup", "claude-code", "--write"]);
+        assert!(done.code == 125 && done.stderr.contains(path.to_str().unwrap()), "{done:?}");
+        assert!(t.read(path) == broken && !t.exists(".mcp.json"));
+    }
+}
+
+#[test]
+fn a_link_in_the_repository_is_not_followed() {
+    let t = project();
+    t.host("ln -s ../outside/file .geminiignore; ln -s ../outside .vscode");
+    for client in ["gemini", "vscode"] {
+        let done = t.cli(&["setup", client, "--write"]);
+        assert!(done.code == 125 && done.stderr.contains("is a link"), "{done:?}");
+    }
+    assert_eq!(t.host("cd ../outside; ls -A; cat file"), format!("file\n{SECRET}"));
+}
+
+#[test]
+fn every_command_has_an_example_a_manual_page_and_completions() {
+    let t = Fixture::new();
+    assert_eq!(t.cli(&["manpages", "man"]).code, 0);
+    let scripts = ["bash", "zsh", "fish"].map(|shell| t.cli(&["completions", shell]).stdout);
+    assert!(scripts.iter().all(|script| script.contains("allow-host")));
+
+    let help = t.cli(&["--help"]).stdout;
+    let listed =
+        help.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
+    let commands: Vec<_> = listed.filter(|command| *command != "help").collect();
+    assert!(commands.contains(&"setup"));
+    for command in commands {
+        assert!(t.cli(&[command, "--help"]).stdout.contains("Example"), "{command}");
+        assert!(t.read(format!("man/leash-cli-{command}.1")).contains("Example"), "{command}");
+    }
+    assert!(t.read("man/leash-cli-run.1").contains("denial"));
+}
