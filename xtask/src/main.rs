@@ -7,6 +7,7 @@ mod cargo;
 mod ci;
 mod deny;
 mod dist;
+mod fuzz;
 mod install;
 mod layers;
 mod lint;
@@ -26,12 +27,15 @@ enum Task {
     Bench(bench::Bench),
     /// Build a tarball and a Python wheel in target/dist, and try each outside the checkout
     Dist,
+    /// Fuzz the parsers
+    Fuzz(fuzz::Fuzz),
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Ci(ci) => ci.execute(),
         Task::Bench(bench) => bench.execute(),
+        Task::Fuzz(fuzz) => fuzz.execute(),
         Task::Dist => dist::build(&cargo::Metadata::load()?),
     }
 }

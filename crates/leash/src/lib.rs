@@ -27,6 +27,9 @@
 
 mod caches;
 mod error;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzz;
 mod git;
 mod grant;
 mod host;

@@ -59,4 +59,7 @@ pub use session::Session;
 pub use toolbox::{
     ExecutionContext, FinishedCall, Reach, Tool, ToolDefinition, ToolFuture, ToolOutput, Toolbox, parse_arguments,
 };
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use verify::fuzz;
 pub use verify::{OnVerdict, VERIFY_SENTINEL, Verdict, VerifyCommandTool, VerifyWitness, parse_latest_verify};

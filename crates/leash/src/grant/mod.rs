@@ -26,14 +26,15 @@ pub(crate) use check::{Refusal, refusal};
 pub(crate) use environment::{Environment, holds_login, validate as validate_variable};
 pub(crate) use exec::ExecRules;
 pub use narrowing::{Limits, Narrowing};
-pub(crate) use pattern::below;
+#[cfg(fuzzing)]
+pub(crate) use pattern::Reach;
+pub(crate) use pattern::{Pattern, below};
 pub(crate) use private::Private;
 pub use private::{PrivateFolders, private_folders};
 pub(crate) use quiet::Quiet;
 pub(crate) use rules::{Effect, Need, Origin, Role, Rule, Rules, Verdict};
 pub(crate) use snapshot::Snapshot;
 
-use self::pattern::Pattern;
 use crate::git::{Repository, UserConfig};
 use crate::net::NetRules;
 use crate::{Error, Host};

@@ -3,6 +3,8 @@
 mod ambient;
 mod background;
 mod checks;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod transcript;
 mod witness;
 
