@@ -213,6 +213,14 @@ fn the_program_lists_hold_against_other_names() {
                 "{script}: {e:#?}"
             );
         }
+        t.host("mkdir ../bin; cd ../bin; cp ../ws/ls many; ln -s many one; ln -s many two; ln -s $PWD/one ../ws/other");
+        t.set_env("PATH", format!("{}/bin:/usr/bin:/bin", t.root.display()));
+        let deny = t.config("[exec]\ndeny = ['one']");
+        assert_eq!(
+            ["one", "many", "$PWD/other", "two"].map(|script| t.run(script, &[&deny]).denied),
+            [true, true, true, false]
+        );
+
         let allow = t.config("[exec]\nallow = ['ls']");
         assert_clean(&t.run("ls alias", &[&allow]), "alias\n");
         for script in ["id", "./ls", "bash -c 'echo x'; true"] {

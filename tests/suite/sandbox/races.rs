@@ -43,6 +43,13 @@ fn no_race_reads_a_hidden_file_or_changes_a_protected_one_under_a_mount() {
 }
 
 #[test]
+fn the_null_stream_is_on_a_read_only_mount() {
+    let script =
+        "grep \"^$(sed -n 's/^mnt_id:\\s*//p' /proc/self/fdinfo/0) \" /proc/self/mountinfo | cut -d' ' -f6 | cut -c1-2";
+    Fixture::on("namespaces").assert_works(script, "ro\n");
+}
+
+#[test]
 fn no_race_reaches_a_hosts_socket_even_where_landlock_cannot_refuse_it() {
     on_both_backends(|t| {
         t.with_probe().set_env("LEASH_MAX_LANDLOCK_ABI", "4");

@@ -16,16 +16,19 @@ struct Entry {
     name: Option<String>,
     /// The real files that the entry stands for: the path given, or the name in each folder of `PATH`.
     places: Vec<PathBuf>,
+    /// The folders of `PATH` that have the name.
+    folders: Vec<PathBuf>,
 }
 
 impl Entry {
     fn new(terms: &Terms, typed: &str) -> Result<Self, Error> {
         if typed.contains('/') || typed.is_empty() {
             let (folder, rest) = terms.anchor(Path::new(typed))?;
-            return Ok(Self { name: None, places: vec![paths::resolve(&folder.join(rest))] });
+            return Ok(Self { name: None, places: vec![paths::resolve(&folder.join(rest))], folders: vec![] });
         }
-        let places = terms.host.search_path().filter_map(|dir| paths::existing(&dir.join(typed)).ok()).collect();
-        Ok(Self { name: Some(typed.to_owned()), places })
+        let found = |folder: PathBuf| Some((paths::existing(&folder.join(typed)).ok()?, folder));
+        let (places, folders) = terms.host.search_path().filter_map(found).unzip();
+        Ok(Self { name: Some(typed.to_owned()), places, folders })
     }
 
     fn is_named(&self, path: &Path) -> bool {
@@ -60,15 +63,15 @@ impl ExecRules {
     /// Whether the deny list refuses the file `real`, asked for as `called`.
     pub(crate) fn denies(&self, called: &Path, real: &Path) -> bool {
         // One file may serve many names (busybox, rustup), so a denied name does not take its siblings with it.
-        let sibling = || called.is_absolute() && called.file_name() != real.file_name();
+        let is_sibling = |entry: &Entry| {
+            called.file_name() != real.file_name() && entry.folders.iter().any(|folder| called.parent() == Some(folder))
+        };
         // The dynamic loader runs whatever it is given, with no further exec.
         let is_loader =
             || real.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld-") && !self.deny.is_empty());
         is_loader()
             || self.deny.iter().any(|entry| {
-                entry.is_named(called)
-                    || entry.is_named(real)
-                    || (entry.holds(real) && (entry.name.is_none() || !sibling()))
+                entry.is_named(called) || entry.is_named(real) || (entry.holds(real) && !is_sibling(entry))
             })
     }
 

@@ -84,8 +84,12 @@ impl Query<'_> {
         request.extend([u32::MAX, 0, SHOW_NAME_AND_FILE, 0, 0].map(u32::to_ne_bytes).concat());
         let is_it = |kind: u16, value: &[u8]| match (kind, file) {
             (0, None) => value == name,
-            // Layered file systems report a device of their own here, so the inode number has to do.
-            (1, Some(file)) => at(value, 0).map(u32::from_ne_bytes) == Some(file.st_ino as u32),
+            (1, Some(file)) => {
+                let (major, minor) = (rustix::fs::major(file.st_dev), rustix::fs::minor(file.st_dev));
+                let [inode, device] = [0, 4].map(|offset| at(value, offset).map(u32::from_ne_bytes));
+                // Btrfs and layered file systems give `stat` a made-up device, so there the inode number has to do.
+                inode == Some(file.st_ino as u32) && (major == 0 || device == Some(major << 20 | minor))
+            }
             _ => false,
         };
         let found = self.ask(&request, true, |message| {

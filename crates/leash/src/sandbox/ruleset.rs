@@ -68,12 +68,8 @@ pub(super) fn build<'a>(
         if rule.path.parent().is_some_and(|folder| rules.covers(folder, rule.effect)) && !view.is_rebound(&rule.path) {
             continue;
         }
-        let reaches_sockets = decides_alone || (kernel.observes() && rule.path == snapshot.terms.private.scratch);
-        let sockets = if reaches_sockets && rule.effect == Effect::Write {
-            AccessFs::ResolveUnix.into()
-        } else {
-            BitFlags::EMPTY
-        };
+        let sockets =
+            if decides_alone && rule.effect == Effect::Write { AccessFs::ResolveUnix.into() } else { BitFlags::EMPTY };
         match paths::open_direct(&rule.path, OFlags::PATH) {
             Ok(fd) => builder.allow(fd, rights(rule) | sockets)?,
             Err(error) if rule.origin == Origin::Explicit || Some(&rule.path) == snapshot.terms.workspace.as_ref() => {

@@ -47,6 +47,7 @@ impl<'a> Cage<'a> {
         let (kernel, reporting) = (&self.confinement.kernel, self.confinement.reporting);
         if self.view.is_isolated() {
             (plan.mounts, plan.read_only_root) = self.view.steps(&self.snapshot)?;
+            plan.nulls = streams.nulls();
         }
         let stream_rules: Vec<_> = streams.rules().collect();
         let landlock = ruleset::build(kernel, &self.snapshot, &self.view, stream_rules.iter().cloned(), proxy_port)?;

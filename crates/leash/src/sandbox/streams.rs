@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use rustix::fs::{FileType, OFlags};
 use rustix::pipe::{PipeFlags, pipe_with};
@@ -52,6 +52,14 @@ impl Streams {
     pub(super) fn push(&mut self, fd: OwnedFd) -> io::Result<()> {
         self.theirs.push(if fd.as_raw_fd() < RESERVED { moved_up(fd.as_fd())? } else { fd });
         Ok(())
+    }
+
+    pub(super) fn nulls(&self) -> Vec<RawFd> {
+        let is_null = |stat: rustix::fs::Stat| {
+            FileType::from_raw_mode(stat.st_mode) == FileType::CharacterDevice
+                && stat.st_rdev == rustix::fs::makedev(1, 3)
+        };
+        self.theirs.iter().filter(|fd| rustix::fs::fstat(fd).is_ok_and(is_null)).map(AsRawFd::as_raw_fd).collect()
     }
 
     pub(super) fn has_terminal(&self) -> bool {

@@ -44,6 +44,7 @@ fn start(launch: &Launch) -> Result<Watch<'_>, Failure> {
         unsafe { syscall!(SYS_signalfd4, -1_i32, &raw const mask, 8, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) };
     let children = Fd(children.map_err(at(Step::Keeper))? as i32);
     mounts::apply(&launch.plan)?;
+    launch.plan.nulls.iter().try_for_each(|&fd| reopen_null(fd)).map_err(at(Step::Descriptors))?;
 
     // SAFETY: signals are still blocked, as they were at our own start, and `launch` outlives us. We sleep until the
     // child has left this address space.
@@ -54,6 +55,12 @@ fn start(launch: &Launch) -> Result<Watch<'_>, Failure> {
     _ = unsafe { syscall!(SYS_setpgid, 0, 0) };
     launch.plan.descriptors.iter().for_each(|&fd| drop(Fd(fd)));
     Ok(Watch { launch, children, command, status: None, abandoned: false })
+}
+
+fn reopen_null(fd: i32) -> Raw<()> {
+    let null = raw::open(libc::AT_FDCWD, c"/dev/null", libc::O_RDWR)?;
+    // SAFETY: this process has its own copy of the table, and `fd` is only ever handed to the command.
+    unsafe { syscall!(SYS_dup3, null.0, fd, libc::O_CLOEXEC) }.map(drop)
 }
 
 /// `kept` is in order.

@@ -74,6 +74,8 @@ pub(crate) struct Plan {
     pub(crate) folder: CString,
     /// The command's descriptors 0, 1, 2 and so on. Each is above that range here.
     pub(crate) descriptors: Vec<RawFd>,
+    /// Those of them that are `/dev/null`. They are opened again on the read-only mount, where its mode cannot be changed.
+    pub(crate) nulls: Vec<RawFd>,
     /// Whether the command stays in the supervisor's process group, to share its terminal.
     pub(crate) shares_group: bool,
     pub(crate) timeout: Option<Duration>,
