@@ -67,6 +67,18 @@ fn the_entry_starts_a_working_server_from_the_root_with_no_other_variable() {
 }
 
 #[test]
+fn a_credential_reaches_the_server_by_name_and_its_file_is_closed() {
+    let t = project();
+    t.put("../home/key", SECRET);
+    let credentials =
+        "[credentials]\na = { env = 'KEY', hosts = 'api.test' }\nb = { file = '~/key', hosts = 'api.test' }";
+    t.put("../home/.config/leash/config.toml", credentials);
+    write(&t, "claude-code");
+    assert_eq!(json_in(&t, ".mcp.json")["mcpServers"]["leash"]["env"]["KEY"], "${KEY:-}");
+    assert!(t.read(".claude/settings.local.json").contains("Read(~/key)"));
+}
+
+#[test]
 fn the_clients_shell_is_switched_off_and_hidden_files_are_closed() {
     let t = project();
     t.put("../home/.claude/settings.json", r#"{"permissions": {"deny": ["Bash(git push:*)"]}}"#);

@@ -54,7 +54,8 @@ impl Facts {
         let written = LOCATIONS.iter().filter_map(|&name| Some(text(host.var(name)?).map(|value| (name, value))));
         let written = written.collect::<Result<Vec<_>>>()?;
         let proxies = PROXIES.iter().filter(|name| host.var(name).is_some()).map(|&name| name.to_owned());
-        let mut passed: Vec<String> = settings.config.env.pass.iter().cloned().chain(proxies).collect();
+        let credentials = settings.config.credentials.values().filter_map(|credential| credential.env.clone());
+        let mut passed: Vec<_> = settings.config.env.pass.iter().cloned().chain(credentials).chain(proxies).collect();
         passed.retain(|name| written.iter().all(|(other, _)| name != other));
         passed.sort();
         passed.dedup();
