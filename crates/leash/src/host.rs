@@ -24,7 +24,7 @@ impl Host {
     pub fn from_vars(vars: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>) -> Self {
         let vars = vars.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
         let mut host = Self { vars, home: None };
-        host.home = host.absolute("HOME").map(paths::resolve).filter(|home| home.parent().is_some());
+        host.home = host.absolute("HOME").map(paths::resolve).filter(|home| home.parent().is_some() && home.is_dir());
         host
     }
 
@@ -38,7 +38,7 @@ impl Host {
         &self.vars
     }
 
-    /// The home folder, with its links resolved. `/` counts as none.
+    /// The home folder, with its links resolved. `/` counts as none, and so does a folder that does not exist.
     pub fn home(&self) -> Option<&Path> {
         self.home.as_deref()
     }

@@ -42,6 +42,9 @@ fn an_untracked_dotenv_reads_as_empty_and_git_passes_it_by() {
             ".env.example\nother/.env\n",
         );
         assert_eq!(t.run("cat .env", &["--read", ".env"]).out(), SECRET);
+        if t.backend == "namespaces" {
+            assert_eq!(t.run("cp .env $TMPDIR/copy && wc -c <$TMPDIR/copy", &[]).out(), "0\n");
+        }
     });
 }
 

@@ -72,6 +72,7 @@ const TABLE: &[Row] = &[
     read(Under("~/.gdbinit"), &["gdb"]),
     read(Under("$XDG_CONFIG_HOME/gdb"), &["gdb"]),
     read(Under("~/.mime.types"), &["python", "java"]),
+    both(Under("$XDG_CONFIG_HOME"), &["top", "htop"]),
     // Start-up and history files of interactive programs.
     read(Under("~/.bashrc"), SHELLS),
     read(Under("~/.bash_profile"), SHELLS),

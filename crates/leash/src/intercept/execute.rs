@@ -17,6 +17,8 @@ const MAX_INTERPRETERS: usize = 5;
 /// Enough for a `#!` line, and for the program headers and the loader's name where linkers put them.
 const HEADER: usize = 1024;
 
+const SYSTEM_LOADERS: [&[u8]; 2] = [b"/lib64/ld-linux-x86-64.so.2", b"/lib/ld-linux-aarch64.so.1"];
+
 impl Interceptor {
     pub(super) fn execute(&self, caller: &Caller, at: At, flags: i32) -> Answer {
         let snapshot = &self.context.snapshot;
@@ -49,6 +51,14 @@ impl Interceptor {
             let length =
                 file.ok().filter(is_file).and_then(|file| rustix::io::pread(file, &mut header, 0).ok()).unwrap_or(0);
             let Some((name, is_script)) = interpreter(&header[..length]) else { break };
+            // The system's loader lies behind several links, all in folders that are readable unless a rule says otherwise.
+            let is_guarded = |folder: &&[u8]| snapshot.rules.guards_below(folder, false);
+            if !is_script
+                && SYSTEM_LOADERS.contains(&name)
+                && ![&b"/usr"[..], b"/lib", b"/lib64"].iter().any(is_guarded)
+            {
+                break;
+            }
             let Ok(Some(next)) = self.resolve(caller, libc::AT_FDCWD, name, Lookup::FOLLOW) else { break };
             self.require_readable(caller, &next)?;
             if !is_script {

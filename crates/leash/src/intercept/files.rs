@@ -1,7 +1,9 @@
 //! Opening files, and changing their length, mode, owner, times and attributes.
 
+use std::os::fd::OwnedFd;
+
 use envelope_types::{Access as Direction, DenialKind};
-use rustix::fs::{Access, FileType, Stat};
+use rustix::fs::{Access, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::Errno;
 
 use super::caller::Caller;
@@ -85,11 +87,26 @@ impl Interceptor {
         )?;
         let halt = self.refuse(caller, &place, need, verdict);
         // Loaders of these files crash on an error.
-        if !writes && matches!(verdict, Verdict::Guarded(rule) if rule.role == Role::Dotenv) {
-            give(b"", flags)
-        } else {
-            Err(halt)
+        if writes || !matches!(verdict, Verdict::Guarded(rule) if rule.role == Role::Dotenv) {
+            return Err(halt);
         }
+        self.cover_of(&place)
+            .map_or_else(|| give(b"", flags), |file| Ok(Reply::Open { file, close_on_exec: has(libc::O_CLOEXEC) }))
+    }
+
+    /// The empty file that is mounted over a hidden one. `cp` checks that it has opened the file that it saw.
+    fn cover_of(&self, place: &Place) -> Option<OwnedFd> {
+        let (flags, mode) = (OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty());
+        let file = self
+            .look_inside(&place.path, |root, path| {
+                rustix::fs::openat2(root, path, flags, mode, ResolveFlags::NO_SYMLINKS)
+            })
+            .ok()?;
+        let (found, cover) = (
+            rustix::fs::fstat(&file).ok()?,
+            rustix::fs::stat(self.context.snapshot.terms.private.given.join("file")).ok()?,
+        );
+        ((found.st_dev, found.st_ino) == (cover.st_dev, cover.st_ino)).then_some(file)
     }
 
     fn open_allowed(&self, caller: &Caller, place: &Place, flags: i32, need: Need) -> Answer {

@@ -219,6 +219,15 @@ impl Interceptor {
         if self.context.view.covering(path).is_none() {
             return call(CWD, path);
         }
+        self.look_inside(path, call)
+    }
+
+    /// Makes a call on a path as the command's mounts have it.
+    pub(super) fn look_inside<T>(
+        &self,
+        path: &[u8],
+        call: impl FnOnce(BorrowedFd, &[u8]) -> Result<T, Errno>,
+    ) -> Result<T, Errno> {
         let open = || {
             rustix::fs::open(
                 format!("/proc/{}/root", self.context.keeper),
