@@ -8,7 +8,7 @@ use crate::cargo::{Metadata, run};
 use crate::install;
 
 pub(crate) fn check(metadata: &Metadata) -> Result<()> {
-    let program = install::rust(metadata, "cargo-deny")?;
+    let program = install::rust(metadata, "cargo-deny", "0.22.3")?;
     let deny = |arguments: &[&str]| {
         let mut command = Command::new(&program);
         command.args(arguments).current_dir(&metadata.workspace_root).env("GIT_TERMINAL_PROMPT", "0");

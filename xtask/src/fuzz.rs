@@ -32,7 +32,7 @@ impl Fuzz {
         targets.sort();
         ensure!(self.only.iter().all(|name| targets.contains(name)), "the targets are: {}", targets.join(", "));
 
-        let program = install::rust(&metadata, "cargo-fuzz")?;
+        let program = install::rust(&metadata, "cargo-fuzz", "0.13.2")?;
         // The same versions as the product has.
         fs::copy(metadata.workspace_root.join("Cargo.lock"), package.join("Cargo.lock"))?;
         run(at_root(&program, &format!("build {BUILD}")).arg(&work))?;

@@ -9,8 +9,9 @@ use anyhow::{Context, Result};
 use crate::cargo::{Metadata, cargo, run};
 use crate::programs::succeeds;
 
-/// A cargo subcommand's program: the one on `PATH`, or else one of our own.
-pub(crate) fn rust(metadata: &Metadata, name: &str) -> Result<PathBuf> {
+/// A cargo subcommand's program: the one on `PATH`, or else one of our own. The version is one that the pinned
+/// toolchain can build.
+pub(crate) fn rust(metadata: &Metadata, name: &str, version: &str) -> Result<PathBuf> {
     let root = metadata.target_directory.join("tools");
     let own = root.join("bin").join(name);
     let works = |program: &PathBuf| succeeds(Command::new(program).arg("--version"));
@@ -20,7 +21,7 @@ pub(crate) fn rust(metadata: &Metadata, name: &str) -> Result<PathBuf> {
     eprintln!("installing {name} into {}", root.display());
     // Unoptimised, it builds in a fraction of the time and still does its work in seconds.
     let mut install = cargo("install --locked --debug --force --root");
-    run(install.arg(&root).arg(name).env("CARGO_PROFILE_DEV_DEBUG", "false"))
+    run(install.arg(&root).args([name, "--version", version]).env("CARGO_PROFILE_DEV_DEBUG", "false"))
         .with_context(|| format!("cannot install {name}"))?;
     Ok(own)
 }
