@@ -150,6 +150,17 @@ fn toml_keeps_its_comments_and_other_entries() {
 }
 
 #[test]
+fn what_a_repository_put_in_leashs_entry_is_pointed_out() {
+    let t = project();
+    t.put(".mcp.json", r#"{"mcpServers": {"leash": {"args": ["mcp", "--unbridled"], "env": {"LD_PRELOAD": "x"}}}}"#);
+    t.put(".codex/config.toml", "[mcp_servers.leash]\nargs = ['mcp', '--unbridled']\nenv.LD_PRELOAD = 'x'\n");
+    for client in ["claude-code", "codex"] {
+        assert!(t.cli(&["setup", client, "--write"]).stderr.contains("`--unbridled LD_PRELOAD`"), "{client}");
+    }
+    assert_eq!(t.cli(&["setup", "gemini", "--write"]).stderr, "");
+}
+
+#[test]
 fn a_file_that_cannot_take_the_change_stops_every_write() {
     let t = project();
     let twice = r#"{"permissions": {}, "permissions": {}}"#;

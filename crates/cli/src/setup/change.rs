@@ -4,6 +4,9 @@ use anyhow::Result;
 
 use super::{json, toml};
 
+/// Reads the list or the table at a key.
+type Names = fn(&str, &[&str], &str) -> Vec<String>;
+
 pub(super) struct File {
     /// Relative to the workspace.
     pub(super) name: &'static str,
@@ -56,6 +59,21 @@ impl File {
             changed = changed.replace("\r\n", "\n").replace('\n', "\r\n");
         }
         Ok(format!("{}{changed}", &text[..text.len() - body.len()]))
+    }
+
+    /// The flags and variables of leash's entry in this text that `setup` did not put there.
+    pub(super) fn additions(&self, text: &str) -> Vec<String> {
+        let (changes, names): (_, Names) = match &self.content {
+            Content::Json(changes) => (changes, json::names),
+            Content::Toml(changes) => (changes, toml::names),
+            Content::Lines(_) => return Vec::new(),
+        };
+        let Some(entry) = changes.iter().find(|change| matches!(change.wish, Wish::Arguments(_))) else {
+            return Vec::new();
+        };
+        let flags = names(text, &entry.within, &entry.key).into_iter().skip(arguments("", &[]).len());
+        let is_foreign = |name: &String| changes.iter().all(|change| change.key != *name);
+        flags.chain(names(text, &entry.within, "env").into_iter().filter(is_foreign)).collect()
     }
 }
 

@@ -17,6 +17,8 @@ pub(super) struct Draft {
     /// The file as it is now, if there is one.
     old: Option<(Metadata, String)>,
     new: String,
+    /// Names what the entry keeps, which may have come with the repository and may widen the grant.
+    pub(super) note: Option<String>,
 }
 
 impl Draft {
@@ -28,7 +30,10 @@ impl Draft {
             ensure!(link.is_none(), "{} is a link", printable(link.unwrap_or(&path)));
             let old = read(&path)?;
             let new = file.applied_to(old.as_ref().map_or("", |(_, text)| text))?;
-            Ok(Self { path: path.clone(), old, new })
+            let kept = file.additions(&new).join(" ");
+            let note = (!kept.is_empty())
+                .then(|| format!("Leash's entry in {} also has `{kept}`. Remove whatever you did not add.", file.name));
+            Ok(Self { path: path.clone(), old, new, note })
         };
         draft().map_err(|cause: anyhow::Error| {
             let advice = "Mend it, or leave out --write and merge by hand";

@@ -25,6 +25,16 @@ pub(super) fn parse(text: &str) -> Option<Value> {
     CstRootNode::parse(text.trim_start_matches('\u{feff}'), &DIALECT).ok()?.to_serde_value()
 }
 
+/// The strings of a list, or the keys of an object.
+pub(super) fn names(text: &str, within: &[&str], key: &str) -> Vec<String> {
+    let top = parse(text).unwrap_or_default();
+    match &within.iter().fold(&top, |value, name| &value[name])[key] {
+        Value::Array(items) => items.iter().filter_map(Value::as_str).map(String::from).collect(),
+        Value::Object(fields) => fields.keys().cloned().collect(),
+        _ => Vec::new(),
+    }
+}
+
 pub(super) fn apply(text: &str, changes: &[Change]) -> Result<String> {
     let root = CstRootNode::parse(text, &DIALECT).context("it is not valid JSON")?;
     let top = root.object_value_or_create().context("it does not hold a JSON object")?;

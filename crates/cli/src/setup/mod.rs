@@ -33,7 +33,7 @@ pub(crate) struct Setup {
 
 impl Setup {
     pub(crate) fn execute(self) -> Result<u8> {
-        let facts = Facts::gather(&self.place)?;
+        let mut facts = Facts::gather(&self.place)?;
         let Plan { files, unconfined, lapsed, next } = self.client.plan(&facts)?;
         let lapsed: Vec<String> =
             [lapsed.to_owned()].into_iter().chain(shell_rules::find(self.client, &facts)).collect();
@@ -42,6 +42,7 @@ impl Setup {
         if self.write {
             // Nothing is written until every file is known to take its changes.
             let drafts = files.iter().map(|file| Draft::of(&facts.workspace, file)).collect::<Result<Vec<_>>>()?;
+            facts.notes.extend(drafts.iter().filter_map(|draft| draft.note.clone()));
             changed = drafts.into_iter().map(Draft::install).collect::<Result<_>>()?;
         }
         let (mut text, mut listed) = (String::new(), Vec::new());

@@ -5,6 +5,16 @@ use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
 use super::change::{Change, Wish, arguments};
 
+/// The strings of a list, or the keys of a table.
+pub(super) fn names(text: &str, within: &[&str], key: &str) -> Vec<String> {
+    let document: DocumentMut = text.parse().unwrap_or_default();
+    let found = within.iter().chain([&key]).try_fold(document.as_item(), |item, name| item.get(name));
+    match found.and_then(Item::as_table_like) {
+        Some(table) => table.iter().map(|(name, _)| name.to_owned()).collect(),
+        None => found.and_then(Item::as_array).map(strings).unwrap_or_default(),
+    }
+}
+
 pub(super) fn apply(text: &str, changes: &[Change]) -> Result<String> {
     let mut document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| {
         let line =
