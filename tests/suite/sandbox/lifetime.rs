@@ -1,5 +1,6 @@
 //! Nothing outlives its command.
 
+use envelope_types::Strength;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::fixture::{Envelope, HOLD_LOCK, Started, on_both_backends, until};
@@ -18,6 +19,10 @@ fn a_timeout_ends_a_tree_that_ignores_signals() {
     on_both_backends(|t| {
         let e = t.run(&format!("trap '' TERM; {HOLD_LOCK}; sleep 60"), &["--timeout", "2s"]);
         assert_eq!((e.exit_code, e.timed_out), (Some(124), Some(true)));
+        assert_eq!(
+            e.enforcement.limits,
+            Some(if t.backend == "namespaces" { Strength::Kernel } else { Strength::Interceptor })
+        );
         t.host("flock -n lock true");
     });
 }

@@ -81,8 +81,8 @@ pub(super) fn claim(
         (true, false) if isolated => Some(Interceptor),
         _ => Some(observed),
     };
-    // The keeper holds the timeout, and is out of reach wherever the kernel confines signals.
-    let timed = limits.timeout.and_then(|_| either(isolated || kernel.abi >= SIGNALS));
+    // The keeper holds the timeout. Only in a PID namespace is it out of reach, and sure to take the tree with it.
+    let timed = limits.timeout.map(|_| if isolated { InKernel } else { Interceptor });
     report.limits = timed.into_iter().chain(metered).min();
 
     let notes = &mut envelope.disclosure.notes;
