@@ -1,0 +1,94 @@
+//! Package managers against small registries, with nothing allowed but the registry's host.
+
+use serde_json::json;
+
+use super::open;
+use crate::fixture::http::{Seen, Server, git_backend, reply};
+use crate::fixture::{Envelope, Fixture, on_both_backends};
+
+/// Serves the files under `outside/site`.
+fn site(t: &Fixture) -> Server {
+    let root = t.outside.join("site");
+    Server::new(move |request: &Seen| {
+        let path = root.join(request.target.trim_start_matches('/'));
+        match std::fs::read(if path.is_dir() { path.join("index.html") } else { path }) {
+            Ok(content) => reply(200, "content-type: text/html\r\n", content),
+            Err(_) => reply(404, "", ""),
+        }
+    })
+}
+
+/// The script prints 42 with no denial, and leaves the home folder as it was, but for leash's own folders.
+#[track_caller]
+fn installs(t: &Fixture, server: &Server, script: &str) {
+    let listing = "cd; find . -name leash -prune -o -type f -print | sort";
+    let ((flag, host), before) = (open(t, server), t.host(listing));
+    let e = t.run(&format!("set -e; URL=http://{host}\n{script}"), &[&flag, "--timeout=5m"]);
+    assert_eq!((e.out(), e.exit_code, e.denied), ("42\n", Some(0), false), "{e:#?}");
+    assert!(!server.seen().is_empty());
+    assert_eq!(t.host(listing), before);
+}
+
+#[test]
+fn cargo_adds_and_builds_a_dependency() {
+    on_both_backends(|t| {
+        let server = site(t);
+        t.set_env("CARGO_HOME", t.home.join(".cargo"));
+        let url = format!("http://open.test:{}", server.port);
+        t.put("../outside/tiny/Cargo.toml", "[package]\nname = 'tiny'\nversion = '1.0.0'\nedition = '2021'");
+        t.put("../outside/tiny/src/lib.rs", "pub const N: u8 = 42;");
+        t.put("../outside/site/config.json", json!({ "dl": format!("{url}/{{crate}}-{{version}}.crate") }).to_string());
+        let sum = t.host(
+            "cd ../outside/tiny; cargo package -q --no-verify --offline
+             cp target/package/tiny-1.0.0.crate ../site; sha256sum <../site/tiny-1.0.0.crate",
+        );
+        let entry = json!({ "name": "tiny", "vers": "1.0.0", "deps": [], "features": {}, "cksum": sum[..64] });
+        t.put("../outside/site/ti/ny/tiny", entry.to_string());
+        t.put("../home/.cargo/config.toml", format!("registries.own.index = 'sparse+{url}/'"));
+        t.put("Cargo.toml", "[package]\nname = 'app'\nversion = '1.0.0'\nedition = '2021'");
+        t.put("src/main.rs", "fn main() { println!(\"{}\", tiny::N) }");
+        installs(t, &server, "cargo add -q --registry own tiny; cargo run -q");
+    });
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn pip_installs_into_a_virtualenv() {
+    on_both_backends(|t| {
+        let (server, wheel) = (site(t), "tiny-1.0-py3-none-any.whl");
+        t.put("../outside/tiny.py", "N = 42");
+        t.put("../outside/tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n");
+        t.put("../outside/tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n");
+        t.put("../outside/tiny-1.0.dist-info/RECORD", "");
+        t.put("../outside/site/simple/tiny/index.html", format!("<!DOCTYPE html><a href='/{wheel}'>{wheel}</a>"));
+        t.host(&format!("cd ../outside; python3 -m zipfile -c site/{wheel} tiny.py tiny-1.0.dist-info"));
+        let script = "python3 -m venv v; v/bin/pip --isolated --disable-pip-version-check install -q \
+                      --trusted-host open.test -i $URL/simple tiny; v/bin/python -c 'import tiny; print(tiny.N)'";
+        installs(t, &server, script);
+    });
+}
+
+#[test]
+#[ignore = "needs node and npm"]
+fn npm_installs_a_package() {
+    on_both_backends(|t| {
+        let server = site(t);
+        let mut manifest = json!({ "name": "tiny", "version": "1.0.0" });
+        t.put("../outside/package/package.json", manifest.to_string());
+        t.put("../outside/package/index.js", "module.exports = 42");
+        manifest["dist"] = json!({ "tarball": format!("http://open.test:{}/tiny.tgz", server.port) });
+        let entry = json!({ "name": "tiny", "dist-tags": { "latest": "1.0.0" }, "versions": { "1.0.0": manifest } });
+        t.put("../outside/site/tiny", entry.to_string());
+        t.host("cd ../outside; tar czf site/tiny.tgz package");
+        t.put("package.json", "{}");
+        installs(t, &server, "npm install -s --registry $URL tiny; node -p 'require(\"tiny\")'");
+    });
+}
+
+#[test]
+fn git_clones_over_http() {
+    on_both_backends(|t| {
+        t.host("git init -q ../outside/app; cd ../outside/app; echo 42 >n; git add n; git commit -qm first");
+        installs(t, &Server::new(git_backend(t.outside.clone())), "git clone -q $URL/app; cat app/n");
+    });
+}
