@@ -15,7 +15,7 @@ pub struct SandboxArgs {
     pub nodes: Option<Vec<SandboxNodeArgs>>,
     /// The name of a stored policy to run.
     pub policy: Option<String>,
-    /// With `nodes` only. `stop` (default): a failing node ends the run with 500. `client`: its error goes to the client.
+    /// With `nodes` only. `stop` (default): a failing node ends the run with 500. `client`: its error is the response.
     pub on_error: Option<SandboxOnError>,
     /// The request, flat. Every field is optional, so `{}` is GET /. A trace's `initial` can be given as it is.
     pub context: Option<SandboxContextArgs>,

@@ -21,7 +21,13 @@ use super::{Live, Policies, advice};
 use crate::text::excerpt;
 use crate::{Error, ExecutionContext, NodeConfig, Session, Tool, ToolDefinition, ToolFuture, ToolOutput, flat_schema};
 
-const SHAPE: &str = r#"{"nodes": [{"id"?: string, "type": string, "config"?: object}] or "policy": string, "on_error"?: "stop" | "client", "context"?: {"method"?, "path"?, "host"?, "scheme"?, "headers"?: {NAME: string | [string]}, "query_params"?: {NAME: string | [string]}, "body"? or "body_base64"?, "remote_addr"?, "message"?: {NAME: any}, "response"?: {"status_code"?, "headers"?, "body"?}}}"#;
+const SHAPE: &str = concat!(
+    r#"{"nodes": [{"id"?: string, "type": string, "config"?: object}] or "policy": string, "#,
+    r#""on_error"?: "stop" | "client", "context"?: {"method"?, "path"?, "host"?, "scheme"?, "#,
+    r#""headers"?: {NAME: string | [string]}, "query_params"?: {NAME: string | [string]}, "#,
+    r#""body"? or "body_base64"?, "remote_addr"?, "message"?: {NAME: any}, "#,
+    r#""response"?: {"status_code"?, "headers"?, "body"?}}}"#,
+);
 const MAX_LISTED: usize = 400;
 
 /// Sends a synthetic request through a stored policy or through given nodes, and traces each step.
