@@ -46,7 +46,13 @@ impl Fuzz {
             // Not /tmp, which is private inside a sandbox.
             let scratch = tempfile::Builder::new().prefix("leash-fuzz").tempdir_in("/var/tmp")?;
             let mut fuzzer = at_root(&program, &format!("run {target} {BUILD}"));
-            fuzzer.args([&work, &corpus]).args(["--", "-verbosity=0", "-print_final_stats=1", "-timeout=20"]);
+            fuzzer.args([&work, &corpus]).args([
+                "--",
+                "-verbosity=0",
+                "-print_funcs=0",
+                "-print_final_stats=1",
+                "-timeout=20",
+            ]);
             fuzzer.arg(format!("-max_total_time={}", self.seconds));
             fuzzer.arg(format!("-artifact_prefix={}/", findings.display())).env("TMPDIR", scratch.path());
             failed.extend(run(&mut fuzzer).is_err().then_some(target.as_str()));
