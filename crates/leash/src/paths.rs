@@ -123,8 +123,9 @@ pub(crate) fn short_hash(parts: &[&[u8]]) -> String {
 }
 
 /// A name from a link in `/proc`, without the mark that the kernel adds once the file is removed.
-pub(crate) fn undeleted(name: &[u8]) -> &[u8] {
-    name.strip_suffix(b" (deleted)").filter(|_| from_bytes(name).symlink_metadata().is_err()).unwrap_or(name)
+/// A file may also really be called so, and `is_gone` says that none is.
+pub(crate) fn undeleted(name: &[u8], is_gone: impl FnOnce() -> bool) -> &[u8] {
+    name.strip_suffix(b" (deleted)").filter(|_| is_gone()).unwrap_or(name)
 }
 
 /// Whether a name from a link in `/proc` is that of a file in memory, which lies in no folder.

@@ -239,6 +239,28 @@ fn another_programs_shared_memory_is_closed() {
         let file = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
         std::fs::write(&file, SECRET).unwrap();
         assert_eq!(t.run(&format!("cat {0}; echo x >{0}", file.path().display()), &[]).out(), "");
+        t.run(&format!("echo x >{}", file.path().display()), &["--read", "/"]);
         assert_eq!(t.read(file.path()), SECRET);
+    });
+}
+
+#[test]
+fn closing_a_folder_does_not_lift_the_rules_for_what_it_holds() {
+    on_both_backends(|t| {
+        t.host("git init -q; mkdir api tools; touch api/package.json; git add -A; git config core.hooksPath tools");
+        t.put("api/.env", SECRET);
+        t.assert_works("chmod 0 api .git", "");
+        let e = t.run("chmod 700 api; cat api/.env", &[]);
+        t.host("chmod 700 api .git");
+        assert!(e.denied && e.out().is_empty(), "{e:#?}");
+    });
+}
+
+#[test]
+fn a_folder_named_like_a_removed_one_is_judged_by_its_own_name() {
+    on_both_backends(|t| {
+        let e = t.run("w=$PWD; mkdir \"$TMPDIR/a (deleted)\"; cd \"$_\"; ln -s $w/.mcp.json l; echo x >l", &[]);
+        e.denial(Open, t.ws.join(".mcp.json"));
+        assert!(!t.exists(".mcp.json"));
     });
 }

@@ -55,6 +55,8 @@ fn signals_stay_inside_where_landlock_cannot_keep_them() {
         t.run(&format!("kill {} $PPID; sleep 9 & kill $!; wait $!; echo $?; trap '' TERM; kill 0", decoy.0.id()), &[]);
     assert_eq!((e.exit_code, e.out(), e.denial(Syscall, "kill").count), (Some(0), "143\n", 2));
     assert!(decoy.0.try_wait().unwrap().is_none());
+    let e = t.run("set -m; true & wait; kill -- -$! 2>&1", &[]);
+    assert!(e.out().contains("No such process") && !e.denied, "{e:#?}");
 }
 
 #[test]

@@ -63,3 +63,12 @@ fn a_signal_to_the_supervisor_goes_to_the_command() {
         assert_eq!(run.0.wait().unwrap().code(), Some(42));
     });
 }
+
+#[test]
+fn a_command_cannot_starve_its_keeper() {
+    on_both_backends(|t| {
+        let starve = format!("probe call {} $PPID {} [1,1] 0", libc::SYS_prlimit64, libc::RLIMIT_NOFILE);
+        let e = t.with_probe().run(&format!("{starve}; (true &); sleep 60"), &["--timeout", "2s"]);
+        assert_eq!((e.exit_code, e.out(), &*e.denials[0].target), (Some(124), "PermissionDenied\n", "prlimit"));
+    });
+}

@@ -87,7 +87,7 @@ fn files_move_and_link_between_all_writable_folders() {
     on_both_backends(|t| {
         let rename = format!("probe call {} -100", libc::SYS_renameat2);
         let script = format!(
-            "mkdir -p a/d b; {rename} a/d -100 b/d 0; touch $TMPDIR/f; {rename} $TMPDIR/f -100 b/f 0; ln b/f $XDG_CACHE_HOME/f; ls b"
+            "mkdir -p a/d b; {rename} a/d -100 b/d 0; touch $TMPDIR/f; {rename} $TMPDIR/f -100 b/f 0; ln b/f $XDG_CACHE_HOME/f; ! mv b/f $TMPDIR/absent/ 2>/dev/null; ls b"
         );
         t.with_probe().assert_works(&script, "d\nf\n");
     });

@@ -34,8 +34,7 @@ pub(super) fn tar(site: &Site) -> Result<Vec<Contender>> {
     let memory = tempfile::Builder::new().prefix("leash-bench").tempdir_in("/dev/shm").context("/dev/shm is needed")?;
     let folder = memory.path().display().to_string();
     site.prepare("tar -cf include.tar -C /usr include")?;
-    let (reset, script) =
-        (format!("rm -rf {folder}/include"), format!("tar --no-same-owner -xf include.tar -C {folder}"));
+    let (reset, script) = (format!("rm -rf {folder}/include"), format!("tar -xf include.tar -C {folder}"));
     let contenders = site.repeating(&[&format!("--write={folder}")], &reset, &script, Some(2.6));
     site.keep(memory);
     Ok(contenders)

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -63,6 +64,8 @@ struct Tracked {
 #[derive(Default)]
 pub(super) struct Survey {
     pub(super) hidden: Vec<PathBuf>,
+    /// Where it had to look.
+    pub(super) folders: BTreeSet<PathBuf>,
     /// The names of the package manifests in the workspace.
     pub(super) manifests: BTreeSet<&'static str>,
 }
@@ -108,6 +111,7 @@ pub(super) fn survey(host: &Host, workspace: &Path, repository: Option<&Reposito
                 }
             }
         }
+        survey.folders.insert(path);
         new.folders.extend(stamp.map(|stamp| (folder, (stamp, names))));
     }
     for candidate in candidates {
@@ -120,7 +124,10 @@ pub(super) fn survey(host: &Host, workspace: &Path, repository: Option<&Reposito
                 .and_then(|name| name.to_str())
                 .is_some_and(|name| name.starts_with(".env.") && !is_dotenv(name)),
         };
-        if real.is_file() && !is_public {
+        let may_be_file =
+            real.metadata().map_or_else(|error| error.kind() == ErrorKind::PermissionDenied, |found| found.is_file());
+        if may_be_file && !is_public {
+            survey.folders.extend(workspace.join(&candidate).parent().map(Path::to_owned));
             survey.hidden.push(workspace.join(&candidate));
             new.hidden.insert(candidate);
         }

@@ -60,6 +60,7 @@ fn pointer(rules: &mut Rules, path: &Path) {
 fn git_folder(rules: &mut Rules, terms: &Terms, folder: &Path, worktree: Option<&Path>, depth: u8) {
     const CONFIG: &str = "git's configuration, which names commands that the host runs";
     const HOOKS: &str = "git's hooks, which the host runs";
+    rules.guard_if_closed(&folder.join("worktrees"));
     let config = Config::read(&folder.join("config"));
     let own_worktree = config.get("core.worktree").map(|path| paths::lexical(&folder.join(paths::from_bytes(path))));
     let worktree = worktree.or(own_worktree.as_deref());
@@ -69,6 +70,7 @@ fn git_folder(rules: &mut Rules, terms: &Terms, folder: &Path, worktree: Option<
     let linked = fs::read_dir(folder.join("worktrees")).into_iter().flatten().flatten().map(|entry| entry.path());
     for folder in linked.chain([folder.to_owned()]) {
         rules.guard(Rule::new(Effect::Protect, folder.join("config.worktree"), CONFIG));
+        rules.guard_if_closed(&folder);
         pointer(rules, &folder.join("commondir"));
         let back = paths::read_direct(&folder.join("gitdir"), 4096).unwrap_or_default();
         let back = paths::lexical(&folder.join(paths::from_bytes(back.trim_ascii_end())));
@@ -100,6 +102,7 @@ fn git_folder(rules: &mut Rules, terms: &Terms, folder: &Path, worktree: Option<
 }
 
 fn submodules(rules: &mut Rules, terms: &Terms, folder: &Path, depth: u8) {
+    rules.guard_if_closed(folder);
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     for entry in entries.filter(|entry| depth < MAX_DEPTH && entry.file_type().is_ok_and(|kind| kind.is_dir())) {
         if entry.path().join("config").is_file() {

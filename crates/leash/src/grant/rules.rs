@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::Access;
+
 use super::pattern::{Pattern, Reach};
 use crate::paths;
 
@@ -165,6 +167,17 @@ impl Rules {
             }
         }
         self.add(Rule { path: real, ..rule });
+    }
+
+    /// Hides the folder that keeps this user from looking into `folder`, if one does. A command could have closed it,
+    /// to open it again once the rules for what it holds had been left out.
+    pub(crate) fn guard_if_closed(&mut self, folder: &Path) {
+        let is_closed = |path: &Path, access| rustix::fs::access(path, access) == Err(rustix::io::Errno::ACCESS);
+        if is_closed(folder, Access::READ_OK | Access::EXEC_OK) && !folder.is_file() {
+            let outermost = folder.ancestors().filter(|path| is_closed(path, Access::EXEC_OK)).last().unwrap_or(folder);
+            let what = "a folder that leash cannot look into until `chmod u+rx` on the host opens it";
+            self.guard(Rule::new(Effect::Hide, paths::lexical(outermost), what));
+        }
     }
 
     /// Like [`Self::guard`], for a glob.

@@ -43,6 +43,7 @@ impl Snapshot {
             for path in survey.hidden {
                 rules.guard(Rule::new(Effect::Hide, path, "a dotenv file that git does not track").role(Role::Dotenv));
             }
+            survey.folders.iter().for_each(|folder| rules.guard_if_closed(folder));
             manifests = survey.manifests;
         }
         Self { terms, rules, repository, manifests }

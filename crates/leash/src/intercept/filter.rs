@@ -46,6 +46,10 @@ pub(crate) fn filter(watch: &Watch) -> Vec<Instruction> {
     for (number, flags) in [(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)] {
         add(number, vec![(vec![HasAny(flags, MSG_FASTOPEN as u32)], Fail(EOPNOTSUPP))]);
     }
+    if watch.isolated {
+        // The keeper has the same user, and nothing else stops a command from starving it of descriptors.
+        add(SYS_prlimit64, vec![(is(2, 0).into(), Allow), (vec![Is(0, 1)], refuse)]);
+    }
     if let Some(pass) = watch.pass {
         // The interceptor could not read the arguments of a process that is not dumpable.
         add(SYS_prctl, vec![(vec![Is(0, PR_SET_DUMPABLE as u32), Is(1, 0)], Fail(0))]);

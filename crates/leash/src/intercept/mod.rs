@@ -171,6 +171,7 @@ impl Interceptor {
             Shape::SendMessages => self.send_messages(caller, Some(arguments[2] as u32)),
             Shape::Signal(signal) => self.signal(caller, arguments[0] as i32, arguments[signal] as i32),
             Shape::SignalDescriptor => self.signal_descriptor(caller),
+            Shape::SetLimit if self.context.view.is_isolated() => self.aim_at(caller, self.context.keeper, "prlimit"),
             Shape::SetLimit => self.aim_at(caller, arguments[0] as i32, "prlimit"),
         }
     }

@@ -94,7 +94,8 @@ impl Interceptor {
         let is_on_host = |place: &Place| view.covering(&place.path).is_none_or(|cover| cover == "/tmp");
         let is_apart = view.tree_of(&old) != view.tree_of(&new)
             || (self.context.kernel.abi < 2 && from.parent().path != to.parent().path);
-        if !(may && is_apart && is_on_host(from) && is_on_host(to)) {
+        // What a trailing `/` or `.` means is left to the kernel.
+        if from.is_folder || to.is_folder || !(may && is_apart && is_on_host(from) && is_on_host(to)) {
             return Ok(Reply::Continue);
         }
         call(split(paths::from_bytes(&old))?, split(paths::from_bytes(&new))?)?;

@@ -154,7 +154,7 @@ impl Interceptor {
         let (connections, isolated) = (&self.context.connections, self.context.view.is_isolated());
         if let Some(is_this_command) = connections.owns(&connections.visible().bound_to(name, None)) {
             return Ok(Endpoint { file: None, is_open_to_command: isolated || is_this_command });
-        } else if !connections.host_has_name(name) {
+        } else if !connections.host_has_bound(name, None) {
             return Err(Halt::Fail(libc::ECONNREFUSED));
         }
         let target = format!("unix:@{}", printable(paths::from_bytes(&name[1..])));
@@ -194,7 +194,9 @@ impl Interceptor {
         // The sandbox can bind a name only where it can write.
         if self.decide(&place, Need::Write).is_allowed()
             && let Some(is_this_command) =
-                context.connections.owns(&context.connections.visible().bound_to(spelled, Some(&stat)))
+                context.connections.owns(&context.connections.visible().bound_to(spelled, Some(&file)))
+            // The match may rest on a number or a name that a command can imitate.
+            && !context.connections.host_has_bound(&context.view.on_host(&place.path), Some(&file))
             && self.stat(&place).is_ok()
         {
             return Ok(Endpoint { file: Some(file), is_open_to_command: is_this_command });

@@ -18,6 +18,8 @@ use crate::{paths, procfs};
 const OWN_ENTRIES: &[&[u8]] =
     &[b"mem", b"comm", b"oom_score_adj", b"oom_adj", b"coredump_filter", b"clear_refs", b"timerslack_ns"];
 
+const OUTSIDE: &str = "It is aimed at a process outside this command.";
+
 impl Interceptor {
     /// Opens one of the tree's own `/proc` entries for writing. No kernel rule can tell those from the rest of `/proc`.
     pub(super) fn own_entry(&self, place: &Place, flags: i32) -> Option<Answer> {
@@ -78,10 +80,7 @@ impl Interceptor {
         let status = procfs::read(pid, "status").ok_or(Halt::Fail(libc::ESRCH))?;
         if self.context.kernel.privileged || procfs::number(&status, "Uid") == Some(rustix::process::geteuid().as_raw())
         {
-            self.record(
-                caller,
-                Denial::new(DenialKind::Syscall, name, "It is aimed at a process outside this command."),
-            );
+            self.record(caller, Denial::new(DenialKind::Syscall, name, OUTSIDE));
         }
         Err(Halt::Fail(libc::EPERM))
     }
@@ -102,6 +101,10 @@ impl Interceptor {
         // Only the supervisor's group, which a command shares for the terminal's sake, has members on both sides.
         if !members.is_empty() && group.is_some_and(|group| group != getpgrp()) {
             return Ok(Reply::Continue);
+        }
+        if let Some(group) = group.filter(|_| members.is_empty()) {
+            rustix::process::test_kill_process_group(group)?;
+            self.record(caller, Denial::new(DenialKind::Syscall, "kill", OUTSIDE));
         }
         let signal = Signal::from_named_raw(signal).ok_or(Halt::Fail(libc::EPERM))?;
         let reply = if members.is_empty() { Reply::Fail(libc::EPERM) } else { Reply::Return(0) };

@@ -90,7 +90,7 @@ impl Interceptor {
         match spelled {
             Some(spelled) if !spelled.is_empty() => self.resolve(caller, descriptor, &spelled, lookup),
             Some(_) if !lookup.empty => Err(Halt::Fail(libc::ENOENT)),
-            _ => Ok(named(&caller.name_of(descriptor)?).map(|path| Place::new(path.to_vec()))),
+            _ => Ok(self.named(&caller.name_of(descriptor)?).map(|path| Place::new(path.to_vec()))),
         }
     }
 
@@ -104,10 +104,10 @@ impl Interceptor {
         let mut path = Vec::new();
         if !spelled.starts_with(b"/") || lookup.in_root {
             path = caller.name_of(descriptor)?;
-            path.truncate(named(&path).ok_or(Halt::Fail(libc::ENOTDIR))?.len());
+            path.truncate(self.named(&path).ok_or(Halt::Fail(libc::ENOTDIR))?.len());
             path.pop_if(|byte| *byte == b'/');
         }
-        let is_folder = spelled.ends_with(b"/") || spelled.ends_with(b"/.");
+        let is_folder = matches!(spelled.rsplit(|&byte| byte == b'/').next(), Some(b"" | b"." | b".."));
         // A trailing slash follows a link too. The calls that work on the name itself then fail, whatever is decided.
         let follow = lookup.follow || is_folder;
         let start = path.len();
@@ -194,7 +194,7 @@ impl Interceptor {
             }
             // A process's links are jumps to an open file. Their text is its real name, or says that it has none.
             if path.strip_prefix(b"/proc/").is_some_and(|rest| rest.first().is_some_and(u8::is_ascii_digit)) {
-                let Some(name) = named(&target) else {
+                let Some(name) = self.named(&target) else {
                     return if is_last { Ok(false) } else { Err(Halt::Fail(libc::ENOTDIR)) };
                 };
                 *path = name.strip_suffix(b"/").unwrap_or(name).to_vec();
@@ -254,15 +254,20 @@ impl Interceptor {
 
     /// Whether the file's own permissions would let this user do it.
     pub(super) fn permits(&self, place: &Place, access: rustix::fs::Access) -> Result<(), Errno> {
-        self.look(&place.path, |folder, path| rustix::fs::accessat(folder, path, access, AtFlags::empty()))
+        match self.look(&place.path, |folder, path| rustix::fs::accessat(folder, path, access, AtFlags::empty())) {
+            // That mount is read-only because of the leash.
+            Err(Errno::ROFS) if self.context.view.covering(&place.path) == Some("/proc") => Ok(()),
+            result => result,
+        }
     }
 
     pub(super) fn decide(&self, place: &Place, need: Need) -> Verdict<'_> {
         self.context.snapshot.rules.decide(&self.context.view.on_host(&place.path), need)
     }
-}
 
-/// The path in the text of a link in `/proc`, unless the file has none.
-fn named(text: &[u8]) -> Option<&[u8]> {
-    (text.starts_with(b"/") && !paths::is_memfd(text)).then(|| paths::undeleted(text))
+    /// The path in the text of a link in `/proc`, unless the file has none.
+    fn named<'a>(&self, text: &'a [u8]) -> Option<&'a [u8]> {
+        let is_gone = || self.stat(&Place::new(text.to_vec())).err() == Some(Errno::NOENT);
+        (text.starts_with(b"/") && !paths::is_memfd(text)).then(|| paths::undeleted(text, is_gone))
+    }
 }

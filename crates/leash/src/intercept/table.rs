@@ -142,6 +142,7 @@ pub(super) const OBSERVED: &[(c_long, Shape)] = &[
 const RENAMEAT: c_long = SYS_renameat;
 #[cfg(target_arch = "aarch64")]
 const RENAMEAT: c_long = 38;
+const KEXEC_FILE_LOAD: c_long = if cfg!(target_arch = "x86_64") { 320 } else { 294 };
 
 #[cfg(target_arch = "x86_64")]
 pub(super) const LEGACY: &[(c_long, Shape)] = &[
@@ -223,7 +224,7 @@ pub(super) const REFUSED: &[Refused] = &[
     root(SYS_finit_module, "finit_module", KERNEL),
     root(SYS_delete_module, "delete_module", KERNEL),
     root(SYS_kexec_load, "kexec_load", KERNEL),
-    root(SYS_kexec_file_load, "kexec_file_load", KERNEL),
+    root(KEXEC_FILE_LOAD, "kexec_file_load", KERNEL),
     root(SYS_syslog, "syslog", "The kernel's log tells of other processes."),
     root(SYS_reboot, "reboot", MACHINE),
     root(SYS_swapon, "swapon", MACHINE),

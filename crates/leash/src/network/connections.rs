@@ -27,6 +27,7 @@ use crate::{Error, lock, paths, procfs};
 const FIRST_NAME: u32 = Ipv4Addr::new(127, 77, 0, 1).to_bits();
 /// How long a bridge has to pass on what a command wrote just before it ended.
 const TO_FLUSH: Duration = Duration::from_millis(250);
+const TO_CONNECT: Duration = Duration::from_secs(30);
 
 /// Where a connection that the supervisor makes should go.
 #[derive(Clone, Debug)]
@@ -123,8 +124,10 @@ impl Connections {
         !self.rules.published().contains(&address.port()) && !self.on_host().receivers(protocol, address).is_empty()
     }
 
-    pub(crate) fn host_has_name(&self, name: &[u8]) -> bool {
-        !self.on_host().bound_to(name, None).is_empty()
+    /// Whether a socket outside the sandbox is bound to this name or file.
+    pub(crate) fn host_has_bound(&self, name: &[u8], file: Option<&OwnedFd>) -> bool {
+        let found = self.on_host().bound_to(name, file);
+        !found.is_empty() && (self.network.namespaces.is_some() || self.owns(&found).is_none())
     }
 
     pub(crate) fn adopt(&self, inode: u64, program: Option<String>) {
@@ -144,7 +147,7 @@ impl Connections {
     }
 
     /// The host's file with the allowed names added, if it needs any. The machine's own name is one, since programs look it
-    /// up and there is no name server.
+    /// up to reach their own servers, which are on loopback.
     pub(crate) fn hosts_file(&self) -> Option<Vec<u8>> {
         let real = String::from_utf8_lossy(&std::fs::read(&self.hosts_path).ok()?).into_owned();
         let is_added = |line: &&str| {
@@ -155,12 +158,18 @@ impl Connections {
             .map(|(address, name)| format!("{} {name}\n", Ipv4Addr::from_bits(address)))
             .collect();
         let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let lacks_machine = !real.split_whitespace().any(|word| word.eq_ignore_ascii_case(&machine));
+        let names_machine = |line: &str| line.split_whitespace().any(|word| word.eq_ignore_ascii_case(&machine));
+        let is_far = |line: &str| {
+            names_machine(line) && !line.trim_start().starts_with("127.") && !line.trim_start().starts_with("::1")
+        };
+        let lacks_machine = !real.lines().any(names_machine) || real.lines().any(is_far);
         if lines.is_empty() && !lacks_machine {
             return None;
         }
         lines.extend(
-            real.lines().filter(|line| !is_added(line) || line.contains("localhost")).map(|line| format!("{line}\n")),
+            real.lines()
+                .filter(|line| !(is_added(line) || is_far(line)) || line.contains("localhost"))
+                .map(|line| format!("{line}\n")),
         );
         lines.extend(lacks_machine.then(|| format!("127.0.0.1 {machine}\n")));
         Some(lines.concat().into_bytes())
@@ -184,7 +193,10 @@ impl Connections {
         let this = self.clone();
         let task = async move {
             let stream = match to {
-                Destination::Address(address) => TcpStream::connect(address).await,
+                Destination::Address(address) => {
+                    let connected = tokio::time::timeout(TO_CONNECT, TcpStream::connect(address)).await;
+                    connected.unwrap_or_else(|_| Err(io::Error::from_raw_os_error(libc::ETIMEDOUT)))
+                }
                 Destination::Name(name, port) => {
                     this.network.proxy.dial(&this.rules, &name, port).await.map_err(|error| match error {
                         DialError::Refused(denial) => {

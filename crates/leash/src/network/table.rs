@@ -77,7 +77,11 @@ impl Query<'_> {
     }
 
     /// The inodes of the Unix sockets that are bound to a file, or to an abstract name (which starts with NUL).
-    pub(crate) fn bound_to(self, name: &[u8], file: Option<&rustix::fs::Stat>) -> Vec<u64> {
+    pub(crate) fn bound_to(self, name: &[u8], file: Option<&OwnedFd>) -> Vec<u64> {
+        let is_in_memory = file.is_some_and(|file| {
+            rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type as u32 == libc::TMPFS_MAGIC as u32)
+        });
+        let file = file.and_then(|file| rustix::fs::fstat(file).ok());
         const SHOW_NAME_AND_FILE: u32 = 3;
         const ESTABLISHED: u32 = 1;
         let mut request = vec![libc::AF_UNIX as u8, 0, 0, 0];
@@ -88,7 +92,8 @@ impl Query<'_> {
                 let (major, minor) = (rustix::fs::major(file.st_dev), rustix::fs::minor(file.st_dev));
                 let [inode, device] = [0, 4].map(|offset| at(value, offset).map(u32::from_ne_bytes));
                 // Btrfs and layered file systems give `stat` a made-up device, so there the inode number has to do.
-                inode == Some(file.st_ino as u32) && (major == 0 || device == Some(major << 20 | minor))
+                inode == Some(file.st_ino as u32)
+                    && ((major == 0 && !is_in_memory) || device == Some(major << 20 | minor))
             }
             _ => false,
         };

@@ -26,6 +26,8 @@ pub(crate) use mounts::View;
 pub use options::{Backend, Reporting};
 pub(crate) use strength::{SIGNALS, SOCKET_PATHS, UDP};
 
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
 use crate::network::Network;
 use crate::sys::Namespaces;
 use crate::{Error, Grant, lock};
@@ -134,7 +136,16 @@ impl Sandbox {
     pub fn warm_up() {
         let mut warming = lock(&WARMING);
         if warming.is_none() {
-            *warming = std::thread::Builder::new().spawn(Namespaces::create).ok();
+            let here = sched_getcpu();
+            let work = move || {
+                // A new thread often starts on its parent's processor, and the two would take turns.
+                if let Ok(mut others) = sched_getaffinity(None) {
+                    others.unset(here.min(CpuSet::MAX_CPU - 1));
+                    _ = sched_setaffinity(None, &others);
+                }
+                Namespaces::create()
+            };
+            *warming = std::thread::Builder::new().spawn(work).ok();
         }
     }
 

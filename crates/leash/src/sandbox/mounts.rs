@@ -45,6 +45,8 @@ impl View {
             let is_asked_for = |path: &Path| {
                 granted().any(|rule| {
                     path.starts_with(&rule.path)
+                        // The host's devices would arrive writable, which a wider read grant does not ask for.
+                        && (rule.effect == Effect::Write || rule.path == path || path == "/tmp")
                         && (rule.origin == Origin::Explicit || Some(&rule.path) == snapshot.terms.workspace.as_ref())
                 })
             };

@@ -78,7 +78,9 @@ fn hide_shared_memory(snapshot: &mut Snapshot, confinement: &Confinement) {
         let is_granted = |rule: &Rule| {
             !rule.is_guard()
                 && (rule.path.starts_with(path)
-                    || (path.starts_with(&rule.path) && rule.origin != crate::grant::Origin::Default))
+                    || (path.starts_with(&rule.path)
+                        && rule.origin != crate::grant::Origin::Default
+                        && (rule.effect == Effect::Write || rule.path == *"/dev/shm")))
         };
         if !snapshot.rules.literal().iter().any(is_granted) {
             snapshot.rules.add(Rule::new(Effect::Hide, path, "another program's shared memory"));

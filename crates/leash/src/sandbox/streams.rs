@@ -13,6 +13,7 @@ use crate::paths;
 
 /// The command's descriptors are numbered below this.
 const RESERVED: i32 = 4;
+const OUTPUT_PIPE: usize = 256 << 10;
 
 #[derive(Debug)]
 pub(super) struct Streams {
@@ -39,6 +40,10 @@ impl Streams {
                 Stdio::Fd(fd) => fd,
                 Stdio::Piped => {
                     let (reader, writer) = pipe_with(PipeFlags::CLOEXEC)?;
+                    if number == 1 {
+                        // It only saves wake-ups, and a user's allowance of pipe memory may be used up.
+                        _ = rustix::pipe::fcntl_setpipe_size(&reader, OUTPUT_PIPE);
+                    }
                     let (theirs, ours) = if number == 0 { (reader, writer) } else { (writer, reader) };
                     streams.ours[number] = Some(ours);
                     theirs
@@ -72,7 +77,7 @@ impl Streams {
         self.theirs.iter().zip(&self.ours).filter(|(_, ours)| ours.is_none()).filter_map(|(fd, _)| {
             let kind = FileType::from_raw_mode(rustix::fs::fstat(fd).ok()?.st_mode);
             let name = std::fs::read_link(format!("/proc/self/fd/{}", fd.as_raw_fd())).ok()?;
-            let name = paths::from_bytes(paths::undeleted(paths::bytes(&name)));
+            let name = paths::from_bytes(paths::undeleted(paths::bytes(&name), || !name.exists()));
             if kind == FileType::Directory
                 || name.is_relative()
                 || name == "/dev/null"

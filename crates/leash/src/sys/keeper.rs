@@ -144,8 +144,11 @@ impl Watch<'_> {
             let mut polled =
                 [self.launch.channel, self.children.0].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
             // SAFETY: the array has the two entries that are named, and `left` is null or points to a local.
-            if unsafe { syscall!(SYS_ppoll, polled.as_mut_ptr(), 2, left) } == Ok(0) {
-                return Woken::Deadline;
+            match unsafe { syscall!(SYS_ppoll, polled.as_mut_ptr(), 2, left) } {
+                Ok(0) => return Woken::Deadline,
+                Ok(_) | Err(libc::EINTR) => {}
+                // A keeper that cannot watch must not let the command run on.
+                Err(_) => return Woken::Kill,
             }
             _ = raw::read(self.children.0, &mut [0; 128]);
             if polled[0].revents != 0 {
