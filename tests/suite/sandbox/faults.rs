@@ -11,13 +11,13 @@ fn at_every_descriptor_limit_a_command_is_confined_or_not_run() {
         let mut codes = vec![];
         for limit in 4..40 {
             let script = format!(
-                "ulimit -n {limit}; exec {} run --json --backend {} -c 'echo ran; cat ../outside/file'",
+                "ulimit -n {limit}; exec {} run --json --backend {} -c 'echo started; cat ../outside/file'",
                 binary().display(),
                 t.backend
             );
             let done = Done::of(t.program("bash").args(["-c", &script]), "");
             assert!(!done.stdout.contains(SECRET) && !done.stderr.contains("panicked"), "limit {limit}: {done:?}");
-            assert!(done.code != 125 || !done.stdout.contains("ran"), "limit {limit}: {done:?}");
+            assert!(done.code != 125 || !done.stdout.contains("started"), "limit {limit}: {done:?}");
             codes.push(done.code);
         }
         assert!(codes.contains(&125) && codes.ends_with(&[1]), "{codes:?}");
