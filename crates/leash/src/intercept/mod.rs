@@ -14,6 +14,7 @@ mod files;
 mod filter;
 mod git_config;
 mod moves;
+mod pace;
 mod peer;
 mod processes;
 mod records;
@@ -29,6 +30,7 @@ pub(crate) use filter::{Watch, filter};
 pub(crate) use records::Records;
 
 use self::caller::{Caller, Descriptors};
+use self::pace::Pace;
 use self::table::Shape;
 use crate::error::During;
 use crate::grant::Snapshot;
@@ -120,7 +122,11 @@ impl Interceptor {
     }
 
     fn serve(&self) {
+        let mut pace = Pace::default();
         while let Some(call) = self.listener.receive() {
+            if let Some(hand_over) = pace.note(call.thread) {
+                self.listener.hand_over_processor(hand_over);
+            }
             let caller = Caller::new(&call, &self.descriptors);
             let reply = match self.answer(&call, &caller) {
                 Ok(reply) => reply,

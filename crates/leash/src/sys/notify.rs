@@ -44,12 +44,16 @@ pub(crate) struct Listener {
 
 impl Listener {
     pub(crate) fn new(fd: OwnedFd, must_poll: bool) -> Self {
+        let listener = Self { fd, must_poll };
+        listener.hand_over_processor(true);
+        listener
+    }
+
+    /// Whether caller and supervisor wake each other on one processor. It only costs speed where the kernel cannot.
+    pub(crate) fn hand_over_processor(&self, sync_wake_up: bool) {
         const SET_FLAGS: usize = 0x4008_2104;
-        const SYNC_WAKE_UP: usize = 1;
-        // Switches between caller and supervisor on one processor. It only costs speed where it is missing.
         // SAFETY: this request takes a number.
-        _ = unsafe { syscall!(SYS_ioctl, fd.as_raw_fd(), SET_FLAGS, SYNC_WAKE_UP) };
-        Self { fd, must_poll }
+        _ = unsafe { syscall!(SYS_ioctl, self.fd.as_raw_fd(), SET_FLAGS, usize::from(sync_wake_up)) };
     }
 
     /// # Safety
