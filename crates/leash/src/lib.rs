@@ -40,6 +40,7 @@ mod paths;
 mod procfs;
 mod proxy;
 mod sandbox;
+mod shortage;
 mod sys;
 mod text;
 

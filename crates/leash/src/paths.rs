@@ -12,6 +12,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
+use crate::shortage;
+
 pub(crate) fn bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
 }
@@ -23,6 +25,12 @@ pub(crate) fn from_bytes(path: &[u8]) -> &Path {
 /// Opens a path of which no component is a link.
 pub(crate) fn open_direct(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
     rustix::fs::openat2(CWD, path, flags | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+        .inspect_err(shortage::note)
+}
+
+/// What a folder holds, which is nothing if it cannot be listed.
+pub(crate) fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).inspect_err(shortage::note_io).into_iter().flatten().flatten()
 }
 
 /// Removes `.` and `..` without asking the file system.

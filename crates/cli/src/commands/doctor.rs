@@ -61,9 +61,12 @@ fn examine(options: &SessionOptions) -> Findings {
         notes: Vec::new(),
     };
     let session = options.session();
-    match session.settings().and_then(|settings| Ok((settings, session.runner()?))) {
-        Ok((settings, runner)) => {
-            let (forecast, backend) = (runner.sandbox().forecast(), runner.sandbox().backend());
+    let tried = session.settings().and_then(|settings| {
+        let runner = session.runner()?;
+        Ok((settings, runner.sandbox().forecast()?, runner.sandbox().backend()))
+    });
+    match tried {
+        Ok((settings, forecast, backend)) => {
             let weak = Axis::ALL
                 .into_iter()
                 .filter(|&axis| forecast.enforcement.get(axis).is_some_and(|s| s < Strength::Kernel));

@@ -61,7 +61,7 @@ impl Facts {
         passed.dedup();
 
         let mut hidden: Vec<_> = DOTENV.iter().map(|&glob| Hidden::Workspace(glob.into())).collect();
-        for (folder, glob) in settings.grant()?.hidden() {
+        for (folder, glob) in settings.grant()?.hidden()? {
             let glob = glob.or(folder.is_dir().then(|| "**".into()));
             for glob in glob.as_deref().map_or(vec![String::new()], without_braces) {
                 let pattern = Hidden::new(&host, &workspace, &folder, &glob);

@@ -1,6 +1,5 @@
 //! Lists the paths in git's index: formats 2, 3 and 4, split or whole.
 
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -23,8 +22,7 @@ impl Repository {
             walk(&index, if is_sha256 { 32 } else { 20 }, &mut visit).map(|extensions| extensions.starts_with(b"link"))
         };
         if read(&self.folder.join("index")) == Some(true) {
-            let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-            entries
+            paths::entries(&self.folder)
                 .filter(|entry| entry.file_name().as_bytes().starts_with(b"sharedindex."))
                 .for_each(|shared| _ = read(&shared.path()));
         }

@@ -8,7 +8,7 @@ use std::{fs, io};
 use super::{Effect, Grant, Narrowing, Origin, Private, Rule, Terms, environment, system, toolchains};
 use crate::git::{Repository, UserConfig};
 use crate::net::NetRules;
-use crate::{Error, Host, paths};
+use crate::{Error, Host, paths, shortage};
 
 /// Collects what the operator adds to the default grant. Nothing is checked until [`build`](Self::build).
 ///
@@ -85,6 +85,10 @@ impl GrantBuilder {
 
     /// Checks everything, finds the toolchains, and makes the private scratch and cache folders.
     pub fn build(self) -> Result<Grant, Error> {
+        shortage::without(|| self.terms())?.map(|terms| Grant(Arc::new(terms)))
+    }
+
+    fn terms(self) -> Result<Terms, Error> {
         let host = self.host;
         let workspace = self.workspace.as_deref().map(real_folder).transpose()?;
         let repository = workspace.as_deref().and_then(|workspace| Repository::find(&host, workspace));
@@ -113,7 +117,7 @@ impl GrantBuilder {
         terms.reach.extend(defaults);
         terms.quiet = super::Quiet::new(&terms, &self.quiet)?;
         self.narrowings.iter().try_for_each(|narrowing| narrowing.apply(&mut terms))?;
-        Ok(Grant(Arc::new(terms)))
+        Ok(terms)
     }
 }
 

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::git::{self, Repository};
-use crate::{Host, paths};
+use crate::{Host, paths, shortage};
 
 const MANIFESTS: &[&str] = &[
     "package.json",
@@ -74,7 +74,9 @@ pub(super) fn survey(host: &Host, workspace: &Path, repository: Option<&Reposito
     let place_of = |workspace: &Path| {
         Some(host.state_dir()?.join("workspaces").join(paths::short_hash(&[paths::bytes(workspace)])))
     };
-    let load = |workspace: &Path| serde_json::from_slice::<Memo>(&fs::read(place_of(workspace)?).ok()?).ok();
+    let load = |workspace: &Path| {
+        serde_json::from_slice::<Memo>(&fs::read(place_of(workspace)?).inspect_err(shortage::note_io).ok()?).ok()
+    };
     let (place, old) = (place_of(workspace), load(workspace).unwrap_or_default());
     // A command can make any folder a workspace of its own, with `git init`.
     let enclosing = workspace.ancestors().skip(1).filter_map(|outer| Some((outer, load(outer)?)));
@@ -133,7 +135,7 @@ pub(super) fn survey(host: &Host, workspace: &Path, repository: Option<&Reposito
         }
     }
 
-    if let (Some(place), true, Ok(json)) = (place, new != old, serde_json::to_vec(&new)) {
+    if let (Some(place), true, Ok(json)) = (place, new != old && !shortage::is_met(), serde_json::to_vec(&new)) {
         // With no state folder to write to, the index alone decides.
         _ = paths::replace(&place, &json);
     }
@@ -152,8 +154,7 @@ fn remembered<T: Clone>(path: &Path, old: Option<&(String, T)>, read: impl FnOnc
 }
 
 fn list(folder: &Path) -> Vec<String> {
-    let names =
-        fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok());
+    let names = paths::entries(folder).filter_map(|entry| entry.file_name().into_string().ok());
     names.filter(|name| is_dotenv(name) || MANIFESTS.contains(&name.as_str())).collect()
 }
 

@@ -37,7 +37,7 @@ pub(crate) use snapshot::Snapshot;
 
 use crate::git::{Repository, UserConfig};
 use crate::net::NetRules;
-use crate::{Error, Host};
+use crate::{Error, Host, shortage};
 
 /// A validated statement of what commands may do. Cheap to clone.
 ///
@@ -87,7 +87,7 @@ impl Grant {
 
     /// Says whether a command started now would be allowed this, and by which rule.
     pub fn check(&self, request: &Request) -> Result<Decision, Error> {
-        check::check(&self.snapshot(), request)
+        check::check(&self.snapshot()?, request)
     }
 
     /// The grant in a few lines, for an agent's instructions.
@@ -98,8 +98,8 @@ impl Grant {
     /// What is hidden now, for a program that has to close the same files by its own means.
     ///
     /// Each is an absolute path, which need not exist, and the glob below it if not all of it is hidden.
-    pub fn hidden(&self) -> Vec<(PathBuf, Option<String>)> {
-        self.snapshot().rules.hidden()
+    pub fn hidden(&self) -> Result<Vec<(PathBuf, Option<String>)>, Error> {
+        Ok(self.snapshot()?.rules.hidden())
     }
 
     /// The workspace, with its links resolved.
@@ -128,8 +128,8 @@ impl Grant {
     }
 
     /// The rules as they stand now, with what the workspace holds at this moment.
-    pub(crate) fn snapshot(&self) -> Snapshot {
-        Snapshot::take(self.0.clone())
+    pub(crate) fn snapshot(&self) -> Result<Snapshot, Error> {
+        shortage::without(|| Snapshot::take(self.0.clone()))
     }
 
     pub(crate) fn terms(&self) -> &Terms {

@@ -1,6 +1,5 @@
 //! The workspace's git folder, and the files in a workspace that the host later runs unasked.
 
-use std::fs;
 use std::path::Path;
 
 use super::pattern::Pattern;
@@ -67,7 +66,7 @@ fn git_folder(rules: &mut Rules, terms: &Terms, folder: &Path, worktree: Option<
 
     rules.guard(Rule::new(Effect::Protect, folder.join("config"), CONFIG).role(Role::GitConfig));
     rules.guard(Rule::new(Effect::Protect, folder.join("hooks"), HOOKS));
-    let linked = fs::read_dir(folder.join("worktrees")).into_iter().flatten().flatten().map(|entry| entry.path());
+    let linked = paths::entries(&folder.join("worktrees")).map(|entry| entry.path());
     for folder in linked.chain([folder.to_owned()]) {
         rules.guard(Rule::new(Effect::Protect, folder.join("config.worktree"), CONFIG));
         rules.guard_if_closed(&folder);
@@ -96,14 +95,14 @@ fn git_folder(rules: &mut Rules, terms: &Terms, folder: &Path, worktree: Option<
         rules.guard(Rule::new(Effect::Protect, paths::lexical(&folder.join(included)), CONFIG));
     }
     submodules(rules, terms, &folder.join("modules"), depth);
-    for linked in fs::read_dir(folder.join("worktrees")).into_iter().flatten().flatten() {
+    for linked in paths::entries(&folder.join("worktrees")) {
         submodules(rules, terms, &linked.path().join("modules"), depth);
     }
 }
 
 fn submodules(rules: &mut Rules, terms: &Terms, folder: &Path, depth: u8) {
     rules.guard_if_closed(folder);
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let entries = paths::entries(folder);
     for entry in entries.filter(|entry| depth < MAX_DEPTH && entry.file_type().is_ok_and(|kind| kind.is_dir())) {
         if entry.path().join("config").is_file() {
             git_folder(rules, terms, &entry.path(), None, depth + 1);

@@ -137,7 +137,7 @@ impl Found<'_> {
         self.seen.remove(folder);
         let Some(folder) = self.grant(folder, "a folder on PATH").filter(|real| !is_system(real)) else { return };
         self.toolchain_of(&folder);
-        let links = fs::read_dir(&folder).into_iter().flatten().flatten();
+        let links = paths::entries(&folder);
         let targets = links.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
         for target in targets.filter_map(|entry| fs::read_link(entry.path()).ok()).collect::<BTreeSet<_>>() {
             self.program(&folder.join(target));

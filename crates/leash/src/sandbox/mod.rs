@@ -30,7 +30,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity}
 
 use crate::network::Network;
 use crate::sys::Namespaces;
-use crate::{Error, Grant, lock};
+use crate::{Error, Grant, lock, paths, shortage};
 
 /// Runs any number of commands, side by side, under one grant. Cheap to clone.
 ///
@@ -115,8 +115,10 @@ impl SandboxBuilder {
             Backend::Auto => namespaces().ok(),
             Backend::Namespaces => Some(namespaces().map_err(|error| Error::NoNamespaces(error.to_string()))?),
         };
-        let shared = namespaces.is_none().then(|| std::fs::read_dir("/dev/shm").ok()).flatten();
-        let shared_memory = shared.into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        let shared_memory = match namespaces {
+            Some(_) => vec![],
+            None => shortage::without(|| paths::entries("/dev/shm".as_ref()).map(|entry| entry.path()).collect())?,
+        };
         let network = Arc::new(Network::new(self.grant.host(), namespaces));
         Ok(Confinement { kernel, reporting: self.reporting, network, shared_memory })
     }
@@ -174,7 +176,7 @@ impl Sandbox {
     }
 
     /// The kind, strengths and disclosure that a command started now would report, in an otherwise empty envelope.
-    pub fn forecast(&self) -> ToolEnvelope {
+    pub fn forecast(&self) -> Result<ToolEnvelope, Error> {
         start::forecast(&self.0, &self.grant())
     }
 

@@ -18,7 +18,7 @@ use crate::grant::{Effect, Environment, Rule, Snapshot, validate_variable};
 use crate::intercept::{self, Interceptor, Records, Watch};
 use crate::network::Connections;
 use crate::sys::{Keeper, Plan};
-use crate::{Error, Grant, paths};
+use crate::{Error, Grant, paths, shortage};
 
 /// What confines one command.
 struct Cage<'a> {
@@ -28,13 +28,14 @@ struct Cage<'a> {
 }
 
 impl<'a> Cage<'a> {
-    fn new(confinement: &'a Confinement, grant: &Grant, has_terminal: bool) -> Self {
-        let mut snapshot = grant.snapshot();
+    fn new(confinement: &'a Confinement, grant: &Grant, has_terminal: bool) -> Result<Self, Error> {
+        let mut snapshot = grant.snapshot()?;
         let isolated = confinement.namespaces().is_some();
         if !isolated {
             hide_shared_memory(&mut snapshot, confinement);
         }
-        Self { confinement, view: View::new(&snapshot, isolated, has_terminal), snapshot }
+        let view = shortage::without(|| View::new(&snapshot, isolated, has_terminal))?;
+        Ok(Self { confinement, view, snapshot })
     }
 
     /// Adds the mounts, the Landlock rules and the filter. The ruleset must stay open until the keeper has started.
@@ -95,10 +96,10 @@ fn secret() -> Result<[u64; 2], Error> {
     Ok([value as u64, (value >> 64) as u64])
 }
 
-pub(super) fn forecast(sandbox: &Shared, grant: &Grant) -> ToolEnvelope {
-    let Some(confinement) = &sandbox.confinement else { return strength::unbridled(grant.limits()) };
-    let cage = Cage::new(confinement, grant, false);
-    strength::claim(confinement, &cage.snapshot, &cage.view, grant.limits(), Meter::new(grant.limits()).strength())
+pub(super) fn forecast(sandbox: &Shared, grant: &Grant) -> Result<ToolEnvelope, Error> {
+    let Some(confinement) = &sandbox.confinement else { return Ok(strength::unbridled(grant.limits())) };
+    let cage = Cage::new(confinement, grant, false)?;
+    Ok(strength::claim(confinement, &cage.snapshot, &cage.view, grant.limits(), Meter::new(grant.limits()).strength()))
 }
 
 fn require(required: &[(Axis, Strength)], claim: &ToolEnvelope) -> Result<(), Error> {
@@ -132,7 +133,8 @@ pub(super) fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result
     let shares_group = streams.inherits && std::fs::File::open("/dev/tty").is_ok();
 
     let meter = Meter::new(limits);
-    let mut cage = sandbox.confinement.as_ref().map(|confinement| Cage::new(confinement, grant, attended));
+    let mut cage =
+        sandbox.confinement.as_ref().map(|confinement| Cage::new(confinement, grant, attended)).transpose()?;
     let claim = match &cage {
         Some(cage) => strength::claim(cage.confinement, &cage.snapshot, &cage.view, limits, meter.strength()),
         None => strength::unbridled(limits),
