@@ -65,17 +65,32 @@ fn the_gate_follows_real_verdicts_only() {
 }
 
 #[test]
+fn the_gate_ignores_what_gits_configuration_does() {
+    let t = Fixture::new();
+    let config = t.config("verify.commands = ['true']");
+    t.host("git init -q; echo '*.log' >~/ignored; git config --global core.excludesFile '~/ignored'");
+    t.cli(&["verify", &config]);
+    t.put("x.log", "");
+    assert_eq!(t.cli(&["gate", &config]).code, 0);
+    t.host("git config core.excludesFile /dev/null");
+    assert_eq!(t.cli(&["gate", &config]).code, 1);
+}
+
+#[test]
 fn a_suggestion_works_and_leaves_out_what_is_guarded() {
     let t = Fixture::new();
     t.put(t.home.join(".ssh/id_test"), SECRET);
+    t.put(t.home.join(".config/gh/hosts.yml"), SECRET);
     t.put("leash.toml", "");
     let read = format!("cat {}/file", t.outside.display());
     t.run(&read, &[&t.config("history.denials = false")]);
     assert!(t.cli(&["suggest"]).stdout.contains("Nothing to suggest"));
-    t.run(&format!("{read}; cat ~/.ssh/id_test; touch ~/new; echo >> leash.toml"), &[]);
+    t.run(&format!("{read}; cat ~/.ssh/id_test; touch ~/new ~/.config/new; echo >> leash.toml"), &[]);
     let suggested = t.cli(&["suggest", "--json"]).json();
     assert_eq!((&suggested["write"], suggested["read"].as_object().unwrap().len()), (&json!({}), 1), "{suggested}");
-    assert!(!t.run(&read, &[&t.config(&t.cli(&["suggest"]).stdout)]).denied);
+    let config = t.config(&t.cli(&["suggest"]).stdout);
+    assert!(!t.run(&read, &[&config]).denied);
+    assert!(t.cli(&["suggest", &config]).stdout.contains("Nothing to suggest"));
 }
 
 #[test]

@@ -162,6 +162,7 @@ fn ci_can_fail_on_a_denial_and_keep_the_envelope() {
         assert_eq!((done.code, &*done.stdout, &e["exit_code"], &e["denied"]), (1, "hi\n", &json!(0), &json!(true)));
         assert_eq!(run("cat ../outside/file; exit 4").code, 4);
         assert_eq!(run("true").code, 0);
+        assert_eq!((run("rm e.json").code, t.read("e.json").contains("exit_code")), (0, true));
     });
 }
 

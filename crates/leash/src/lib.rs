@@ -45,7 +45,7 @@ mod sys;
 mod text;
 
 pub use error::Error;
-pub use git::{remote_urls, repository_of, signs_commits};
+pub use git::{git_excludes_file, remote_urls, repository_of, signs_commits};
 pub use grant::{Decision, Grant, GrantBuilder, Limits, Narrowing, PrivateFolders, Request, private_folders};
 pub use host::Host;
 pub use sandbox::{Backend, Child, Command, Handle, Machine, Reporting, Sandbox, SandboxBuilder, Stdio};

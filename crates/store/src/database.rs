@@ -14,6 +14,7 @@ use std::time::{Duration, SystemTime};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior, ffi};
 
+use crate::content::Excludes;
 use crate::{Error, FORMAT_VERSION, schema};
 
 const LOG_LIMIT: u64 = 1024 * 1024;
@@ -26,6 +27,7 @@ const NAPS: i32 = 1500;
 pub struct Store {
     db: Connection,
     path: PathBuf,
+    pub(crate) excludes: Excludes,
 }
 
 impl Store {
@@ -38,7 +40,7 @@ impl Store {
             false => Err(error),
         });
         match opened.map_err(|cause| Error::sqlite(&path, cause))? {
-            (db, FORMAT_VERSION) => Ok(Self { db, path }),
+            (db, FORMAT_VERSION) => Ok(Self { db, path, excludes: Excludes::default() }),
             (_, 0) => Err(Error::Damaged(path)),
             (_, found) => Err(Error::Newer { path, found }),
         }

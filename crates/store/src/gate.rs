@@ -1,13 +1,16 @@
 //! The latest verdict of each workspace, and whether it is still true.
 
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use rusqlite::{OptionalExtension, params};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::content::{Change, Snapshot};
+use crate::content::{Change, Excludes, Snapshot};
 use crate::database::{millis, scope};
 use crate::{Error, Store};
 
@@ -22,7 +25,7 @@ pub enum Gate {
     NeverRun,
     /// It failed.
     Failed,
-    /// It still runs, or was interrupted.
+    /// It still runs, was interrupted, or could not be recorded.
     Unfinished,
     /// It passed, but on something else.
     Stale {
@@ -49,22 +52,45 @@ struct Verdict {
 }
 
 impl Store {
+    /// Tells the gate how to find `core.excludesFile` for the repository at a folder, as `leash::git_excludes_file`
+    /// does. Without it, the files that only this setting ignores count as content.
+    #[must_use]
+    pub fn with_excludes_file(mut self, find: impl Fn(&Path) -> Option<PathBuf> + Send + Sync + 'static) -> Self {
+        self.excludes = Excludes(Some(Arc::new(find)));
+        self
+    }
+
+    /// Shuts a workspace's gate until the next verification is recorded, without opening the database. Call it when one
+    /// begins and the store cannot be opened, so that an earlier pass does not outlive a failure.
+    pub fn withdraw_verdict(database: &Path, workspace: &Path) -> Result<(), Error> {
+        let mark = withdrawal(database, workspace);
+        let made = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&mark);
+        made.map(drop).map_err(|cause| Error::io(&mark, cause))
+    }
+
     /// Notes the workspace's content, just before `commands` run. From here on, no earlier pass counts.
     pub fn begin_verify(&mut self, workspace: &Path, commands: &[String]) -> Result<Verification, Error> {
+        // The database may stay locked. If the mark cannot be made, the write below may still succeed.
+        _ = Self::withdraw_verdict(self.path(), workspace);
         let earlier = self.verdict(workspace)?.map(|verdict| verdict.content).unwrap_or_default();
         let id = self.write(|change| {
             let sql = "REPLACE INTO verdicts (scope, commands_digest, recorded_at, content) VALUES (?1, ?2, ?3, x'')";
             change.execute(sql, params![scope(workspace), digest(commands), millis(SystemTime::now())])?;
             Ok(change.last_insert_rowid())
         })?;
-        Ok(Verification { id, workspace: workspace.to_owned(), before: Snapshot::take(workspace, &earlier)? })
+        _ = std::fs::remove_file(withdrawal(self.path(), workspace));
+        Ok(Verification {
+            id,
+            workspace: workspace.to_owned(),
+            before: Snapshot::take(workspace, &self.excludes, &earlier)?,
+        })
     }
 
     /// Keeps the verdict, unless a later verification has begun. It returns the files that changed while the commands
     /// ran; if there are any, the pass covers no state of the workspace, and the gate will say so.
     pub fn finish_verify(&mut self, verification: Verification, passed: bool) -> Result<Vec<Change>, Error> {
         let Verification { id, workspace, before } = verification;
-        let (content, changes) = if passed { before.settle(&workspace)? } else { (before, Vec::new()) };
+        let (content, changes) = if passed { before.settle(&workspace, &self.excludes)? } else { (before, Vec::new()) };
         let sql = "UPDATE verdicts SET passed = ?2, content = ?3 WHERE id = ?1";
         self.write(|change| change.execute(sql, params![id, passed, content.as_bytes()]))?;
         Ok(changes)
@@ -74,12 +100,16 @@ impl Store {
     pub fn gate(&self, workspace: &Path, commands: &[String]) -> Result<Gate, Error> {
         let Some(verdict) = self.verdict(workspace)? else { return Ok(Gate::NeverRun) };
         Ok(match verdict.passed {
+            _ if withdrawal(self.path(), workspace).exists() => Gate::Unfinished,
             None => Gate::Unfinished,
             Some(false) => Gate::Failed,
-            Some(true) => match (verdict.commands_digest != digest(commands), verdict.content.changes(workspace)?) {
-                (false, changes) if changes.is_empty() => Gate::Passed,
-                (commands_changed, changes) => Gate::Stale { commands_changed, changes },
-            },
+            Some(true) => {
+                match (verdict.commands_digest != digest(commands), verdict.content.changes(workspace, &self.excludes)?)
+                {
+                    (false, changes) if changes.is_empty() => Gate::Passed,
+                    (commands_changed, changes) => Gate::Stale { commands_changed, changes },
+                }
+            }
         })
     }
 
@@ -96,6 +126,11 @@ impl Store {
             .optional()
         })
     }
+}
+
+/// An empty file that says that the verdict in the database is not the latest.
+fn withdrawal(database: &Path, workspace: &Path) -> PathBuf {
+    database.with_added_extension(format!("unverified-{}", scope(workspace)))
 }
 
 /// A command line can hold a secret, so only this is kept.

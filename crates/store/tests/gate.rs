@@ -140,3 +140,17 @@ fn links_are_not_followed_and_pipes_not_opened() -> Outcome {
     assert_eq!(project.gate()?, "sub/code modified;");
     Ok(())
 }
+
+#[test]
+fn a_verification_that_met_a_locked_store_withdraws_the_earlier_pass() -> Outcome {
+    let mut project = Project::new(&[("code", "good")])?;
+    project.verify(true)?;
+    let other = rusqlite::Connection::open(project.store.path())?;
+    other.execute_batch("BEGIN IMMEDIATE")?;
+    assert!(project.store.begin_verify(&project.root, &[]).is_err());
+    drop(other);
+    assert_eq!(project.gate()?, "Unfinished");
+    project.verify(true)?;
+    assert_eq!(project.gate()?, "Passed");
+    Ok(())
+}

@@ -6,7 +6,7 @@ use envelope_types::DenialKind::{Exec, Open};
 use envelope_types::Strength::{Interceptor, Kernel};
 
 use super::{assert_clean, state_of};
-use crate::fixture::{Envelope, SECRET, Started, on_both_backends, until};
+use crate::fixture::{Envelope, Fixture, SECRET, Started, on_both_backends, until};
 
 const REPOSITORY: &str = "git init -q; echo a >a; git add a; git commit -qm one";
 
@@ -216,6 +216,7 @@ fn the_program_lists_hold_against_other_names() {
                 "{script}: {e:#?}"
             );
         }
+        assert_clean(&t.run("ldd ls | grep -c libc", &[&deny]), "1\n");
         t.host("mkdir ../bin; cd ../bin; cp ../ws/ls many; ln -s many one; ln -s many two; ln -s $PWD/one ../ws/other");
         t.set_env("PATH", format!("{}/bin:/usr/bin:/bin", t.root.display()));
         let deny = t.config("[exec]\ndeny = ['one']");
@@ -263,4 +264,14 @@ fn a_folder_named_like_a_removed_one_is_judged_by_its_own_name() {
         e.denial(Open, t.ws.join(".mcp.json"));
         assert!(!t.exists(".mcp.json"));
     });
+}
+
+#[test]
+fn a_restriction_that_would_match_nothing_is_an_error_or_is_read_as_meant() {
+    let t = Fixture::new();
+    for text in ["exec.deny = 'git push'", "exec.deny = 'l*'", "fs.hide = '${PWD}/keys'"] {
+        assert_eq!(t.cli(&["run", &t.config(text), "--", "true"]).code, 125, "{text}");
+    }
+    let key = t.put("leash-decoys/key", SECRET);
+    t.run("cat leash-decoys/key", &[&t.config("fs.hide = '/leash-decoys/**'")]).denial(Open, key);
 }

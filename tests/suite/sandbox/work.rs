@@ -142,3 +142,38 @@ fn toolchains_are_found_wherever_path_leads() {
 fn a_shell_without_restarting_signal_handlers_runs_many_pipelines() {
     works("", "sh -c 'for i in $(seq 200); do echo a | cat | cat; done' | wc -l", "200\n");
 }
+
+#[test]
+fn a_worktree_in_the_workspace_can_be_removed_later_and_not_redirected() {
+    on_both_backends(|t| {
+        t.host(&format!("{REPOSITORY}; git worktree add -q ../other"));
+        t.assert_works("git worktree add -q one; git worktree add -q two", "");
+        for script in [
+            "echo >one/.git",
+            "echo >.git/worktrees/one/commondir",
+            "mv a one/.git",
+            "rm .git/worktrees/other/commondir",
+            "rm .git/worktrees/other/gitdir",
+        ] {
+            assert!(t.run(script, &[]).denied, "{script}");
+        }
+        assert!(t.run("rm one/.git", &["--protect", "**/.git"]).denied);
+        t.assert_works("git worktree remove one; rm -r two", "");
+        t.assert_works("git worktree prune; git gc -q; ls .git/worktrees", "other\n");
+    });
+}
+
+#[test]
+fn a_hidden_dotenv_leaves_gits_other_excludes_as_they_are() {
+    let setup =
+        "git init -q; echo K=x >.env; touch a.log b.c; echo '*.log' >.git/own; git config core.excludesFile .git/own";
+    works(setup, "git add -A; git status -s", "A  b.c\n");
+}
+
+#[test]
+fn a_local_clone_of_a_readable_repository_lists_no_denial() {
+    on_both_backends(|t| {
+        t.host(&format!("mkdir ../lib; cd ../lib; {REPOSITORY}"));
+        assert_clean(&t.run("git clone -q ../lib; cat lib/a", &["--read", "../lib"]), "a\n");
+    });
+}

@@ -39,8 +39,14 @@ impl Check {
             Access::Exec => ("exec", Request::Exec(self.target)),
             Access::Net => ("net", Request::Net(self.target.to_string_lossy().into_owned())),
         };
-        let settings = self.options.sources().load()?;
-        let decision = settings.grant()?.check(&request).map_err(tools::Error::from)?;
+        let session = self.options.session();
+        let settings = session.settings()?;
+        // The grant can be asked on a machine that cannot run it.
+        let decision = match session.runner() {
+            Ok(runner) => runner.sandbox().check(&request),
+            Err(_) => settings.grant()?.check(&request),
+        };
+        let decision = decision.map_err(tools::Error::from)?;
 
         if self.options.place.json {
             let mut answer = json!({

@@ -110,7 +110,12 @@ fn folder(runner: &Runner) -> Option<PathBuf> {
 /// Opened before the start, so that a bad path stops the run and no link that the command plants is followed.
 struct EnvelopeFile {
     path: PathBuf,
+    folder: Option<PathBuf>,
     file: File,
+}
+
+fn folder_of(path: &Path) -> io::Result<PathBuf> {
+    std::path::absolute(path)?.with_file_name("").canonicalize()
 }
 
 impl EnvelopeFile {
@@ -122,7 +127,11 @@ impl EnvelopeFile {
             }
             _ => File::create(path),
         };
-        Ok(Self { file: opened.with_context(|| Self::failure(path))?, path: path.to_owned() })
+        Ok(Self {
+            file: opened.with_context(|| Self::failure(path))?,
+            path: path.to_owned(),
+            folder: folder_of(path).ok(),
+        })
     }
 
     fn write(&mut self, value: &impl serde::Serialize) -> Result<()> {
@@ -136,7 +145,12 @@ impl EnvelopeFile {
             let is_ours =
                 self.path.symlink_metadata().is_ok_and(|now| (now.dev(), now.ino()) == (opened.dev(), opened.ino()));
             if !is_ours {
-                return Err(io::Error::other("the command removed or replaced it; name a file outside the grant"));
+                // A removed one, as by `git clean`, is made again, unless a link now leads its name elsewhere.
+                let again = folder_of(&self.path)
+                    .is_ok_and(|now| Some(now) == self.folder)
+                    .then(|| File::create_new(&self.path).ok());
+                let replaced = || io::Error::other("the command replaced it; name a file outside the grant");
+                self.file = again.flatten().ok_or_else(replaced)?;
             }
             self.file.set_len(0)?;
             self.file.rewind()?;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use leash::{Host, printable};
-use store::{Change, Gate};
+use store::{Change, Gate, Store};
 use tools::{OnVerdict, VerifyWitness};
 
 use crate::options::SessionOptions;
@@ -23,7 +23,11 @@ impl std::fmt::Debug for Verdicts {
 
 impl VerifyWitness for Verdicts {
     fn begin(&self, workspace: &Path, commands: &[String]) -> OnVerdict {
-        let begun = super::open(&self.0).and_then(|mut store| Ok((store.begin_verify(workspace, commands)?, store)));
+        let opened = super::open(&self.0).map(|store| as_git_ignores(store, &self.0));
+        if let (Err(_), Ok(database)) = (&opened, super::database(&self.0)) {
+            _ = Store::withdraw_verdict(&database, workspace);
+        }
+        let begun = opened.and_then(|mut store| Ok((store.begin_verify(workspace, commands)?, store)));
         Box::new(move |passed| match begun.and_then(|(begun, mut store)| Ok(store.finish_verify(begun, passed)?)) {
             Ok(changes) => changes.first().map(|first| changed_meanwhile(first, changes.len())).into_iter().collect(),
             Err(error) => {
@@ -31,6 +35,11 @@ impl VerifyWitness for Verdicts {
             }
         })
     }
+}
+
+fn as_git_ignores(store: Store, host: &Host) -> Store {
+    let host = host.clone();
+    store.with_excludes_file(move |folder| leash::git_excludes_file(&host, folder))
 }
 
 fn changed_meanwhile(first: &Change, count: usize) -> String {
@@ -64,7 +73,7 @@ fn decide(options: &SessionOptions) -> Result<Gate> {
     let mut commands = settings.config.verify.commands;
     commands.retain(|command| !command.trim().is_empty());
     Ok(super::open_existing(&host)?
-        .map(|store| store.gate(&workspace, &commands))
+        .map(|store| as_git_ignores(store, &host).gate(&workspace, &commands))
         .transpose()?
         .unwrap_or(Gate::NeverRun))
 }
@@ -88,6 +97,6 @@ fn describe(gate: &Gate) -> String {
                 + &output::table(&rows)
                 + &more.unwrap_or_default()
         }
-        _ => shut("unfinished:", "the latest verify still runs, or was interrupted."),
+        _ => shut("unfinished:", "the latest verify still runs, was interrupted, or could not be recorded."),
     }
 }

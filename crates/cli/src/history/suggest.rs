@@ -28,6 +28,8 @@ pub(crate) fn execute(options: &SessionOptions) -> Result<u8> {
     let workspace = super::filed_under(settings.workspace.clone());
     let denials = super::open_existing(&settings.host)?.map(|store| store.denials(&workspace)).transpose()?;
 
+    let current = settings.grant()?;
+
     // What is still refused under this grant is hidden or protected.
     let mut widest = Settings::new(settings.host, settings.workspace);
     (widest.config.fs.hide, widest.config.fs.protect) = (settings.config.fs.hide, settings.config.fs.protect);
@@ -36,7 +38,7 @@ pub(crate) fn execute(options: &SessionOptions) -> Result<u8> {
 
     let mut suggestion = Suggestion::default();
     for denial in denials.unwrap_or_default() {
-        if let Err(why) = suggestion.add(&denial, &widest) {
+        if let Err(why) = suggestion.add(&denial, &current, &widest) {
             suggestion.left_out.push((denial.target, why));
         }
     }
@@ -50,12 +52,17 @@ pub(crate) fn execute(options: &SessionOptions) -> Result<u8> {
 }
 
 impl Suggestion {
-    fn add(&mut self, denial: &Denial, widest: &Grant) -> Result<(), &'static str> {
+    fn add(&mut self, denial: &Denial, current: &Grant, widest: &Grant) -> Result<(), &'static str> {
+        const GRANTED: &str = "allowed by now";
         const NO_FLAG: &str = "no grant allows it";
+        let allows = |grant: &Grant, request| grant.check(&request).is_ok_and(|decision| decision.allowed);
         let (flag, word) = denial.remedy.as_deref().and_then(|remedy| remedy.split_once(' ')).ok_or(NO_FLAG)?;
         if (denial.kind, flag) == (DenialKind::Net, "--allow-host") {
             let host = if word == shell_word(&denial.target) { &denial.target } else { word.trim_matches('\'') };
             let rule: HostRule = host.parse().map_err(|_| NO_FLAG)?;
+            if allows(current, Request::Net(host.to_owned())) {
+                return Err(GRANTED);
+            }
             *self.hosts.entry(rule.to_string()).or_default() += denial.count;
             return Ok(());
         }
@@ -66,13 +73,24 @@ impl Suggestion {
         };
         let target = Path::new(&denial.target);
         let path = target.ancestors().find(|path| shell_word(path) == word).ok_or("a config cannot spell its name")?;
-        let is_open = |path: &Path| widest.check(&request(path.to_owned())).is_ok_and(|decision| decision.allowed);
+        if allows(current, request(target.to_owned())) {
+            return Err(GRANTED);
+        }
+        let is_open = |path: &Path| allows(widest, request(path.to_owned()));
         if !is_open(target) || !is_open(path) {
             return Err("hidden or protected");
         }
         let real = path.canonicalize().ok().filter(|real| real == path).ok_or("no longer there")?;
         let home = widest.host().home().map(|home| home.canonicalize().unwrap_or_else(|_| home.to_owned()));
-        if widest.host().is_too_wide(&real) || home.is_some_and(|home| home.starts_with(&real)) {
+        // Such a folder, like `~/.config` or `/etc`, also holds much that the host runs unasked.
+        let holds_hidden = || {
+            let hidden = widest.hidden().unwrap_or_default();
+            hidden.iter().any(|(hidden, _)| hidden.starts_with(&real) && hidden.exists())
+        };
+        if widest.host().is_too_wide(&real)
+            || home.is_some_and(|home| home.starts_with(&real))
+            || (flag == "--write" && holds_hidden())
+        {
             return Err("too wide a folder would have to be granted");
         }
         *list.entry(real).or_default() += denial.count;

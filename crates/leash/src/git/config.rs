@@ -48,6 +48,11 @@ impl Config {
         self.all(name).last()
     }
 
+    pub(crate) fn is_on(&self, name: &str) -> bool {
+        let is = |value: &[u8]| ["true", "yes", "on", "1"].iter().any(|yes| value.eq_ignore_ascii_case(yes.as_bytes()));
+        self.get(name).is_some_and(is)
+    }
+
     /// The files that this one may include, whatever their conditions.
     pub(crate) fn includes(&self) -> impl Iterator<Item = &[u8]> {
         let includes = self

@@ -3,6 +3,7 @@
 //! Git itself is never run: a repository's configuration can name programs, and the workspace is untrusted.
 
 mod config;
+mod effective;
 mod index;
 mod rewrite;
 mod user;
@@ -10,6 +11,7 @@ mod user;
 use std::path::{Path, PathBuf};
 
 pub(crate) use config::{Config, MAX_SIZE as MAX_CONFIG};
+pub(crate) use effective::excludes_file;
 pub(crate) use index::is_blob;
 pub(crate) use rewrite::is_harmless_change;
 pub(crate) use user::UserConfig;
@@ -31,6 +33,14 @@ fn read_pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
     let content = paths::read_direct(file, 4096).ok()?;
     let target = content.strip_prefix(prefix)?.trim_ascii_end();
     paths::existing(&file.parent()?.join(paths::from_bytes(target))).ok()
+}
+
+/// A setting's value as a path, with `~` expanded.
+fn expand(home: Option<&Path>, value: &[u8]) -> Option<PathBuf> {
+    match paths::from_bytes(value).strip_prefix("~") {
+        Ok(rest) => Some(home?.join(rest)),
+        Err(_) => (!value.is_empty()).then(|| paths::from_bytes(value).to_owned()),
+    }
 }
 
 impl Repository {
@@ -86,7 +96,12 @@ pub fn remote_urls(host: &Host, workspace: &Path) -> Vec<String> {
 pub fn signs_commits(host: &Host, workspace: Option<&Path>) -> bool {
     let repository = workspace.and_then(|workspace| Repository::find(host, &paths::resolve(workspace)));
     let local = repository.map(|repository| Config::read(&repository.common.join("config"))).unwrap_or_default();
-    let user = UserConfig::load(host);
-    let value = local.get("commit.gpgsign").or(user.config.get("commit.gpgsign"));
-    value.is_some_and(|value| ["true", "yes", "on", "1"].iter().any(|yes| value.eq_ignore_ascii_case(yes.as_bytes())))
+    let mut config = UserConfig::load(host).config;
+    config.entries.extend(local.entries);
+    config.is_on("commit.gpgsign")
+}
+
+/// The file of ignore patterns that git adds to those in this folder's repository: `core.excludesFile`, or its default.
+pub fn git_excludes_file(host: &Host, folder: &Path) -> Option<PathBuf> {
+    excludes_file(host, Repository::find(host, &paths::resolve(folder)).as_ref())
 }

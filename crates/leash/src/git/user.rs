@@ -13,7 +13,10 @@ const NAMES_A_FILE: &[&str] = &[
     "core.excludesfile",
     "core.attributesfile",
     "core.hookspath",
+    "blame.ignorerevsfile",
     "commit.template",
+    "diff.orderfile",
+    "fsck.skiplist",
     "init.templatedir",
     "mailmap.file",
     "http.sslcainfo",
@@ -55,9 +58,6 @@ impl UserConfig {
 
     /// A value as a path, with `~` expanded.
     pub(crate) fn expand(&self, value: &[u8]) -> Option<PathBuf> {
-        match paths::from_bytes(value).strip_prefix("~") {
-            Ok(rest) => Some(self.home.as_ref()?.join(rest)),
-            Err(_) => (!value.is_empty()).then(|| paths::from_bytes(value).to_owned()),
-        }
+        super::expand(self.home.as_deref(), value)
     }
 }

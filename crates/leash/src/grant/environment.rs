@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::{Need, Snapshot};
-use crate::git::Config;
+use crate::git::{self, Config};
 use crate::host::DEFAULT_PATH;
 use crate::text::printable;
 use crate::{Error, caches, paths};
@@ -130,9 +130,8 @@ impl Snapshot {
         environment.extend(terms.host.vars().iter().filter(|(name, value)| passes(name, value)).cloned());
         environment.extend(SET.iter().copied());
         environment.extend([("TMPDIR", scratch), ("XDG_CACHE_HOME", &terms.private.cache)]);
-        if attended {
-            environment.extend(HISTORY.iter().map(|name| (name, terms.private.cache.join(name.to_lowercase()))));
-        } else {
+        environment.extend(HISTORY.iter().map(|name| (name, terms.private.cache.join(name.to_lowercase()))));
+        if !attended {
             environment.extend(UNATTENDED.iter().copied());
         }
         caches::prepare(self, &mut environment);
@@ -171,11 +170,7 @@ impl Snapshot {
         }
         if !excludes.is_empty() {
             // The setting names one file, so this one starts with the user's own, if a command may read that anyway.
-            let own = setting("core.excludesfile")
-                .and_then(|value| self.terms.git.expand(value))
-                .filter(|path| path.is_absolute());
-            let own =
-                own.or_else(|| self.terms.host.locate("$XDG_CONFIG_HOME/git/ignore")).map(|path| paths::resolve(&path));
+            let own = git::excludes_file(&self.terms.host, self.repository.as_ref()).map(|path| paths::resolve(&path));
             let own = own.filter(|path| self.rules.decide(paths::bytes(path), Need::Read).is_allowed());
             let mut content = own.and_then(|path| paths::read_direct(&path, 1 << 20).ok()).unwrap_or_default();
             content.extend(excludes.iter().chain(b"\n"));

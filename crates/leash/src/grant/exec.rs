@@ -4,7 +4,6 @@
 //! no kernel rule would make them stronger than `interceptor`.
 
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::Terms;
@@ -22,6 +21,12 @@ struct Entry {
 
 impl Entry {
     fn new(terms: &Terms, typed: &str) -> Result<Self, Error> {
+        let is_pattern = typed.contains(['*', '?']) || (!typed.contains('/') && typed.contains([' ', '\t', ',']));
+        if is_pattern {
+            return Err(Error::Argument(format!(
+                "{typed:?} cannot be on an [exec] list: an entry is one program's name or path, with no arguments or wildcards"
+            )));
+        }
         if typed.contains('/') || typed.is_empty() {
             let (folder, rest) = terms.anchor(Path::new(typed))?;
             return Ok(Self { name: None, places: vec![paths::resolve(&folder.join(rest))], folders: vec![] });
@@ -66,13 +71,9 @@ impl ExecRules {
         let is_sibling = |entry: &Entry| {
             called.file_name() != real.file_name() && entry.folders.iter().any(|folder| called.parent() == Some(folder))
         };
-        // The dynamic loader runs whatever it is given, with no further exec.
-        let is_loader =
-            || real.file_name().is_some_and(|name| name.as_bytes().starts_with(b"ld-") && !self.deny.is_empty());
-        is_loader()
-            || self.deny.iter().any(|entry| {
-                entry.is_named(called) || entry.is_named(real) || (entry.holds(real) && !is_sibling(entry))
-            })
+        self.deny
+            .iter()
+            .any(|entry| entry.is_named(called) || entry.is_named(real) || (entry.holds(real) && !is_sibling(entry)))
     }
 
     /// Whether every allow list has it. A name counts only for a file that the sandbox could not have written.

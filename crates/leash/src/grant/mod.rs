@@ -155,6 +155,10 @@ impl Terms {
         }
     }
 
+    fn is_in_workspace(&self, name: &Path) -> bool {
+        self.workspace.as_ref().is_some_and(|workspace| workspace.join(name).symlink_metadata().is_ok())
+    }
+
     /// A wildcard with no folder in it, such as `*.pem`, matches at any depth, as it does for git.
     fn pattern(&self, typed: &Path) -> Result<Pattern, Error> {
         let (folder, glob) = self.anchor(typed)?;

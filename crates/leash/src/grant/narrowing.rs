@@ -1,10 +1,11 @@
 //! Restrictions, which are safe to take from anyone.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Effect, Terms};
-use crate::Error;
+use crate::text::printable;
+use crate::{Error, paths};
 
 /// Bounds on one command's whole process tree. Passing one ends the tree.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -102,7 +103,21 @@ impl Narrowing {
             processes: lower(terms.limits.processes, processes),
         };
         for (effect, glob) in &self.guards {
+            let first = glob.iter().next().map_or(&[][..], |name| paths::bytes(name.as_ref()));
+            if first.starts_with(b"$") && !terms.is_in_workspace(paths::from_bytes(first)) {
+                let reason = "variables are not expanded; write `~`, or a path from the workspace".into();
+                return Err(Error::Pattern { pattern: printable(glob), reason });
+            }
             terms.guards.push((*effect, terms.pattern(glob)?));
+            // As in a `.gitignore`, `/secrets` means the workspace's, where the machine has no such folder.
+            if let Ok(rest) = glob.strip_prefix("/")
+                && rest
+                    .iter()
+                    .next()
+                    .is_some_and(|top| !Path::new("/").join(top).exists() && terms.is_in_workspace(top.as_ref()))
+            {
+                terms.guards.push((*effect, terms.pattern(&Path::new(".").join(rest))?));
+            }
         }
         terms.exec = terms.exec.narrowed(terms, self.allow_exec.as_deref(), &self.deny_exec)?;
         Ok(())

@@ -20,16 +20,19 @@ struct Row {
 enum Place {
     /// This path and all under it.
     Under(&'static str),
+    /// Each path that is spelled so at its start.
+    Starting(&'static str),
     /// Any path with this component.
     Component(&'static str),
 }
-use Place::{Component, Under};
+use Place::{Component, Starting, Under};
 
 const ANY: &[&str] = &[];
 const NPM: &[&str] = &["npm", "npx", "pnpm", "yarn", "node", "corepack", "bun", "MainThread"];
 const PIP: &[&str] = &["pip", "python", "uv"];
 const SHELLS: &[&str] = &["bash", "sh", "dash", "zsh", "fish"];
 const READLINE: &[&str] = &["bash", "python", "gdb", "sqlite3", "psql", "node", "less", "irb"];
+const POSTGRES: &[&str] = &["psql", "pg", "createdb", "dropdb"];
 const EDITORS: &[&str] = &["vi", "nvim", "nano", "less"];
 
 const fn read(place: Place, programs: &'static [&'static str]) -> Row {
@@ -71,6 +74,9 @@ const TABLE: &[Row] = &[
     read(Under("~/.sqliterc"), &["sqlite3"]),
     read(Under("~/.gdbinit"), &["gdb"]),
     read(Under("$XDG_CONFIG_HOME/gdb"), &["gdb"]),
+    read(Under("~/.jq"), &["jq"]),
+    read(Under("~/.manpath"), &["man", "manpath"]),
+    read(Under("~/.proverc"), &["prove"]),
     read(Under("~/.mime.types"), &["python", "java"]),
     both(Under("$XDG_CONFIG_HOME"), &["top", "htop"]),
     // Start-up and history files of interactive programs.
@@ -81,7 +87,10 @@ const TABLE: &[Row] = &[
     read(Under("~/.zshenv"), SHELLS),
     read(Under("~/.zshrc"), SHELLS),
     read(Under("~/.inputrc"), READLINE),
-    both(Under("~/.python_history"), READLINE),
+    both(Starting("~/.python_history"), READLINE),
+    read(Under("~/.psqlrc"), &["psql"]),
+    read(Under("~/.pdbrc"), &["python", "pytest"]),
+    read(Under("~/.lesskey"), &["less"]),
     read(Under("~/.vimrc"), EDITORS),
     read(Under("~/.vim"), EDITORS),
     read(Under("~/.nanorc"), EDITORS),
@@ -90,6 +99,9 @@ const TABLE: &[Row] = &[
     // The C library's and systemd's look at who is logged in, and which users exist.
     read(Under("/run/utmp"), ANY),
     read(Under("/run/systemd"), ANY),
+    // Debian's wrapper looks for a local cluster, with a Perl function that reads root's password entry too.
+    read(Under("/etc/shadow"), POSTGRES),
+    read(Under("/var/lib/postgresql"), POSTGRES),
 ];
 
 /// The name-service daemons that the C library asks before it reads the files, and the system log.
@@ -133,6 +145,9 @@ impl Quiet {
                 && (row.programs.is_empty() || row.programs.iter().any(is))
                 && match row.place {
                     Under(place) => host.locate(place).is_some_and(|place| path.starts_with(paths::resolve(&place))),
+                    Starting(start) => {
+                        host.locate(start).is_some_and(|start| paths::bytes(path).starts_with(paths::bytes(&start)))
+                    }
                     Component(name) => path.iter().any(|component| component == name),
                 }
         })

@@ -10,6 +10,9 @@ use crate::paths;
 const AGENT: &str = "an agent's configuration, which names commands that the host runs";
 const IGNORED: &str = "the list of files that an agent's own tools may not read";
 const EDITOR: &str = "an editor's configuration, which names commands that the host runs";
+const CONFIG: &str = "git's configuration, which names commands that the host runs";
+const HOOKS: &str = "git's hooks, which the host runs";
+const POINTER: &str = "git's pointer to its repository";
 
 const PROTECTED: &[(&str, &str)] = &[
     ("leash.toml", "leash's configuration"),
@@ -53,12 +56,10 @@ pub(super) fn protect(rules: &mut Rules, terms: &Terms, workspace: &Path, reposi
 }
 
 fn pointer(rules: &mut Rules, path: &Path) {
-    rules.add(Rule::new(Effect::Protect, path, "git's pointer to its repository"));
+    rules.add(Rule::new(Effect::Protect, path, POINTER));
 }
 
 fn git_folder(rules: &mut Rules, terms: &Terms, folder: &Path, worktree: Option<&Path>, depth: u8) {
-    const CONFIG: &str = "git's configuration, which names commands that the host runs";
-    const HOOKS: &str = "git's hooks, which the host runs";
     rules.guard_if_closed(&folder.join("worktrees"));
     let config = Config::read(&folder.join("config"));
     let own_worktree = config.get("core.worktree").map(|path| paths::lexical(&folder.join(paths::from_bytes(path))));
@@ -66,17 +67,11 @@ fn git_folder(rules: &mut Rules, terms: &Terms, folder: &Path, worktree: Option<
 
     rules.guard(Rule::new(Effect::Protect, folder.join("config"), CONFIG).role(Role::GitConfig));
     rules.guard(Rule::new(Effect::Protect, folder.join("hooks"), HOOKS));
-    let linked = paths::entries(&folder.join("worktrees")).map(|entry| entry.path());
-    for folder in linked.chain([folder.to_owned()]) {
-        rules.guard(Rule::new(Effect::Protect, folder.join("config.worktree"), CONFIG));
-        rules.guard_if_closed(&folder);
-        pointer(rules, &folder.join("commondir"));
-        let back = paths::read_direct(&folder.join("gitdir"), 4096).unwrap_or_default();
-        let back = paths::lexical(&folder.join(paths::from_bytes(back.trim_ascii_end())));
-        if back.is_file() && back.ends_with(".git") {
-            pointer(rules, &back);
-        }
-    }
+    rules.guard(Rule::new(Effect::Protect, folder.join("config.worktree"), CONFIG));
+    rules.guard_if_closed(folder);
+    pointer(rules, &folder.join("commondir"));
+    let linked: Vec<_> = paths::entries(&folder.join("worktrees")).map(|entry| entry.path()).collect();
+    linked.iter().for_each(|linked| linked_worktree(rules, terms, linked));
     if let Some(worktree) = worktree {
         let named = |key| config.all(key).chain(terms.git.config.all(key)).filter_map(|value| terms.git.expand(value));
         for hooks in named("core.hookspath")
@@ -95,8 +90,24 @@ fn git_folder(rules: &mut Rules, terms: &Terms, folder: &Path, worktree: Option<
         rules.guard(Rule::new(Effect::Protect, paths::lexical(&folder.join(included)), CONFIG));
     }
     submodules(rules, terms, &folder.join("modules"), depth);
-    for linked in paths::entries(&folder.join("worktrees")) {
-        submodules(rules, terms, &linked.path().join("modules"), depth);
+    linked.iter().for_each(|linked| submodules(rules, terms, &linked.join("modules"), depth));
+}
+
+/// Removing a worktree that lies in a writable folder gains a command nothing: it could make a repository of its own
+/// there anyway. Any other worktree would be left pointing at a name that the next command could fill.
+fn linked_worktree(rules: &mut Rules, terms: &Terms, folder: &Path) {
+    let named = paths::read_direct(&folder.join("gitdir"), 4096);
+    let back = named.as_ref().ok().map(|name| paths::lexical(&folder.join(paths::from_bytes(name.trim_ascii_end()))));
+    let is_disposable = |back: &Path| {
+        let is_ours = terms.workspace.iter().zip(back.parent()).any(|(workspace, root)| workspace.starts_with(root));
+        !is_ours && (terms.is_writable(back) || back.try_exists().is_ok_and(|exists| !exists))
+    };
+    let role = if back.as_deref().is_some_and(is_disposable) { Role::Removable } else { Role::Plain };
+    rules.guard(Rule::new(Effect::Protect, folder.join("config.worktree"), CONFIG).role(role));
+    rules.guard_if_closed(folder);
+    let back = back.filter(|back| back.is_file() && back.ends_with(".git"));
+    for path in ["commondir", "gitdir"].map(|name| folder.join(name)).into_iter().chain(back) {
+        rules.add(Rule::new(Effect::Protect, path, POINTER).role(role));
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::Access;
+use rustix::fs::{Access, OFlags};
+use rustix::io::Errno;
 
 use super::pattern::{Pattern, Reach};
 use crate::paths;
@@ -39,6 +40,8 @@ pub(crate) enum Role {
     Dotenv,
     /// The supervisor makes harmless changes itself.
     GitConfig,
+    /// It may be removed, with the worktree that it belongs to, and may not be changed or made again.
+    Removable,
     /// A device or an inherited stream: its content may change, and its name, mode and owner may not.
     Stream,
 }
@@ -51,11 +54,20 @@ pub(crate) struct Rule {
     pub(crate) role: Role,
     /// A noun phrase: "the workspace", "a credential store".
     pub(crate) what: Cow<'static, str>,
+    /// Nothing was at the path when this guard was added, which saves looking again.
+    pub(crate) is_absent: bool,
 }
 
 impl Rule {
     pub(crate) fn new(effect: Effect, path: impl Into<PathBuf>, what: impl Into<Cow<'static, str>>) -> Self {
-        Self { path: path.into(), effect, origin: Origin::Default, role: Role::Plain, what: what.into() }
+        Self {
+            path: path.into(),
+            effect,
+            origin: Origin::Default,
+            role: Role::Plain,
+            what: what.into(),
+            is_absent: false,
+        }
     }
 
     pub(crate) fn from(self, origin: Origin) -> Self {
@@ -84,6 +96,8 @@ pub(crate) enum Need {
     Metadata,
     /// Create, remove or rename the name itself, which is a change to its folder.
     Entry,
+    /// Remove a file's name, which some protections allow.
+    Removal,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -155,8 +169,17 @@ impl Rules {
     }
 
     /// Adds a hide or protect rule for a path both as it is spelled and where its links lead.
-    pub(crate) fn guard(&mut self, rule: Rule) {
-        let real = paths::resolve(&rule.path);
+    pub(crate) fn guard(&mut self, mut rule: Rule) {
+        let real = match paths::open_direct(&rule.path, OFlags::PATH) {
+            Err(Errno::LOOP) => paths::resolve(&rule.path),
+            found => {
+                // The operator's rules are always looked at again, since the strength that is reported rests on them.
+                rule.is_absent = found.err() == Some(Errno::NOENT)
+                    && rule.origin != Origin::Explicit
+                    && !rule.path.components().any(|name| name == Component::ParentDir);
+                paths::lexical(&rule.path)
+            }
+        };
         if real != rule.path {
             for spelled in rule.path.ancestors().filter(|path| path.is_symlink()) {
                 if let (Some(folder), Some(name)) = (spelled.parent(), spelled.file_name()) {
@@ -172,7 +195,7 @@ impl Rules {
     /// Hides the folder that keeps this user from looking into `folder`, if one does. A command could have closed it,
     /// to open it again once the rules for what it holds had been left out.
     pub(crate) fn guard_if_closed(&mut self, folder: &Path) {
-        let is_closed = |path: &Path, access| rustix::fs::access(path, access) == Err(rustix::io::Errno::ACCESS);
+        let is_closed = |path: &Path, access| rustix::fs::access(path, access) == Err(Errno::ACCESS);
         if is_closed(folder, Access::READ_OK | Access::EXEC_OK) && !folder.is_file() {
             let outermost = folder.ancestors().filter(|path| is_closed(path, Access::EXEC_OK)).last().unwrap_or(folder);
             let what = "a folder that leash cannot look into until `chmod u+rx` on the host opens it";
@@ -217,7 +240,7 @@ impl Rules {
             Need::Read => return at.write.or(at.read).map_or(Verdict::Closed, |rule| Verdict::Allowed(Some(rule))),
             Need::Write => at.write,
             Need::Metadata => at.write.filter(|rule| rule.role != Role::Stream),
-            Need::Entry => at.write_above.filter(|rule| rule.role != Role::Stream),
+            Need::Entry | Need::Removal => at.write_above.filter(|rule| rule.role != Role::Stream),
         };
         match (at.protect, granted) {
             (Some(rule), _) if granted.is_some() || rule.origin == Origin::Fixed => Verdict::Guarded(rule),
@@ -253,12 +276,12 @@ impl Rules {
     fn standing(&self, path: &[u8], need: Need) -> Standing<'_> {
         let mut at = Standing::default();
         let mut node = &self.root;
-        self.enter(node, &mut at);
+        self.enter(node, need, &mut at);
         for name in names(path) {
             (at.write_above, at.named) = (at.write, false);
             let Some(child) = node.children.get(name) else { break };
             node = child;
-            self.enter(node, &mut at);
+            self.enter(node, need, &mut at);
         }
         for (pattern, rule) in &self.wildcards {
             let slot = match rule.effect {
@@ -275,8 +298,9 @@ impl Rules {
         at
     }
 
-    fn enter<'a>(&'a self, node: &Node, at: &mut Standing<'a>) {
+    fn enter<'a>(&'a self, node: &Node, need: Need, at: &mut Standing<'a>) {
         let [read, write, hide, protect] = node.rules.map(|index| index.map(|index| &self.literal[index]));
+        let protect = protect.filter(|rule| need != Need::Removal || rule.role != Role::Removable);
         let stronger = |old: Option<&'a Rule>, new: Option<&'a Rule>| match (old, new) {
             (Some(old), Some(new)) if old.origin > new.origin => Some(old),
             _ => new.or(old),

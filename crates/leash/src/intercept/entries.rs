@@ -73,6 +73,9 @@ impl Interceptor {
 
     pub(super) fn remove(&self, caller: &Caller, at: At, is_folder: bool) -> Answer {
         let place = self.entry(caller, at)?;
+        if self.decide(&place, Need::Removal).is_allowed() {
+            return Ok(Reply::Continue);
+        }
         self.require(caller, &place, Need::Entry, || {
             let found_folder = kind(&self.stat(&place)?).is_dir();
             self.may_change_folder(&place)?;

@@ -17,6 +17,8 @@ const MAX_INTERPRETERS: usize = 5;
 /// Enough for a `#!` line, and for the program headers and the loader's name where linkers put them.
 const HEADER: usize = 1024;
 
+const MAX_LOADER_ARGUMENTS: u64 = 4096;
+
 const SYSTEM_LOADERS: [&[u8]; 2] = [b"/lib64/ld-linux-x86-64.so.2", b"/lib/ld-linux-aarch64.so.1"];
 
 impl Interceptor {
@@ -32,7 +34,7 @@ impl Interceptor {
             };
         };
         self.require_readable(caller, &place)?;
-        self.note_host_tmp(caller, &place, DenialKind::Exec);
+        self.note_host_tmp(caller, &place, DenialKind::Exec, Need::Read);
         let is_our_shell = self.context.is_script && !self.has_executed.get();
         if has_lists && !is_our_shell && self.is_runnable(&place).is_ok() {
             let called = at.path.and_then(|index| caller.string(caller.arguments[index]).ok()).unwrap_or_default();
@@ -40,6 +42,9 @@ impl Interceptor {
                 .exec_refusal(paths::from_bytes(&called), paths::from_bytes(&self.context.view.on_host(&place.path)))
             {
                 return Err(self.refuse_program(caller, &place.path, refusal));
+            }
+            if let Some(index) = at.path.filter(|_| is_loader(&place)) {
+                self.require_loadable(caller, caller.arguments[index + 1])?;
             }
         }
         self.has_executed.set(true);
@@ -74,6 +79,23 @@ impl Interceptor {
         Ok(Reply::Continue)
     }
 
+    /// The dynamic loader runs the program that it is given, with no further exec. Any argument may be that one.
+    fn require_loadable(&self, caller: &Caller, arguments: u64) -> Result<(), Halt> {
+        for index in 1..=MAX_LOADER_ARGUMENTS {
+            let address =
+                caller.words(arguments.wrapping_add(8 * index), 1).ok().and_then(|words| words.first().copied());
+            let Some(address) = address.filter(|&address| address != 0) else { return Ok(()) };
+            let Ok(word) = caller.string(address) else { continue };
+            let Ok(Some(program)) = self.resolve(caller, libc::AT_FDCWD, &word, Lookup::FOLLOW) else { continue };
+            let real = self.context.view.on_host(&program.path);
+            let refusal = self.context.snapshot.exec_refusal(paths::from_bytes(&word), paths::from_bytes(&real));
+            if let Some(refusal) = refusal.filter(|_| self.stat(&program).is_ok_and(|stat| kind(&stat).is_file())) {
+                return Err(self.refuse_program(caller, &program.path, refusal));
+            }
+        }
+        Ok(())
+    }
+
     fn is_runnable(&self, place: &Place) -> Result<(), Halt> {
         match kind(&self.stat(place)?) {
             FileType::RegularFile => Ok(self.permits(place, Access::EXEC_OK)?),
@@ -106,6 +128,11 @@ impl Interceptor {
         }
         Halt::Fail(libc::EACCES)
     }
+}
+
+fn is_loader(place: &Place) -> bool {
+    let name = place.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    name.starts_with(b"ld-") && name.windows(3).any(|part| part == b".so")
 }
 
 /// The program that the kernel would run for a file that starts like this, and whether the file is a script.

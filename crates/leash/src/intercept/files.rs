@@ -2,16 +2,15 @@
 
 use std::os::fd::OwnedFd;
 
-use envelope_types::{Access as Direction, DenialKind};
+use envelope_types::DenialKind;
 use rustix::fs::{Access, FileType, Mode, OFlags, ResolveFlags, Stat};
 use rustix::io::Errno;
 
 use super::caller::Caller;
-use super::refuse::denial;
 use super::resolve::{Lookup, Place, kind};
 use super::table::{At, Change};
 use super::{Answer, Halt, Interceptor};
-use crate::grant::{Need, Role, Verdict, refusal};
+use crate::grant::{Need, Role, Verdict};
 use crate::paths;
 use crate::sys::Reply;
 
@@ -114,33 +113,12 @@ impl Interceptor {
             self.require_own_terminal(caller, place, need)?;
         } else if need == Need::Read && place.path == self.context.connections.hosts_path() {
             return self.context.connections.hosts_file().map_or(Ok(Reply::Continue), |hosts| give(&hosts, flags));
-        } else if need == Need::Read && !place.is_folder {
-            self.note_host_tmp(caller, place, DenialKind::Open);
+        } else if flags & libc::O_CREAT != 0 {
+            self.note_host_tmp_folder(caller, place);
+        } else if !place.is_folder {
+            self.note_host_tmp(caller, place, DenialKind::Open, need);
         }
         Ok(Reply::Continue)
-    }
-
-    /// The private `/tmp` lacks the host's files. Where a program would have found one, that is a refusal.
-    pub(super) fn note_host_tmp(&self, caller: &Caller, place: &Place, what: DenialKind) {
-        let path = paths::from_bytes(&place.path);
-        if self.context.view.covering(&place.path) != Some("/tmp")
-            || !path.is_file()
-            || self.stat(place).err() != Some(Errno::NOENT)
-        {
-            return;
-        }
-        let verdict = self.context.snapshot.rules.decide(&place.path, Need::Read);
-        let creates = what == DenialKind::Open && caller.arguments[2] as i32 & libc::O_CREAT != 0;
-        if !verdict.is_allowed()
-            && !creates
-            && self.reports(Direction::Read, verdict)
-            && rustix::fs::access(path, Access::READ_OK).is_ok()
-        {
-            let mut denial = denial(what, &place.path, refusal(&self.context.snapshot, path, Need::Read, verdict));
-            denial.reason += " The sandbox has a /tmp of its own, without the host's files.";
-            denial.access = (what == DenialKind::Open).then_some(Direction::Read);
-            self.record(caller, denial);
-        }
     }
 
     pub(super) fn change(&self, caller: &Caller, at: At, flags: i32, change: Change) -> Answer {

@@ -13,6 +13,7 @@ mod execute;
 mod files;
 mod filter;
 mod git_config;
+mod host_tmp;
 mod moves;
 mod pace;
 mod peer;

@@ -67,6 +67,14 @@ impl Interceptor {
                 {
                     Err(Halt::Fail(libc::EPERM))
                 }
+                // A local clone tries to link each object, and copies it when that fails.
+                _ if self.decide(&from, Need::Read).is_allowed()
+                    && is_git_object(&from)
+                    && caller.program() == "git" =>
+                {
+                    self.context.records.add_quiet(printable(paths::from_bytes(&from.path)));
+                    Err(Halt::Fail(libc::EXDEV))
+                }
                 _ => Ok(()),
             }
         })?;
@@ -169,6 +177,10 @@ impl Interceptor {
         );
         Halt::Fail(libc::EACCES)
     }
+}
+
+fn is_git_object(place: &Place) -> bool {
+    paths::from_bytes(&place.path).iter().any(|name| name == "objects")
 }
 
 /// A host path's folder, opened through no link, and its last component.

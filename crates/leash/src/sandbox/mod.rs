@@ -12,10 +12,9 @@ mod start;
 mod streams;
 mod strength;
 mod usage;
+mod warming;
 
-use std::io;
 use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
 
 pub use child::{Child, Handle};
 pub use command::{Command, Stdio};
@@ -26,11 +25,9 @@ pub(crate) use mounts::View;
 pub use options::{Backend, Reporting};
 pub(crate) use strength::{SIGNALS, SOCKET_PATHS, UDP};
 
-use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
-
 use crate::network::Network;
 use crate::sys::Namespaces;
-use crate::{Error, Grant, lock, paths, shortage};
+use crate::{Decision, Error, Grant, Request, lock, paths, shortage};
 
 /// Runs any number of commands, side by side, under one grant. Cheap to clone.
 ///
@@ -112,8 +109,8 @@ impl SandboxBuilder {
         let kernel = Kernel::probe(self.grant.host(), self.max_abi)?;
         let namespaces = match self.backend {
             Backend::Landlock => None,
-            Backend::Auto => namespaces().ok(),
-            Backend::Namespaces => Some(namespaces().map_err(|error| Error::NoNamespaces(error.to_string()))?),
+            Backend::Auto => warming::namespaces().ok(),
+            Backend::Namespaces => Some(warming::namespaces().map_err(|error| Error::NoNamespaces(error.to_string()))?),
         };
         let shared_memory = match namespaces {
             Some(_) => vec![],
@@ -124,31 +121,11 @@ impl SandboxBuilder {
     }
 }
 
-/// Namespaces that [`Sandbox::warm_up`] is making for the next sandbox.
-static WARMING: Mutex<Option<JoinHandle<io::Result<Namespaces>>>> = Mutex::new(None);
-
-fn namespaces() -> io::Result<Namespaces> {
-    let warming = lock(&WARMING).take();
-    warming.and_then(|thread| thread.join().ok()).unwrap_or_else(Namespaces::create)
-}
-
 impl Sandbox {
     /// Starts making the next sandbox's namespaces on another thread. A short-lived program that calls this before it
     /// builds its grant saves about a millisecond. It is never needed.
     pub fn warm_up() {
-        let mut warming = lock(&WARMING);
-        if warming.is_none() {
-            let here = sched_getcpu();
-            let work = move || {
-                // A new thread often starts on its parent's processor, and the two would take turns.
-                if let Ok(mut others) = sched_getaffinity(None) {
-                    others.unset(here.min(CpuSet::MAX_CPU - 1));
-                    _ = sched_setaffinity(None, &others);
-                }
-                Namespaces::create()
-            };
-            *warming = std::thread::Builder::new().spawn(work).ok();
-        }
+        warming::begin();
     }
 
     /// A sandbox with the best backend that works here.
@@ -178,6 +155,26 @@ impl Sandbox {
     /// The kind, strengths and disclosure that a command started now would report, in an otherwise empty envelope.
     pub fn forecast(&self) -> Result<ToolEnvelope, Error> {
         start::forecast(&self.0, &self.grant())
+    }
+
+    /// Like [`Grant::check`], and knows of the `/tmp` that commands have to themselves under `namespaces`.
+    pub fn check(&self, request: &Request) -> Result<Decision, Error> {
+        let grant = self.grant();
+        let decision = grant.check(request)?;
+        let (Request::Read(path) | Request::Write(path)) = request else { return Ok(decision) };
+        let view = View::new(&grant.snapshot()?, self.backend() == Some(Backend::Namespaces), false);
+        let path = paths::resolve(&std::path::absolute(path).unwrap_or_default());
+        let own = paths::from_bytes(&view.on_host(paths::bytes(&path))).to_owned();
+        let request = match request {
+            Request::Read(_) if own != path && own.exists() => Request::Read(own),
+            Request::Write(_) if own != path && own.parent().is_some_and(std::path::Path::is_dir) => {
+                Request::Write(own)
+            }
+            _ => return Ok(decision),
+        };
+        let own = grant.check(&request)?;
+        let reason = format!("{} The sandbox has a /tmp of its own, without the host's files.", own.reason);
+        Ok(Decision { reason, target: decision.target, ..own })
     }
 
     /// The grant that the next command gets.

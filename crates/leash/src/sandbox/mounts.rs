@@ -144,8 +144,10 @@ impl View {
                 plan.host(path, self.new.iter().chain(&["/tmp"]).map(Path::new).find(|cover| path.starts_with(cover)))?;
             }
         }
-        for rule in
-            rules.literal().iter().filter(|rule| rule.is_guard() && self.covering(paths::bytes(&rule.path)).is_none())
+        for rule in rules
+            .literal()
+            .iter()
+            .filter(|rule| rule.is_guard() && !rule.is_absent && self.covering(paths::bytes(&rule.path)).is_none())
         {
             plan.guard(rule)?;
         }
@@ -204,7 +206,11 @@ impl Planner<'_> {
             let is_needed = |inner: &Rule| {
                 inner.effect == Effect::Write && inner.origin == Origin::Explicit && inner.path.starts_with(path)
             };
-            if !is_hidden(path) && (rule.origin != Origin::Default || !rules.literal().iter().any(is_needed)) {
+            // A mount point cannot be removed.
+            if rule.role != Role::Removable
+                && !is_hidden(path)
+                && (rule.origin != Origin::Default || !rules.literal().iter().any(is_needed))
+            {
                 self.layers.push((path.clone(), MountKind::ReadOnly));
             }
             return Ok(());

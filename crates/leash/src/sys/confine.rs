@@ -1,6 +1,7 @@
 //! The command's own first steps, in the order that the kernel needs them, ending in `execve`.
 
-use super::keeper::{at, send};
+use super::channel::{hand_over, send};
+use super::keeper::at;
 use super::launch::Launch;
 use super::plan::{Failure, Instruction, Plan, Step, Tag};
 use super::raw::{self, Fd, Raw, syscall};
@@ -102,17 +103,6 @@ pub(super) fn apply_filter(filter: &[Instruction], listen: bool) -> Raw {
         Err(libc::EINVAL) => apply(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER),
         result => result,
     }
-}
-
-fn hand_over(channel: i32, listener: &Fd, pass: [u64; 2]) -> Raw {
-    #[repr(C)]
-    struct Rights(usize, i32, i32, i32);
-    let body = [Tag::Ready as i32, 0, 0];
-    let vector = [body.as_ptr() as usize, size_of_val(&body)];
-    let rights = Rights(size_of::<usize>() + 3 * size_of::<i32>(), libc::SOL_SOCKET, libc::SCM_RIGHTS, listener.0);
-    let message = [0, 0, vector.as_ptr() as usize, 1, &raw const rights as usize, size_of::<Rights>(), 0];
-    // SAFETY: the arrays are the 64-bit kernel's `msghdr`, `iovec` and `cmsghdr`. It ignores the last two arguments.
-    unsafe { syscall!(SYS_sendmsg, channel, message.as_ptr(), libc::MSG_NOSIGNAL, 0, pass[0], pass[1]) }
 }
 
 fn place_descriptors(descriptors: &[i32]) -> Raw {

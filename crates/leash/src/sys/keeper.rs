@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use super::channel::send;
 use super::launch::Launch;
 use super::plan::{Failure, Order, Step, Tag};
 use super::raw::{self, Fd, Raw, syscall};
@@ -17,12 +18,6 @@ const TO_FINISH: Duration = Duration::from_millis(100);
 
 pub(super) fn at(step: Step) -> impl Fn(i32) -> Failure {
     move |error| (step as i32, error)
-}
-
-pub(super) fn send(channel: i32, tag: Tag, first: i32, second: i32) {
-    let message = [tag as i32, first, second];
-    // SAFETY: the length is the message's. With no address, the filter lets the call pass.
-    _ = unsafe { syscall!(SYS_sendto, channel, message.as_ptr(), size_of_val(&message), libc::MSG_NOSIGNAL) };
 }
 
 pub(super) extern "C" fn run(launch: &Launch) -> ! {

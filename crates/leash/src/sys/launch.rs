@@ -1,19 +1,16 @@
 //! The supervisor's handle on a keeper.
 
-use std::io::{self, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Mutex;
 
-use rustix::net::{
-    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags, SocketFlags, SocketType,
-};
+use rustix::net::{self, RecvFlags, SendFlags};
 
 use super::plan::{STEPS, Step, Tag};
 use super::raw::{self, SignalsBlocked, Stack};
-use super::{Exit, Namespaces, Order, Plan, Report, keeper};
+use super::{Exit, Namespaces, Order, Plan, Report, channel, keeper};
 use crate::Error;
 use crate::error::During;
 
@@ -43,8 +40,7 @@ impl Keeper {
     /// Starts the keeper, which goes on to set the command up. [`Self::ready`] waits for that.
     pub(crate) fn start(plan: Plan, namespaces: Option<&Namespaces>) -> Result<Self, Error> {
         const STEP: &str = "start the keeper";
-        let (channel, theirs) =
-            net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None).during(STEP)?;
+        let (channel, theirs) = channel::pair().during(STEP)?;
         let cgroups = plan.cgroups.iter().flat_map(|(file, parent, _)| [file, parent]);
         let mut kept: Vec<RawFd> = cgroups.chain(&plan.ruleset).chain(&plan.descriptors).copied().collect();
         kept.push(theirs.as_raw_fd());
@@ -75,7 +71,7 @@ impl Keeper {
     /// Waits until the command is confined and about to run, and returns its listener.
     pub(crate) fn ready(&self) -> Result<Option<OwnedFd>, Error> {
         const STEP: &str = "hear from the keeper";
-        let ([tag, step, error], listener) = self.receive(RecvFlags::empty()).during(STEP)?;
+        let ([tag, step, error], listener) = channel::receive(&self.channel, RecvFlags::empty()).during(STEP)?;
         let Some(plan) = self.launch.as_ref().map(|launch| &launch.plan) else { return Ok(None) };
         if tag == Tag::Ready as i32 {
             // A descriptor is dropped silently when the receiver has no room for it.
@@ -85,10 +81,13 @@ impl Keeper {
                 Err(raw::os_error(libc::EMFILE)).during(STEP)
             };
         }
-        let source = raw::os_error(if tag == Tag::Failed as i32 { error } else { libc::ESRCH });
+        let source = raw::os_error(error);
         let path = |path: &std::ffi::CStr| crate::paths::from_bytes(path.to_bytes()).to_owned();
         match plan.mounts.get((step as usize).wrapping_sub(Step::Mount as usize)) {
-            _ if tag != Tag::Failed as i32 => Err(source).during("start the command"),
+            _ if tag != Tag::Failed as i32 => {
+                Err(io::Error::other("it was killed first, as under too low a memory limit"))
+                    .during("start the command")
+            }
             _ if step == Step::Folder as i32 => Err(Error::WorkingDirectory { path: path(&plan.folder), source }),
             Some(mount) => Err(source).during_on("mount", &path(&mount.target)),
             None => Err(source).during(STEPS.get(step as usize).unwrap_or(&STEP)),
@@ -97,43 +96,13 @@ impl Keeper {
 
     /// The next report, or `WouldBlock`.
     pub(crate) fn report(&self) -> io::Result<Report> {
-        let ([tag, status, leftovers], _) = self.receive(RecvFlags::DONTWAIT)?;
+        let ([tag, status, leftovers], _) = channel::receive(&self.channel, RecvFlags::DONTWAIT)?;
         let (status, timed_out) = (ExitStatus::from_raw(status), tag == Tag::TimedOut as i32);
         Ok(if tag == Tag::Stopped as i32 {
             Report::Stopped
         } else {
             Report::Ended(Exit { status, timed_out, leftovers: leftovers as u32 })
         })
-    }
-
-    fn receive(&self, flags: RecvFlags) -> io::Result<([i32; 3], Option<OwnedFd>)> {
-        let mut bytes = [0; 12];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        let mut once = || {
-            net::recvmsg(
-                &self.channel,
-                &mut [IoSliceMut::new(&mut bytes)],
-                &mut control,
-                flags | RecvFlags::CMSG_CLOEXEC,
-            )
-        };
-        let received = loop {
-            match once() {
-                // A keeper that ends with an order unread resets the socket, and its last report is still queued.
-                Err(rustix::io::Errno::INTR | rustix::io::Errno::CONNRESET) => {}
-                result => break result?,
-            }
-        };
-        if received.bytes == 0 {
-            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the keeper was killed"));
-        }
-        let descriptor = control.drain().find_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
-            _ => None,
-        });
-        let (words, _) = bytes.as_chunks();
-        Ok((std::array::from_fn(|at| i32::from_ne_bytes(words[at])), descriptor))
     }
 
     /// A keeper that is gone needs no order, so this cannot fail.

@@ -1,15 +1,16 @@
 //! The user and network namespaces that a sandbox's commands share.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
-use rustix::net::{AddressFamily, SocketType};
+use rustix::net::{AddressFamily, RecvFlags, SocketType};
 use rustix::thread::CapabilitySet;
 
+use super::channel;
+use super::plan::Tag;
 use super::raw::{self, Fd, Raw, SignalsBlocked, Stack, syscall};
 
 #[derive(Debug)]
@@ -45,7 +46,7 @@ impl Namespaces {
     /// Makes the namespaces, and tries in them what a command's set-up will need. Under Ubuntu's AppArmor rule, or in a
     /// container with parts of `/proc` covered, making them succeeds and using them fails.
     pub(crate) fn create() -> io::Result<Self> {
-        let ((mut ours, theirs), stack) = (UnixStream::pair()?, Stack::new()?);
+        let ((ours, theirs), stack) = (channel::pair()?, Stack::new()?);
         let channels = (theirs.as_raw_fd(), ours.as_raw_fd());
         let flags = libc::CLONE_NEWUSER | libc::CLONE_NEWNET | libc::CLONE_NEWNS | libc::CLONE_NEWPID;
         let child = {
@@ -56,15 +57,15 @@ impl Namespaces {
         drop(theirs);
         let made = map_ids(child).and_then(|()| {
             let open = |name| File::open(format!("/proc/{child}/ns/{name}")).map(OwnedFd::from);
-            let (namespaces, mut error) =
-                (Self { user: open("user")?, net: open("net")?, spare_tcp: Mutex::default() }, [0]);
-            ours.read_exact(&mut error)?;
-            if error == [0] { Ok(namespaces) } else { Err(raw::os_error(error[0].into())) }
+            let (user, net) = (open("user")?, open("net")?);
+            match channel::receive(&ours, RecvFlags::empty())? {
+                ([tag, ..], spare) if tag == Tag::Ready as i32 => Ok(Self { user, net, spare_tcp: Mutex::new(spare) }),
+                ([.., error], _) => Err(raw::os_error(error)),
+            }
         });
         raw::kill(child, libc::SIGKILL);
-        let spare = made.as_ref().ok().and_then(|made| made.socket(AddressFamily::INET, SocketType::STREAM, 0).ok());
         _ = raw::wait(child, 0);
-        made.map(|made| Self { spare_tcp: Mutex::new(spare), ..made })
+        made
     }
 
     /// Like [`in_child`], inside these namespaces.
@@ -122,7 +123,7 @@ fn map_ids(child: i32) -> io::Result<()> {
     Ok(())
 }
 
-/// Reports one error number, then stays until it is killed or the supervisor is gone.
+/// Reports an error or hands over a socket, then stays until it is killed or the supervisor is gone.
 extern "C" fn try_out(&(channel, supervisors): &(i32, i32)) -> ! {
     drop(Fd(supervisors));
     let mount_proc = || {
@@ -134,18 +135,23 @@ extern "C" fn try_out(&(channel, supervisors): &(i32, i32)) -> ! {
             syscall!(SYS_mount, c"proc".as_ptr(), c"/proc".as_ptr(), c"proc".as_ptr(), flags, 0)
         }
     };
-    _ = raw::write(channel, &[raise_loopback().and_then(|_| mount_proc()).err().unwrap_or(0) as u8]);
+    let tried =
+        raise_loopback().and_then(|socket| mount_proc().and_then(|_| channel::hand_over(channel, &socket, [0; 2])));
+    if let Err(error) = tried {
+        channel::send(channel, Tag::Failed, 0, error);
+    }
     _ = raw::read(channel, &mut [0]);
     raw::exit(0)
 }
 
-fn raise_loopback() -> Raw {
+/// Returns the TCP socket that it used, which is as good as new.
+fn raise_loopback() -> Raw<Fd> {
     #[repr(C)]
     struct InterfaceFlags([u8; 16], i16, [u8; 22]);
     let request = InterfaceFlags(*b"lo\0\0\0\0\0\0\0\0\0\0\0\0\0\0", libc::IFF_UP as i16, [0; 22]);
     // SAFETY: the structure has the size and layout of the kernel's `ifreq`.
     unsafe {
-        let socket = Fd(syscall!(SYS_socket, libc::AF_INET, libc::SOCK_DGRAM, 0)? as i32);
-        syscall!(SYS_ioctl, socket.0, libc::SIOCSIFFLAGS, &raw const request)
+        let socket = Fd(syscall!(SYS_socket, libc::AF_INET, libc::SOCK_STREAM, 0)? as i32);
+        syscall!(SYS_ioctl, socket.0, libc::SIOCSIFFLAGS, &raw const request).map(|_| socket)
     }
 }

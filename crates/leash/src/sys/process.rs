@@ -69,3 +69,11 @@ pub(crate) fn keep_to_loopback(socket: BorrowedFd) -> io::Result<()> {
     .map(drop)
     .map_err(raw::os_error)
 }
+
+/// Keeps a thread to these processors. It only costs speed where that is refused.
+pub(crate) fn set_processors<T>(thread: &std::thread::JoinHandle<T>, processors: &rustix::thread::CpuSet) {
+    use std::os::unix::thread::JoinHandleExt;
+    let set = std::ptr::from_ref(processors).cast();
+    // SAFETY: the handle keeps the thread's id valid, and `CpuSet` is the kernel's array of bits.
+    unsafe { libc::pthread_setaffinity_np(thread.as_pthread_t() as _, size_of_val(processors), set) };
+}

@@ -7,11 +7,23 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rustix::fs::CWD;
 
 use super::file::{open_folder, read_control};
 use super::index;
+
+type FindExcludes = dyn Fn(&Path) -> Option<PathBuf> + Send + Sync;
+
+/// Finds the file that git's configuration adds to a repository's own patterns.
+#[derive(Clone, Default)]
+pub(crate) struct Excludes(pub(crate) Option<Arc<FindExcludes>>);
+
+impl std::fmt::Debug for Excludes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Excludes")
+    }
+}
 
 /// The rules that hold in one folder. Paths are absolute, and a folder's ends with a slash.
 #[derive(Clone, Default)]
@@ -19,6 +31,7 @@ pub(super) struct Rules {
     /// Each with the length of its folder's path; the last has the most say.
     layers: Vec<(usize, Arc<Gitignore>)>,
     repository: Option<Arc<Repository>>,
+    excludes: Excludes,
 }
 
 struct Repository {
@@ -30,9 +43,9 @@ struct Repository {
 
 impl Rules {
     /// What a workspace inherits from the repository around it, or else from the user's own excludes.
-    pub(super) fn above(workspace: &Path) -> Self {
-        let mut rules = Self::default();
-        rules.add_global(with_slash(workspace).len());
+    pub(super) fn above(workspace: &Path, excludes: &Excludes) -> Self {
+        let mut rules = Self { excludes: excludes.clone(), ..Self::default() };
+        rules.add_excludes(&with_slash(workspace));
         if let Some(top) = workspace.ancestors().position(|folder| folder.join(".git").exists()) {
             let parents: Vec<_> = workspace.ancestors().take(top + 1).skip(1).collect();
             for parent in parents.into_iter().rev() {
@@ -49,7 +62,7 @@ impl Rules {
         let mut rules = self.clone();
         if let Some(git) = open_folder(folder, ".git").ok().or_else(|| pointed_to(folder, ".git", b"gitdir: ")) {
             rules.layers.clear();
-            rules.add_global(path.len());
+            rules.add_excludes(path);
             let common = pointed_to(git.as_fd(), "commondir", b"");
             let info = open_folder(common.as_ref().unwrap_or(&git), "info");
             rules.add(path.len(), info.and_then(|info| read_control(info, "exclude")));
@@ -78,9 +91,10 @@ impl Rules {
             || first_from(&below).is_some_and(|found| found.starts_with(&below)))
     }
 
-    fn add_global(&mut self, at: usize) {
-        if let Some(file) = gitconfig_excludes_path() {
-            self.add(at, std::fs::read(file));
+    fn add_excludes(&mut self, root: &[u8]) {
+        if let Some(file) = self.excludes.0.as_ref().and_then(|find| find(Path::new(OsStr::from_bytes(root)))) {
+            // The user's own is often a link into a folder of dot files.
+            self.add(root.len(), file.canonicalize().and_then(|real| read_control(CWD, real)));
         }
     }
 

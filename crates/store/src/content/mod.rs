@@ -14,6 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::file::State;
+pub(crate) use self::ignored::Excludes;
 use crate::Error;
 
 /// A file that is not as it was.
@@ -60,21 +61,21 @@ type Files<'a> = HashMap<&'a [u8], State>;
 
 impl Snapshot {
     /// Reads the workspace. A file that the kernel vouches is untouched since `earlier` is not read again.
-    pub(crate) fn take(workspace: &Path, earlier: &Self) -> Result<Self, Error> {
-        walk::walk(workspace, &earlier.files())
+    pub(crate) fn take(workspace: &Path, excludes: &Excludes, earlier: &Self) -> Result<Self, Error> {
+        walk::walk(workspace, excludes, &earlier.files())
     }
 
     /// How the workspace differs from this.
-    pub(crate) fn changes(&self, workspace: &Path) -> Result<Vec<Change>, Error> {
+    pub(crate) fn changes(&self, workspace: &Path, excludes: &Excludes) -> Result<Vec<Change>, Error> {
         let before = self.files();
-        let now = walk::walk(workspace, &before)?;
+        let now = walk::walk(workspace, excludes, &before)?;
         Ok(describe(&differences(before, &now)))
     }
 
     /// The workspace now, with each file that differs from this marked so that it never matches; and those files.
-    pub(crate) fn settle(&self, workspace: &Path) -> Result<(Self, Vec<Change>), Error> {
+    pub(crate) fn settle(&self, workspace: &Path, excludes: &Excludes) -> Result<(Self, Vec<Change>), Error> {
         let before = self.files();
-        let now = walk::walk(workspace, &before)?;
+        let now = walk::walk(workspace, excludes, &before)?;
         let changed = differences(before, &now);
         let mut files = now.files();
         files.extend(changed.iter().map(|(path, _)| (*path, State::UNSETTLED)));

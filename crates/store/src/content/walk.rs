@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rustix::fs::{AtFlags, CWD, Dir, FileType, statat};
 
 use super::file::{State, open_folder};
-use super::ignored::{Rules, with_slash};
+use super::ignored::{Excludes, Rules, with_slash};
 use super::{Files, Snapshot};
 use crate::Error;
 
@@ -33,11 +33,11 @@ struct Walk<'a> {
     failure: Mutex<Option<Error>>,
 }
 
-pub(super) fn walk(workspace: &Path, earlier: &Files<'_>) -> Result<Snapshot, Error> {
+pub(super) fn walk(workspace: &Path, excludes: &Excludes, earlier: &Files<'_>) -> Result<Snapshot, Error> {
     let failed = |cause| Error::io(workspace, cause);
     let root = workspace.canonicalize().map_err(failed)?;
     let fd = open_folder(CWD, &root).map_err(failed)?;
-    let top = Folder { fd, path: with_slash(&root), rules: Arc::new(Rules::above(&root)), ignored: false };
+    let top = Folder { fd, path: with_slash(&root), rules: Arc::new(Rules::above(&root, excludes)), ignored: false };
     let walk = Walk { root_len: top.path.len(), earlier, found: Mutex::default(), failure: Mutex::default() };
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
     let pool = rayon_core::ThreadPoolBuilder::new().num_threads(threads).build();
