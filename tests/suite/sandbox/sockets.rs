@@ -171,6 +171,24 @@ fn a_granted_name_opens_neither_its_address_nor_its_other_ports() {
 }
 
 #[test]
+fn a_datagram_to_a_granted_name_is_refused_and_a_look_up_of_it_is_not() {
+    on_both_backends(|t| {
+        let pins = t.with_probe().config("[net]\nresolve = { 'db.test' = '127.0.0.1' }");
+        let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let port = udp.local_addr().unwrap().port();
+        let host = format!("db.test:{port}");
+        let flags = [&pins, "--allow-host", &host, "--timeout", "20s"];
+        let e = t.run(&format!("probe send udp {host} hi"), &flags);
+        assert_eq!((e.out(), &e.denial(Net, &host).remedy), ("PermissionDenied\n", &None));
+
+        t.run(&format!("echo hi >/dev/udp/db.test/{port}"), &flags).denial(Net, &host);
+        let e = t.run("getent ahosts db.test", &flags);
+        assert_eq!((e.exit_code, e.denied), (Some(0), false), "{e:?}");
+        assert!(udp.set_nonblocking(true).is_ok() && udp.recv(&mut [0]).is_err());
+    });
+}
+
+#[test]
 fn a_published_port_is_reachable_from_the_host() {
     on_both_backends(|t| {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();

@@ -19,6 +19,7 @@ use crate::text::{printable, shell_word};
 
 /// The size of `sockaddr_storage`.
 const LONGEST_ADDRESS: usize = 128;
+const NO_UDP: &str = "UDP reaches only the sandbox's own servers.";
 
 /// A socket address, copied out of a program.
 pub(super) struct Address(pub(super) Vec<u8>);
@@ -110,8 +111,12 @@ impl Interceptor {
             ip => ip,
         };
         let (to, is_tcp) = (SocketAddr::new(ip, to.port()), protocol == Protocol::Tcp);
-        if let Some(name) = connections.name_at(ip).filter(|_| is_tcp) {
-            return Ok(Way::Bridge(Destination::Name(name.to_owned(), to.port())));
+        if let Some(name) = connections.name_at(ip) {
+            if is_tcp {
+                return Ok(Way::Bridge(Destination::Name(name.to_owned(), to.port())));
+            }
+            self.record(caller, Denial::new(DenialKind::Net, format!("{name}:{}", to.port()), NO_UDP));
+            return Err(Halt::Fail(libc::EACCES));
         }
         if is_tcp && connections.is_proxy(to) {
             return self.adopt(caller, Some(caller.program())).map(|_| Way::Direct);
@@ -138,7 +143,7 @@ impl Interceptor {
             _ if to.port() == 53 => refused(
                 "Names are looked up by the proxy alone, and this program did not use it. An exact --allow-host name works without.",
             ),
-            _ if !is_tcp => refused("UDP reaches only the sandbox's own servers."),
+            _ if !is_tcp => refused(NO_UDP),
             Decision::Refused(denial) => denial,
             Decision::Routed { policy, .. } => {
                 refused(&format!("It is reachable only by HTTP requests to the proxy, through the policy {policy}."))
