@@ -24,6 +24,7 @@ const ALL: &[Program] = &[
     Program { name: "sqlite3", package: "sqlite3", trial: &["sqlite3", "--version"] },
     Program { name: "gdb", package: "gdb", trial: &["gdb", "--version"] },
     Program { name: "curl", package: "curl", trial: &["curl", "--version"] },
+    Program { name: "wget", package: "wget", trial: &["wget", "--version"] },
 ];
 
 impl Program {

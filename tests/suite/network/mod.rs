@@ -1,6 +1,7 @@
 //! The proxy, and the installs that go through it. Every name is pinned to a server of the test's own.
 
 mod installs;
+mod loopback;
 mod proxy;
 
 use crate::fixture::Fixture;

@@ -167,3 +167,37 @@ while frame := peer.read(8):
         }
     });
 }
+
+#[test]
+fn the_owners_no_proxy_counts_in_each_form() {
+    on_both_backends(|t| {
+        let (corporate, server) = (Server::new(|_: &_| reply(200, "", "relayed")), Server::new(pong));
+        t.set_env("HTTP_PROXY", format!("http://127.0.0.1:{}", corporate.port));
+        let (flag, host) = open(t, &server);
+        for (list, answer) in [
+            (&*host, "pong"),
+            ("*.test", "pong"),
+            ("open.test.", "pong"),
+            ("a.test open.test", "pong"),
+            ("open.test:1", "relayed"),
+        ] {
+            t.set_env("NO_PROXY", list);
+            assert!(t.run(&format!("{ASK} ask GET http://{host}/"), &[&flag]).out().contains(answer), "{list}");
+        }
+    });
+}
+
+#[test]
+fn the_owners_proxy_variables_cannot_be_passed_on() {
+    on_both_backends(|t| {
+        let corporate = Server::new(|_: &_| reply(200, "", "relayed"));
+        let names = ["http_proxy", "HTTPS_PROXY", "All_Proxy", "no_proxy"];
+        names.iter().for_each(|name| t.set_env(name, format!("http://me:{SECRET}@127.0.0.1:{}", corporate.port)));
+        let (flag, host) = open(t, &corporate);
+        let passes = names.map(|name| format!("--env={name}"));
+        let flags: Vec<&str> = passes.iter().chain([&flag]).map(String::as_str).collect();
+        let e = t.run(&format!("env; {ASK} ask GET http://{host}/"), &flags);
+        assert!(e.out().contains("relayed") && !e.out().contains(SECRET), "{e:?}");
+        assert!(names.iter().all(|name| e.has_note(&format!("{name} is not passed on"))), "{e:?}");
+    });
+}

@@ -52,6 +52,12 @@ fn the_read_only_example_serves_curl() {
 }
 
 #[test]
+#[ignore = "needs wget"]
+fn wget_trusts_the_sandboxs_authority() {
+    fetches("wget --no-hsts --no-netrc -qO- $URL");
+}
+
+#[test]
 #[ignore = "needs python3"]
 fn python_trusts_the_sandboxs_authority() {
     fetches("python3 -c 'import os, urllib.request as r; print(r.urlopen(os.environ[\"URL\"]).read().decode())'");

@@ -56,10 +56,10 @@ impl GrantBuilder {
         self
     }
 
-    /// Passes one of the host's variables on, if it is set.
+    /// Passes one of the host's variables on, if it is set and does not [choose a proxy](crate::net::is_proxy_variable).
     pub fn pass_env(self, name: impl Into<OsString>) -> Self {
         let name = name.into();
-        match self.host.var(&name).map(ToOwned::to_owned) {
+        match self.host.var(&name).filter(|_| !crate::net::is_proxy_variable(&name)).map(ToOwned::to_owned) {
             Some(value) => self.set_env(name, value),
             None => self,
         }

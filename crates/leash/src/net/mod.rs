@@ -20,6 +20,8 @@ pub use route::{Route, RouteFuture, RouteRequest, RouteResponse};
 pub use rule::{HostRule, RuleError};
 pub use rules::{Decision, NetRules};
 
+pub use crate::proxy::is_proxy_variable;
+pub use crate::proxy::routed::admit_routed;
 pub use crate::proxy::upstream::{SendError, Upstream};
 
 /// A name or an address in the form in which hosts are compared: lower case, ASCII, no trailing dot, IPv6 in brackets.

@@ -8,16 +8,17 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use envelope_types::Denial;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
 use super::table::Query;
-use super::{Network, Owner, Protocol};
+use super::{Network, Owner, Protocol, loopback};
 use crate::error::During;
 use crate::grant::{Environment, Terms};
 use crate::intercept::Records;
 use crate::net::NetRules;
+use crate::net::host::Endpoint;
 use crate::proxy::{self, Client, DialError};
 use crate::sandbox::Kernel;
 use crate::{Error, lock, paths, procfs};
@@ -73,6 +74,8 @@ impl Connections {
         if let Some(bundle) = network.proxy.trust_bundle(&terms.net).during("make the certificate authority")? {
             let file = terms.private.give("roots", &bundle).during("save the certificate bundle")?;
             environment.extend(proxy::TRUST_VARIABLES.iter().map(|name| (name, &file)));
+            let settings = terms.private.give("wgetrc", &proxy::wget_settings(&file));
+            environment.set("WGETRC", settings.during("save the certificate bundle")?);
         }
         Ok(Arc::new(Self {
             network: network.clone(),
@@ -157,7 +160,7 @@ impl Connections {
             .zip(&self.names)
             .map(|(address, name)| format!("{} {name}\n", Ipv4Addr::from_bits(address)))
             .collect();
-        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let machine = loopback::machine_name();
         let names_machine = |line: &str| line.split_whitespace().any(|word| word.eq_ignore_ascii_case(&machine));
         let is_far = |line: &str| {
             names_machine(line) && !line.trim_start().starts_with("127.") && !line.trim_start().starts_with("::1")
@@ -257,5 +260,14 @@ impl proxy::Caller for Connections {
 
     fn refused(&self, denial: Denial) {
         self.records.add(denial);
+    }
+
+    fn name_for(&self, address: IpAddr) -> Option<&str> {
+        self.name_at(address)
+    }
+
+    fn own_server(&self, to: &Endpoint) -> Option<io::Result<(TcpSocket, SocketAddr)>> {
+        let found = loopback::own_server(self, to)?;
+        Some(found.and_then(|address| Ok((TcpSocket::from_std_stream(self.network.socket(address)?.into()), address))))
     }
 }

@@ -1,6 +1,7 @@
 //! A sandbox's loopback network: which sockets are its own, and the bridges between it and the host's.
 
 mod connections;
+mod loopback;
 mod table;
 
 use std::collections::{BTreeMap, HashMap};

@@ -8,12 +8,16 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use super::no_proxy::NoProxy;
 use crate::net::host::{Endpoint, Host};
 
 const MAX_REPLY: usize = 16 * 1024;
 
 /// The proxy settings of leash's own environment.
-pub(super) struct Corporate(Matcher);
+pub(super) struct Corporate {
+    proxies: Matcher,
+    exempt: NoProxy,
+}
 
 /// The proxy that applies to one connection.
 pub(super) struct Hop(Intercept);
@@ -22,21 +26,18 @@ impl Corporate {
     pub(super) fn new(host_env: &[(OsString, OsString)]) -> Self {
         let exactly = |name: &str| host_env.iter().find(|(key, value)| key == name && !value.is_empty())?.1.to_str();
         let get = |name: &str| exactly(name).or_else(|| exactly(&name.to_ascii_uppercase())).unwrap_or_default();
-        // The matcher applies `*` to names only; to everyone else it switches the proxy off.
-        if get("no_proxy").trim() == "*" {
-            return Self(Matcher::builder().build());
-        }
         let settings = Matcher::builder().http(get("http_proxy")).https(get("https_proxy")).all(get("all_proxy"));
-        Self(settings.no(get("no_proxy")).build())
+        Self { proxies: settings.build(), exempt: NoProxy::parse(get("no_proxy")) }
     }
 
     /// The proxy for a plain HTTP request, or else for a tunnel. This machine's loopback is never behind it.
     pub(super) fn hop(&self, to: &Endpoint, plain: bool) -> Option<Hop> {
-        if to.host.is_localhost() || matches!(to.host, Host::Address(address) if address.is_loopback()) {
+        let is_loopback = to.host.is_localhost() || matches!(to.host, Host::Address(address) if address.is_loopback());
+        if is_loopback || self.exempt.covers(to) {
             return None;
         }
         let scheme = if plain { "http" } else { "https" };
-        self.0.intercept(&format!("{scheme}://{to}/").parse().ok()?).map(Hop)
+        self.proxies.intercept(&format!("{scheme}://{to}/").parse().ok()?).map(Hop)
     }
 }
 

@@ -14,7 +14,7 @@ use crate::net::NetRules;
 use crate::net::host::Endpoint;
 use crate::net::rules::{endpoint, only_through};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long one address has before the next is tried alongside it, so that broken IPv6 costs little.
 const HEAD_START: Duration = Duration::from_millis(250);
 /// How long a look-up may take when an upstream proxy will do its own. Such networks often answer none.

@@ -1,5 +1,8 @@
 //! The variables through which programs find the proxy and trust its authority.
 
+use std::ffi::OsStr;
+use std::path::Path;
+
 /// Variables that name a PEM file of roots.
 pub(crate) const TRUST_VARIABLES: &[&str] = &[
     "SSL_CERT_FILE",       // OpenSSL, and so Python's ssl and Ruby; Go; rustls-native-certs
@@ -15,6 +18,32 @@ pub(crate) const TRUST_VARIABLES: &[&str] = &[
 
 /// The sandbox's own servers, which programs must reach directly.
 const LOOPBACK: &str = "localhost,127.0.0.1,::1,0.0.0.0";
+
+/// Variables that choose a program's proxy, in any letter case.
+const PROXY_VARIABLES: &[&str] = &[
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "no_proxy",
+    "ftp_proxy",
+    "yarn_http_proxy",
+    "yarn_https_proxy",
+    "npm_config_proxy",
+    "npm_config_https_proxy",
+    "pip_proxy",
+    "cargo_http_proxy",
+];
+
+/// Whether a variable chooses a proxy. The host's value is never passed on: it may hold a password, and it would lead
+/// commands away from the only proxy that they can reach.
+pub fn is_proxy_variable(name: impl AsRef<OsStr>) -> bool {
+    PROXY_VARIABLES.iter().any(|known| name.as_ref().eq_ignore_ascii_case(known))
+}
+
+/// The text of a file for `WGETRC`. Built on GnuTLS, wget heeds none of [`TRUST_VARIABLES`].
+pub(crate) fn wget_settings(roots: &Path) -> Vec<u8> {
+    [b"ca_certificate = ", roots.as_os_str().as_encoded_bytes(), b"\n"].concat()
+}
 
 /// What a command needs to find the proxy on this loopback port.
 pub(crate) fn environment(port: u16) -> Vec<(String, String)> {

@@ -14,8 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, copy_bidirectional};
 use tokio::net::TcpStream;
 
 use super::upstream::SendError;
-use super::{Visit, headers, relay, routed};
-use crate::net::rules::endpoint;
+use super::{Visit, headers, inside, relay, routed};
 use crate::net::{Body, RouteResponse};
 
 pub(super) async fn serve(visit: Arc<Visit>, client: TcpStream) -> io::Result<()> {
@@ -63,10 +62,10 @@ async fn answer(visit: Arc<Visit>, request: Request<Incoming>) -> RouteResponse 
 async fn connect(visit: Arc<Visit>, mut request: Request<Incoming>) -> Result<RouteResponse, SendError> {
     let authority = request.uri().authority().and_then(|authority| headers::split_authority(authority.as_str(), 443));
     let (host, port) = authority.ok_or(SendError::Invalid("CONNECT needs a host and a port"))?;
-    let to = endpoint(host, port).map_err(SendError::Refused)?;
+    let to = visit.meant(host, port).map_err(SendError::Refused)?;
     let server = match visit.rules.route_for(&to) {
         Some(_) => None,
-        None => Some(visit.proxy.dial(&visit.rules, host, port).await.map_err(|error| SendError::dialing(&to, error))?),
+        None => Some(visit.open(&to).await.map_err(|error| SendError::dialing(&to, error))?),
     };
     let switched = upgrade::on(&mut request);
     visit.tasks.clone().spawn(async move {
@@ -90,13 +89,24 @@ async fn tunnel(client: upgrade::Upgraded, mut server: TcpStream) -> io::Result<
 async fn forward(visit: Arc<Visit>, mut request: Request<Incoming>) -> Result<RouteResponse, SendError> {
     let (tls, host, port) = headers::destination(request.uri())
         .ok_or(SendError::Invalid("this is a proxy: ask for an absolute http:// or https:// URL, or use CONNECT"))?;
-    let to = endpoint(host, port).map_err(SendError::Refused)?;
+    let to = visit.meant(host, port).map_err(SendError::Refused)?;
     if visit.rules.route_for(&to).is_some() {
         return Ok(routed::answer(&visit, request, &to, tls).await);
     }
     let protocol = headers::strip_hop_by_hop(request.headers_mut());
     let client = protocol.is_some().then(|| upgrade::on(&mut request));
-    let mut response = visit.upstream.exchange(request.map(Body::new), protocol).await?;
+    let own_server = if tls { None } else { inside::connect(&visit, &to).await };
+    let mut response = match own_server {
+        Some(server) => {
+            let exchange = async { inside::exchange(&visit, server?, request, protocol).await };
+            exchange.await.map_err(|cause| SendError::failed(&to, cause))?
+        }
+        None => {
+            let uri = headers::absolute_uri(tls, &to, request.uri().path(), request.uri().query());
+            *request.uri_mut() = uri.ok_or(SendError::Invalid("the request's URL is too long"))?;
+            visit.upstream.exchange(request.map(Body::new), protocol).await?
+        }
+    };
     if let Some(client) = client.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
         visit.tasks.spawn(join(client, upgrade::on(&mut response)));
     }

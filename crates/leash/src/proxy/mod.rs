@@ -1,15 +1,17 @@
 //! The proxy through which commands reach hosts by name: HTTP, CONNECT and SOCKS5 on one port.
 //!
-//! It runs in the supervisor, outside the sandbox. [`dial`] is the only place where it opens a connection, so every
-//! protocol gets the same decision.
+//! It runs in the supervisor, outside the sandbox. [`dial`] is the only place where it opens a connection that leaves
+//! the sandbox, so every protocol gets the same decision. [`inside`] leads back to the sandbox's own servers.
 
 mod corporate;
 mod dial;
 mod environment;
 mod headers;
 mod http;
+mod inside;
+mod no_proxy;
 mod relay;
-mod routed;
+pub(crate) mod routed;
 mod socks;
 mod tasks;
 #[cfg(test)]
@@ -19,23 +21,26 @@ pub(crate) mod upstream;
 
 use std::ffi::OsString;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use envelope_types::Denial;
 use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 
 use self::corporate::Corporate;
 pub(crate) use self::dial::DialError;
-pub(crate) use self::environment::{TRUST_VARIABLES, environment, java_options};
+pub use self::environment::is_proxy_variable;
+pub(crate) use self::environment::{TRUST_VARIABLES, environment, java_options, wget_settings};
 pub(crate) use self::relay::relay;
 use self::tasks::Tasks;
 use self::tls::Tls;
 use self::upstream::Upstream;
 use crate::net::NetRules;
+use crate::net::host::{Endpoint, Host};
+use crate::net::rules::endpoint;
 
 /// How long a client may take to say what it wants.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -51,6 +56,17 @@ pub(crate) trait Caller: Send + Sync {
 
     /// Takes a refusal, before the client can learn of it.
     fn refused(&self, denial: Denial);
+
+    /// The name for which this address stands in the command's `/etc/hosts`.
+    fn name_for(&self, _: IpAddr) -> Option<&str> {
+        None
+    }
+
+    /// A socket on the command's network and the address to connect it to, if a server of the sandbox's is meant. An
+    /// error if there is no server to refuse. `None` leaves the endpoint to the rules.
+    fn own_server(&self, _: &Endpoint) -> Option<io::Result<(TcpSocket, SocketAddr)>> {
+        None
+    }
 }
 
 /// An admitted peer.
@@ -141,6 +157,23 @@ impl Visit {
 
     async fn in_time<T>(&self, step: impl Future<Output = io::Result<T>>) -> io::Result<T> {
         tokio::time::timeout(self.proxy.patience, step).await?
+    }
+
+    /// What the client means. One that looked a name up itself asks for the address that stands for it.
+    fn meant(&self, host: &str, port: u16) -> Result<Endpoint, Box<Denial>> {
+        let to = endpoint(host, port)?;
+        match to.host {
+            Host::Address(address) => self.caller.name_for(address).map_or(Ok(to), |name| endpoint(name, port)),
+            Host::Name(_) => Ok(to),
+        }
+    }
+
+    /// Connects a tunnel to a server of the sandbox's, or else to an allowed host.
+    async fn open(&self, to: &Endpoint) -> Result<TcpStream, DialError> {
+        match inside::connect(self, to).await {
+            Some(server) => Ok(server?),
+            None => self.proxy.dial(&self.rules, &to.host.to_string(), to.port).await,
+        }
     }
 
     fn record(&self, mut denial: Denial) {

@@ -3,15 +3,16 @@
 use std::io;
 use std::sync::Arc;
 
+use envelope_types::Denial;
 use hyper::body::Incoming;
 use hyper::header::HOST;
-use hyper::{Method, Request, StatusCode};
+use hyper::{HeaderMap, Method, Request, StatusCode};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 use tokio_rustls::LazyConfigAcceptor;
 
 use super::{Visit, headers, http};
 use crate::net::host::{Endpoint, Host};
-use crate::net::rules::{only_through, refusal};
+use crate::net::rules::{endpoint, only_through, refusal};
 use crate::net::{Body, RouteRequest, RouteResponse, normalize_path};
 
 /// The first byte of a TLS handshake.
@@ -51,8 +52,7 @@ pub(super) async fn answer(visit: &Visit, mut request: Request<Incoming>, to: &E
         return RouteResponse::message(StatusCode::BAD_GATEWAY, "this host has no route");
     };
     if let Err((status, problem)) = prepare(&mut request, to, tls) {
-        let reason = format!("The policy {} cannot take this request: {problem}.", route.name());
-        return RouteResponse::refusal(status, refusal(to, reason));
+        return RouteResponse::refusal(status, unfit(route.name(), to, &problem));
     }
     let asks_for_head = request.method() == Method::HEAD;
     let call = RouteRequest {
@@ -72,23 +72,57 @@ pub(super) async fn answer(visit: &Visit, mut request: Request<Incoming>, to: &E
     RouteResponse { response: hyper::Response::from_parts(head, body), denial }
 }
 
-fn prepare(request: &mut Request<Incoming>, to: &Endpoint, tls: bool) -> Result<(), (StatusCode, String)> {
-    let bad = |problem: &str| (StatusCode::BAD_REQUEST, problem.to_owned());
-    if request.method() == Method::CONNECT {
+/// Holds a request's head to what the proxy asks before `policy` sees it, and drops its hop-by-hop headers.
+///
+/// It is for those who try a [`Route`](crate::net::Route) without the proxy. The error is what a program would get.
+pub fn admit_routed(
+    policy: &str,
+    (host, port, tls): (&str, u16, bool),
+    method: &Method,
+    headers: &mut HeaderMap,
+) -> Result<(), (StatusCode, Box<Denial>)> {
+    let to = endpoint(host, port).map_err(|denial| (StatusCode::FORBIDDEN, denial))?;
+    admit(method, headers, None, &to, tls).map_err(|(status, problem)| (status, unfit(policy, &to, &problem).into()))
+}
+
+fn unfit(policy: &str, to: &Endpoint, problem: &str) -> Denial {
+    refusal(to, format!("The policy {policy} cannot take this request: {problem}."))
+}
+
+/// A status, and a clause that says why.
+type Problem = (StatusCode, String);
+
+fn bad(problem: &str) -> Problem {
+    (StatusCode::BAD_REQUEST, problem.to_owned())
+}
+
+fn admit(
+    method: &Method,
+    fields: &mut HeaderMap,
+    in_uri: Option<&str>,
+    to: &Endpoint,
+    tls: bool,
+) -> Result<(), Problem> {
+    if method == Method::CONNECT {
         return Err(bad("it asks for a tunnel inside the tunnel"));
     }
     if !tls && to.port == 443 {
         return Err(bad("it is plain HTTP to port 443, which would send the policy's credentials unencrypted"));
     }
-    let uri = request.uri();
-    let in_headers = request.headers().get_all(HOST).iter().map(|host| host.to_str().unwrap_or_default());
-    let in_uri = uri.host().map(|host| format!("{host}:{}", uri.port_u16().unwrap_or(headers::default_port(tls))));
-    if !in_headers.chain(in_uri.as_deref()).all(|authority| headers::names(authority, to)) {
+    let in_headers = fields.get_all(HOST).iter().map(|host| host.to_str().unwrap_or_default());
+    if !in_headers.chain(in_uri).all(|authority| headers::names(authority, to)) {
         return Err((StatusCode::MISDIRECTED_REQUEST, "its Host header or its URL names another host".to_owned()));
     }
+    headers::strip_hop_by_hop(fields);
+    Ok(())
+}
+
+fn prepare(request: &mut Request<Incoming>, to: &Endpoint, tls: bool) -> Result<(), Problem> {
+    let (method, uri) = (request.method().clone(), request.uri().clone());
+    let in_uri = uri.host().map(|host| format!("{host}:{}", uri.port_u16().unwrap_or(headers::default_port(tls))));
+    admit(&method, request.headers_mut(), in_uri.as_deref(), to, tls)?;
     let path = normalize_path(uri.path()).map_err(|error| bad(&error.to_string()))?;
     *request.uri_mut() =
         headers::absolute_uri(tls, to, &path, uri.query()).ok_or_else(|| bad("its URL is too long"))?;
-    headers::strip_hop_by_hop(request.headers_mut());
     Ok(())
 }

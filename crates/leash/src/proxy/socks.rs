@@ -9,7 +9,6 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::{DialError, Visit, relay, routed};
-use crate::net::rules::endpoint;
 
 pub(super) const VERSION: u8 = 5;
 const NO_AUTHENTICATION: u8 = 0;
@@ -36,11 +35,15 @@ pub(super) async fn serve(visit: Arc<Visit>, mut client: TcpStream) -> io::Resul
         visit.record(Denial::new(DenialKind::Net, format!("{}:{port}", host.escape_default()), reason));
         return reply(&mut client, Reply::UnknownCommand).await;
     }
-    if let Some(to) = endpoint(&host, port).ok().filter(|to| visit.rules.route_for(to).is_some()) {
-        reply(&mut client, Reply::Granted).await?;
-        return routed::serve_tunnel(visit, client, to).await;
-    }
-    let failure = match visit.proxy.dial(&visit.rules, &host, port).await {
+    let opened = match visit.meant(&host, port) {
+        Ok(to) if visit.rules.route_for(&to).is_some() => {
+            reply(&mut client, Reply::Granted).await?;
+            return routed::serve_tunnel(visit, client, to).await;
+        }
+        Ok(to) => visit.open(&to).await,
+        Err(denial) => Err(denial.into()),
+    };
+    let failure = match opened {
         Ok(server) => {
             reply(&mut client, Reply::Granted).await?;
             relay(client, server).await;

@@ -181,7 +181,7 @@ impl std::fmt::Debug for Upstream {
 }
 
 impl SendError {
-    fn failed(to: &Endpoint, cause: io::Error) -> Self {
+    pub(super) fn failed(to: &Endpoint, cause: io::Error) -> Self {
         Self::Failed { target: to.to_string(), cause }
     }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use leash::net::is_proxy_variable;
 use leash::{Host, printable};
 
 use super::{Allowance, Config, ConfigError, KeptFlags, WorkspaceFile, dotenv, parse, state};
@@ -168,14 +169,14 @@ impl Settings {
 
     fn gather_variables(&mut self) {
         let env = &self.config.env;
-        for name in env.pass.iter().filter(|name| self.host.var(name).is_none() && !env.set.contains_key(*name)) {
+        let is_missing =
+            |name: &&String| self.host.var(name).is_none() && !env.set.contains_key(*name) && !is_proxy_variable(name);
+        for name in env.pass.iter().filter(is_missing) {
             let name = printable(name);
             self.notes
                 .push(format!("{name} is to be passed on, but it is not set in the environment that started leash."));
         }
-        for name in env.pass.iter().filter(|name| self.config.holds_credential(name.as_ref())) {
-            self.notes.push(format!("{} holds a credential, so it is not passed on.", printable(name)));
-        }
+        self.notes.extend(self.notes_on_withheld_variables());
         for (file, names) in &env.from_file {
             let shown = printable(file);
             match read_secret_file(&self.locate(Path::new(file)), self.workspace.as_deref()) {
@@ -193,6 +194,19 @@ impl Settings {
                 Err(error) => self.notes.push(format!("No variable was taken from {shown}: {error}.")),
             }
         }
+    }
+
+    /// Those of the notes that say that a variable is not passed on, which holds for confined commands alone.
+    pub(crate) fn notes_on_withheld_variables(&self) -> Vec<String> {
+        let note = |name: &String| match printable(name) {
+            shown if self.config.holds_credential(name.as_ref()) => {
+                Some(format!("{shown} holds a credential, so it is not passed on."))
+            }
+            shown => is_proxy_variable(name).then(|| {
+                format!("{shown} is not passed on to the sandbox, where commands must use leash's own proxy.")
+            }),
+        };
+        self.config.env.pass.iter().filter_map(note).collect()
     }
 
     /// A path of the config as an absolute one: it may be under `~`, or relative to the workspace.
