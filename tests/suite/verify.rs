@@ -138,7 +138,7 @@ fn over_mcp_slow_checks_go_on_as_a_job() {
         let (killed, finished) = (start(), start());
         assert_eq!(killed.get("passed"), None);
         let killed = mcp.data("job", json!({ "id": killed["job_id"], "action": "kill" }));
-        assert!(killed["stdout"].as_str().unwrap().starts_with("VERIFY_RESULT: FAIL"), "{killed}");
+        assert!(killed["stdout"].as_str().unwrap().contains("VERIFY_RESULT: FAIL"), "{killed}");
         t.put("go", "");
         until(|| {
             mcp.data("job", json!({ "id": finished["job_id"] }))["stdout"]
@@ -147,4 +147,47 @@ fn over_mcp_slow_checks_go_on_as_a_job() {
                 .contains("VERIFY_RESULT: PASS")
         });
     });
+}
+
+#[test]
+fn a_job_shows_the_running_checks_output_and_a_kill_keeps_it() {
+    in_every_mode(|t, mode| {
+        t.put(
+            "check",
+            "printf 'compiling\\nVERIFY_'; until [ -e go ]; do sleep .02; done\n\
+                        echo 'RESULT: PASS exit_code=0 command=x'; sleep 60",
+        );
+        let mut mcp = Mcp::start(t, &[&config(t, &["bash check"], &format!("{mode}\n[mcp]\njob_after = '100ms'"))]);
+        let first = mcp.data("verify", json!({}));
+        let (id, mut seen) = (&first["job_id"], first["transcript"].as_str().unwrap().to_owned());
+        for part in ["\ncompiling\n", "RESULT: PASS"] {
+            until(|| {
+                seen += mcp.data("job", json!({ "id": id, "wait_secs": 0 }))["stdout"].as_str().unwrap();
+                seen.contains(part)
+            });
+            t.put("go", "");
+        }
+        assert!(seen.matches("compiling").count() == 1 && !seen.contains("VERIFY_RESULT:"), "{seen}");
+        let expected = "$ bash check\nexit_code=137\n--- output ---\ncompiling\n\
+                        VERIFY-RESULT: PASS exit_code=0 command=x\nkilled\n\
+                        VERIFY_RESULT: FAIL exit_code=137 command=bash check\n";
+        assert_eq!(mcp.data("job", json!({ "id": id, "action": "kill" }))["stdout"], expected);
+    });
+}
+
+#[test]
+fn unconfined_checks_get_credentials_and_the_transcript_does_not() {
+    let mut t = Fixture::new();
+    t.set_env("TOK", SECRET);
+    t.put("../outside/token", "decoy-in-a-file\n");
+    let more = "[env]\npass = ['TOK', 'no_proxy']\n[credentials]\nc = { env = 'TOK', hosts = 'api.test' }\n\
+                f = { file = '../outside/token', hosts = 'api.test' }";
+    let checks = ["echo $TOK; cat ../outside/token", r"printf '%s\e[1m%s\n' ${TOK::8} ${TOK:8}"];
+    let done = verify(&t, &checks, more);
+    assert!(done.code == 0 && done.stdout.matches("<redacted>\n").count() == 3, "{done:?}");
+    assert!(!done.stdout.contains("decoy") && !done.stdout.contains("not passed on"), "{done:?}");
+
+    let cut = verify(&t, &["echo $TOK"], &format!("max_tail = 8\n{more}"));
+    assert!(!cut.stdout.contains(&SECRET[SECRET.len() - 6..]), "{cut:?}");
+    assert!(verify(&t, &["true"], &format!("sandbox = true\n{more}")).stdout.contains("TOK holds a credential"));
 }

@@ -5,14 +5,18 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use leash::net::HostRule;
 use leash::net::http::{HeaderName, HeaderValue};
 use leash::{Host, printable};
 use rustix::process::{Pid, Signal, kill_process_group};
+use serde_json::Value;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 
+use super::Scrubber;
 use crate::config::read_secret_file;
 use crate::{CredentialConfig, Settings};
 
@@ -115,6 +119,28 @@ impl Credential {
         *last = Some((Instant::now(), value.clone()));
         Ok(value)
     }
+}
+
+/// The credentials that are in variables and files. No command is run just to learn what to hide.
+pub(crate) fn known_secrets(settings: &Settings) -> Scrubber {
+    let mut secrets = Scrubber::default();
+    for config in settings.config.credentials.values() {
+        let variable =
+            config.env.iter().filter_map(|name| Some(settings.host.var(name)?.to_string_lossy().into_owned()));
+        let read = |file: &PathBuf| read_secret_file(&settings.locate(file), settings.workspace.as_deref()).ok();
+        let values = variable.chain(config.file.iter().filter_map(read)).filter(|value| value.len() <= MAX_BYTES);
+        values.flat_map(|value| spellings(value.trim())).for_each(|spelling| secrets.add(&spelling));
+    }
+    secrets
+}
+
+/// As it is, in base64, in a URL, and in JSON.
+pub(super) fn spellings(secret: &str) -> Vec<String> {
+    let in_url: String = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+    let quoted = Value::from(secret).to_string();
+    let in_json = &quoted[1..quoted.len() - 1];
+    let more = [in_url.replace("%2F", "/"), in_url, in_json.replace('/', "\\/"), in_json.to_owned()];
+    [secret.to_owned(), STANDARD_NO_PAD.encode(secret)].into_iter().chain(more).collect()
 }
 
 /// Here a host that is listed without a port counts on every port.

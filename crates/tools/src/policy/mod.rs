@@ -23,8 +23,10 @@ mod template;
 mod trace;
 mod trial;
 
+pub(crate) use credential::known_secrets;
 pub use describe::DescribePoliciesTool;
 pub(crate) use live::Live;
+pub(crate) use scrub::Scrubber;
 pub(crate) use stored::Policies;
 pub use trial::{
     RunSandboxTool, SandboxArgs, SandboxContextArgs, SandboxNodeArgs, SandboxOnError, SandboxResponseArgs,

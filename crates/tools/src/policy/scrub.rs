@@ -1,5 +1,6 @@
 //! Removes secrets from bytes, also from a stream in which one is split across chunks.
 
+use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -11,10 +12,16 @@ use memchr::memmem::Finder;
 
 use super::REDACTED;
 
-#[derive(Debug, Default)]
-pub(super) struct Scrubber {
+#[derive(Default)]
+pub(crate) struct Scrubber {
     /// The longest first, so that it wins where two start together.
     secrets: Vec<Finder<'static>>,
+}
+
+impl fmt::Debug for Scrubber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scrubber").finish_non_exhaustive()
+    }
 }
 
 impl Scrubber {
@@ -33,7 +40,7 @@ impl Scrubber {
         self.settle(input, true).0
     }
 
-    pub(super) fn text(&self, text: &str) -> String {
+    pub(crate) fn text(&self, text: &str) -> String {
         String::from_utf8_lossy(&self.bytes(Bytes::copy_from_slice(text.as_bytes()))).into_owned()
     }
 
@@ -59,7 +66,7 @@ impl Scrubber {
     }
 
     /// The clean start of `input`, and the end that may yet turn out to begin a secret.
-    fn settle(&self, input: Bytes, is_last: bool) -> (Bytes, Bytes) {
+    pub(crate) fn settle(&self, input: Bytes, is_last: bool) -> (Bytes, Bytes) {
         let begins_secret = |at: &usize| {
             let rest = &input[*at..];
             self.secrets.iter().any(|secret| secret.needle().len() > rest.len() && secret.needle().starts_with(rest))

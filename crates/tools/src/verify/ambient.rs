@@ -7,30 +7,27 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
-use capture::{Capture, Keep};
 use rustix::process::{self, Pid, PidfdFlags, Signal};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
-use super::transcript::Step;
+use super::progress::Progress;
 use crate::runner::remainder;
 
 /// Marks the processes of one check, so that those which left its process group can be found.
 const MARK: &str = "LEASH_VERIFY_RUN";
 
-pub(super) async fn run(workspace: &Path, command: &str, timeout: Duration, max_tail: usize) -> Step {
-    let mut capture = Capture::new(max_tail, Keep::Tail);
-    let (exit_code, remarks) = match supervise(workspace, command, timeout, &mut capture).await {
+/// Gives the exit code, and a remark if it is not the command's own.
+pub(super) async fn run(workspace: &Path, command: &str, timeout: Duration, output: &Progress) -> (i32, String) {
+    match supervise(workspace, command, timeout, output).await {
         Ok(Some(code)) => (code, String::new()),
         Ok(None) => (124, format!("timed out after {}", humantime::format_duration(timeout))),
         Err(error) => (125, format!("cannot run bash in {}: {error}", leash::printable(workspace))),
-    };
-    let output = capture.finish();
-    Step { exit_code, cut_from: output.truncated.then_some(output.raw_bytes), tail: output.text, remarks }
+    }
 }
 
 /// The exit code, or `None` after a timeout.
-async fn supervise(folder: &Path, command: &str, timeout: Duration, capture: &mut Capture) -> io::Result<Option<i32>> {
+async fn supervise(folder: &Path, command: &str, timeout: Duration, output: &Progress) -> io::Result<Option<i32>> {
     let tree = Tree::new()?;
     let (reader, writer) = io::pipe()?;
     let mut child = Command::new("bash")
@@ -46,7 +43,7 @@ async fn supervise(folder: &Path, command: &str, timeout: Duration, capture: &mu
 
     let mut reader = pipe::Receiver::from_owned_fd(OwnedFd::from(reader))?;
     let reading = async {
-        capture::drain(&mut reader, |bytes| capture.push(bytes)).await?;
+        capture::drain(&mut reader, |bytes| output.push(bytes)).await?;
         std::future::pending().await
     };
     let status = tokio::select! {
@@ -54,7 +51,7 @@ async fn supervise(folder: &Path, command: &str, timeout: Duration, capture: &mu
         failed = reading => return failed,
     };
     drop(tree);
-    capture.push(&remainder(reader));
+    output.push(&remainder(reader));
     Ok(status.map(|status| status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))))
 }
 

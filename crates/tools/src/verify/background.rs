@@ -11,9 +11,6 @@ use super::checks::{Checks, Report};
 use crate::jobs::Work;
 use crate::{Error, ExecutionContext};
 
-/// A shell's code for a command that SIGKILL ended.
-const KILLED: i32 = 137;
-
 pub(super) struct Background {
     report: Arc<Mutex<Report>>,
     task: AbortHandle,
@@ -50,7 +47,7 @@ impl Work for Background {
 
     fn kill(&self) {
         self.task.abort();
-        Report::lock(&self.report).conclude("(killed)", KILLED);
+        Report::lock(&self.report).kill();
     }
 
     fn look(&self) -> Result<ToolEnvelope, Error> {

@@ -8,12 +8,16 @@ use capture::Keep;
 use envelope_types::Denial;
 use leash::Command;
 
-use super::transcript::{Step, Verdict, defuse};
+use super::progress::Progress;
+use super::transcript::{Verdict, defuse};
 use super::{DEFAULT_MAX_TAIL, DEFAULT_TIMEOUT, OnVerdict, VerifyWitness, ambient};
-use crate::{Error, ExecutionContext, Runner, Session, render};
+use crate::policy::{Scrubber, known_secrets};
+use crate::{Error, ExecutionContext, Runner, Session};
 
 /// The code of a check that leash itself could not run.
 const NOT_RUN: i32 = 125;
+/// A shell's code for a command that SIGKILL ended.
+const KILLED: i32 = 137;
 
 #[derive(Debug)]
 pub(super) struct Checks {
@@ -24,6 +28,7 @@ pub(super) struct Checks {
     /// Only for `sandbox = true`.
     runner: Option<Runner>,
     notes: Vec<String>,
+    secrets: Arc<Scrubber>,
     witness: Option<Arc<dyn VerifyWitness>>,
 }
 
@@ -33,6 +38,8 @@ pub(super) struct Report {
     pub(super) transcript: String,
     pub(super) denials: Vec<Denial>,
     pub(super) verdict: Option<Verdict>,
+    /// The command that has no block yet.
+    running: Option<(String, Progress)>,
 }
 
 impl Checks {
@@ -46,18 +53,25 @@ impl Checks {
             max_tail: DEFAULT_MAX_TAIL,
             runner: None,
             notes: Vec::new(),
+            secrets: Arc::default(),
             witness: None,
         }
     }
 
     pub(super) fn configured(session: &Session) -> Result<Self, Error> {
-        let settings = session.settings()?;
+        let mut settings = session.settings()?;
+        if settings.config.verify.sandbox != Some(true) {
+            let untrue = settings.notes_on_withheld_variables();
+            settings.notes.retain(|note| !untrue.contains(note));
+        }
+        let secrets = Arc::new(known_secrets(&settings));
         let table = settings.config.verify;
         Ok(Self {
             timeout: table.timeout.unwrap_or(DEFAULT_TIMEOUT),
             max_tail: table.max_tail.map_or(DEFAULT_MAX_TAIL, |bytes| usize::try_from(bytes).unwrap_or(usize::MAX)),
             runner: (table.sandbox == Some(true)).then(|| session.runner()).transpose()?,
             notes: settings.notes,
+            secrets,
             witness: session.witness(),
             ..Self::new(settings.workspace, table.commands)
         })
@@ -80,15 +94,14 @@ impl Checks {
         let mut deciding = (last, 0);
         for command in &self.commands {
             context.report_progress(&crate::text::excerpt(command));
-            let (step, denials) = self.step(workspace, command).await;
-            let mut report = Report::lock(report);
-            if report.verdict.is_some() {
+            let progress = Progress::new(self.max_tail, self.secrets.clone());
+            if !Report::lock(report).begin(command, &progress) {
                 return;
             }
-            report.transcript += &step.block(command);
-            report.denials.extend(denials);
-            if step.exit_code != 0 {
-                deciding = (command, step.exit_code);
+            let (exit_code, remarks) = self.step(workspace, command, &progress).await;
+            let Some((_, exit_code)) = Report::lock(report).end(exit_code, &remarks) else { return };
+            if exit_code != 0 {
+                deciding = (command, exit_code);
                 break;
             }
         }
@@ -106,26 +119,21 @@ impl Checks {
         tokio::task::spawn_blocking(move || witness.begin(&workspace, &commands)).await.ok()
     }
 
-    async fn step(&self, workspace: &Path, command: &str) -> (Step, Vec<Denial>) {
+    /// Gives what [`Progress::end`] takes.
+    async fn step(&self, workspace: &Path, command: &str, progress: &Progress) -> (i32, String) {
         let Some(runner) = &self.runner else {
-            return (ambient::run(workspace, command, self.timeout, self.max_tail).await, Vec::new());
+            return ambient::run(workspace, command, self.timeout, progress).await;
         };
         let runner = Runner::new(runner.sandbox().clone()).with_cap(self.max_tail, Keep::Tail);
         let bash =
             Command::new("bash").args(["-o", "pipefail", "-c", "--", command]).merge_stderr().timeout(self.timeout);
-        match runner.run(bash).await {
-            Ok(envelope) => {
-                let timed_out = if envelope.timed_out == Some(true) { "timed out\n" } else { "" };
-                let limit = envelope.limit.map(|limit| format!("reached the limit on {limit}\n")).unwrap_or_default();
-                let step = Step {
-                    remarks: format!("{timed_out}{limit}{}", render::remarks(&envelope)),
-                    exit_code: envelope.exit_code.unwrap_or(NOT_RUN),
-                    cut_from: envelope.stdout_bytes.filter(|_| envelope.stdout_truncated),
-                    tail: envelope.stdout.unwrap_or_default(),
-                };
-                (step, envelope.denials)
+        match runner.start(bash, None).map(Arc::new) {
+            Ok(running) => {
+                progress.follow(running.clone());
+                running.ended().await;
+                (NOT_RUN, String::new())
             }
-            Err(error) => (Step { exit_code: NOT_RUN, remarks: error.to_string(), ..Step::default() }, Vec::new()),
+            Err(error) => (NOT_RUN, error.to_string()),
         }
     }
 }
@@ -138,11 +146,34 @@ impl Report {
     /// The report, with the transcript since the last time.
     pub(super) fn take(report: &Mutex<Self>) -> Self {
         let mut report = Self::lock(report);
-        Self {
-            transcript: std::mem::take(&mut report.transcript),
-            denials: report.denials.clone(),
-            verdict: report.verdict.clone(),
+        let (mut transcript, mut denials) = (std::mem::take(&mut report.transcript), report.denials.clone());
+        if let Some((command, progress)) = &report.running {
+            let (step, so_far) = progress.look();
+            transcript += &step.block_so_far(command);
+            denials.extend(so_far);
         }
+        Self { transcript, denials, verdict: report.verdict.clone(), running: None }
+    }
+
+    /// False if the checks were killed.
+    fn begin(&mut self, command: &str, progress: &Progress) -> bool {
+        self.running = self.verdict.is_none().then(|| (command.to_owned(), progress.clone()));
+        self.running.is_some()
+    }
+
+    /// Writes the running command's block, and gives that command and its exit code.
+    fn end(&mut self, exit_code: i32, remarks: &str) -> Option<(String, i32)> {
+        let (command, progress) = self.running.take()?;
+        let (step, denials) = progress.end(exit_code, remarks);
+        self.transcript += &step.block(&command);
+        self.denials.extend(denials);
+        Some((command, step.exit_code))
+    }
+
+    /// Ends in a FAIL, even if the running command has only just passed.
+    pub(super) fn kill(&mut self) {
+        let ended = self.end(KILLED, "killed");
+        self.conclude(ended.as_ref().map_or("(killed)", |(command, _)| command), KILLED);
     }
 
     /// Writes the verdict, unless there is one.

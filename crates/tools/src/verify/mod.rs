@@ -5,6 +5,7 @@ mod background;
 mod checks;
 #[cfg(fuzzing)]
 pub mod fuzz;
+mod progress;
 mod transcript;
 mod witness;
 

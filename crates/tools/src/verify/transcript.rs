@@ -76,7 +76,16 @@ pub(super) struct Step {
 
 impl Step {
     pub(super) fn block(&self, command: &str) -> String {
-        let mut block = format!("$ {}\nexit_code={}\n", one_line(command), self.exit_code);
+        self.block_with(command, &format!("exit_code={}", self.exit_code))
+    }
+
+    /// For a command that has not ended.
+    pub(super) fn block_so_far(&self, command: &str) -> String {
+        self.block_with(command, "still running")
+    }
+
+    fn block_with(&self, command: &str, status: &str) -> String {
+        let mut block = format!("$ {}\n{status}\n", one_line(command));
         let _ = match self.cut_from {
             Some(total) => writeln!(block, "--- output (tail, {} of {total} bytes) ---", self.tail.len()),
             None => writeln!(block, "--- output ---"),

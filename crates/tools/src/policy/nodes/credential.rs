@@ -7,10 +7,9 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use leash::net::http::{HeaderName, HeaderValue, StatusCode};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::{Build, Context, Exit, Failure, NodeType};
-use crate::policy::credential::{Attached, Credential};
+use crate::policy::credential::{Attached, Credential, spellings};
 use crate::policy::exchange::Exchange;
 use crate::policy::{REDACTED, advice};
 use crate::text::excerpt;
@@ -83,13 +82,4 @@ impl NodeType for AddCredential {
         exchange.attached.push(Attached { header: self.header.clone(), value, echoes });
         Ok(Exit::Success)
     }
-}
-
-/// As it is, in base64, in a URL, and in JSON.
-fn spellings(secret: &str) -> Vec<String> {
-    let in_url: String = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-    let quoted = Value::from(secret).to_string();
-    let in_json = &quoted[1..quoted.len() - 1];
-    let more = [in_url.replace("%2F", "/"), in_url, in_json.replace('/', "\\/"), in_json.to_owned()];
-    [secret.to_owned(), STANDARD_NO_PAD.encode(secret)].into_iter().chain(more).collect()
 }
