@@ -194,3 +194,55 @@ fn a_command_is_confined_gets_variables_and_passes_bytes_unchanged() {
         }
     });
 }
+
+#[test]
+fn a_path_is_matched_however_it_is_spelled_or_else_is_a_fault() {
+    let t = Fixture::new();
+    for (path, expected) in [("/a b/é", 200), ("/a%20b/%c3%a9", 200), ("/~x/1", 200), ("/a b/e", 403)] {
+        let data = t.try_node("allow", json!({ "paths": ["/a b/é", "/%7ex/*"] }), json!({ "path": path }));
+        assert_eq!(status(&data), expected, "{data}");
+    }
+    for node in [
+        json!({ "type": "allow", "config": { "paths": ["/a//b"] } }),
+        json!({ "type": "condition", "config": { "conditions": [["request.path", "!=", "/a b"]] } }),
+    ] {
+        assert!(t.call("run_sandbox", json!({ "nodes": [node] }), &[]).stderr.contains("a normalized path"));
+    }
+}
+
+#[test]
+fn a_header_schema_names_headers_in_any_case() {
+    let t = Fixture::new();
+    let safe = json!({ "const": "Safe" });
+    for (schema, passing) in [
+        (json!({ "properties": { "X-Mode": safe } }), json!({ "x-mode": "Safe" })),
+        (json!({ "required": ["X-Id"] }), json!({ "x-id": "1" })),
+        (json!({ "patternProperties": { "^X-": safe } }), json!({ "x-mode": "Safe" })),
+        (json!({ "dependentRequired": { "X-Mode": ["X-Id"] } }), json!({ "x-mode": "1", "x-id": "1" })),
+        (json!({ "propertyNames": { "not": { "enum": ["X-Mode"] } } }), json!({ "x-id": "1" })),
+        (json!({ "$ref": "#/$defs/No", "$defs": { "No": { "not": { "required": ["X-Mode"] } } } }), json!({})),
+    ] {
+        let try_with = |headers| {
+            status(&t.try_node("request-validation", json!({ "header_schema": schema }), json!({ "headers": headers })))
+        };
+        assert_eq!((try_with(passing), try_with(json!({ "X-Mode": "safe" }))), (200, 400), "{schema}");
+    }
+    let twice = json!({ "header_schema": { "properties": { "X-A": true, "x-a": false } } });
+    let result = t.call("run_sandbox", json!({ "nodes": [{ "type": "request-validation", "config": twice }] }), &[]);
+    assert!(result.stderr.contains("twice"), "{result:?}");
+}
+
+#[test]
+fn a_mock_has_one_content_type() {
+    let config = json!({ "content_type": "text/csv", "response_headers": { "Content-Type": "text/html" } });
+    let data = Fixture::new().try_node("mocking", config, json!({}));
+    assert_eq!(data["response"]["headers"]["content-type"], json!(["text/csv"]));
+}
+
+#[test]
+fn set_vars_fills_templates_at_any_depth() {
+    let vars = json!({ "v": { "at": "{{request.path}}", "all": [1, "is {{request.method}}", "request.path"] } });
+    let data = Fixture::new().try_node("set-vars", json!({ "vars": vars }), json!({ "path": "/a" }));
+    let expected = json!({ "at": "/a", "all": [1, "is GET", "request.path"] });
+    assert_eq!(data["trace"]["steps"][0]["changes"][0]["after"], expected);
+}

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::{Build, Context, DENIED, Exit, Failure, NodeType, Refusal};
 use crate::policy::credential::names_host;
 use crate::policy::exchange::{Exchange, Request};
+use crate::policy::path_glob::normalize_glob;
 use crate::text::excerpt;
 
 #[derive(Deserialize, JsonSchema)]
@@ -66,9 +67,9 @@ impl NodeType for Allow {
 fn glob_set(globs: &[String], build: &mut Build<'_>) -> Option<GlobSet> {
     let mut set = GlobSet::builder();
     for glob in globs {
-        if !glob.starts_with('/') && !glob.starts_with("**") {
-            build.fault("paths", format_args!("`{}` can match no path; start it with a slash", excerpt(glob)));
-        } else if let Some(glob) = build.check("paths", GlobBuilder::new(glob).literal_separator(true).build()) {
+        let normal = normalize_glob(glob).map_err(|why| format!("`{}` can match no path; {why}", excerpt(glob)));
+        let Some(normal) = build.check("paths", normal) else { continue };
+        if let Some(glob) = build.check("paths", GlobBuilder::new(&normal).literal_separator(true).build()) {
             set.add(glob);
         }
     }

@@ -75,6 +75,9 @@ impl Clause {
         let name = name.trim_matches(['{', '}', ' ']);
         let subject = build.check(key, Subject::parse(name));
         let (test, is_negated) = Test::new(operator, rest.first(), key, build)?;
+        if matches!(subject, Some(Subject::Path)) && rest.iter().any(is_never_in_path) {
+            build.fault(key, "a normalized path holds no space and only ASCII; write escapes such as %20 and %C3%A9");
+        }
         build.will_read(subject.as_ref()?);
         Some(Self { name: excerpt(name), subject: subject?, test, is_negated })
     }
@@ -139,6 +142,14 @@ impl Test {
             }
             Self::Matches(pattern) => pattern.is_match(text.as_bytes()),
         })
+    }
+}
+
+fn is_never_in_path(value: &Value) -> bool {
+    match value {
+        Value::String(text) => !text.contains("{{") && !text.bytes().all(|byte| byte.is_ascii_graphic()),
+        Value::Array(values) => values.iter().any(is_never_in_path),
+        _ => false,
     }
 }
 

@@ -38,7 +38,10 @@ impl NodeType for Mocking {
     const ABOUT: &str = "Makes the response, with no server.";
 
     fn build(mut config: Config, build: &mut Build<'_>) -> Option<Self> {
-        config.response_headers.extend(config.content_type.map(|kind| ("content-type".into(), kind)));
+        if let Some(kind) = config.content_type {
+            config.response_headers.retain(|name, _| !name.eq_ignore_ascii_case("content-type"));
+            config.response_headers.insert("content-type".into(), kind);
+        }
         Some(Self {
             status: build.status("response_status", config.response_status).unwrap_or(StatusCode::OK),
             body: config.response_example.map(|body| build.body("response_example", &body)).unwrap_or_default(),

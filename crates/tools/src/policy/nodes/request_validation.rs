@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::{Build, Context, DENIED, Exit, Failure, NodeType, Refusal};
 use crate::policy::exchange::{Exchange, Payload, Request, header_texts};
+use crate::policy::header_schema::lower_names;
 use crate::text::excerpt;
 
 const LOCATION: &str = "leash:///schema";
@@ -16,7 +17,7 @@ const LOCATION: &str = "leash:///schema";
 pub(super) struct Config {
     /// A JSON Schema for the body, which must be JSON. It can refer only to itself.
     body_schema: Option<Map<String, Value>>,
-    /// A JSON Schema for an object of the headers: lower-case names, each to a string.
+    /// A JSON Schema for an object of the headers: names in any case, each to a string.
     header_schema: Option<Map<String, Value>>,
 }
 
@@ -40,7 +41,9 @@ impl NodeType for RequestValidation {
         build.needs.request_body = config.body_schema.is_some();
         Some(Self {
             body: config.body_schema.and_then(|schema| build.check("body_schema", Schema::new(schema))),
-            headers: config.header_schema.and_then(|schema| build.check("header_schema", Schema::new(schema))),
+            headers: config
+                .header_schema
+                .and_then(|schema| build.check("header_schema", lower_names(schema).and_then(Schema::new))),
         })
     }
 
