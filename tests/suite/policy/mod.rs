@@ -6,6 +6,7 @@ mod live;
 mod nodes;
 mod stored;
 mod tls;
+mod traces;
 
 use serde_json::{Value, json};
 

@@ -6,6 +6,7 @@
 //! A credential's value never enters an exchange, where templates, commands and traces could reach it. It is put into
 //! the request only as that leaves, and the answer is [scrubbed](scrub) of it before any node sees it.
 
+mod budget;
 mod credential;
 mod describe;
 mod engine;
@@ -16,6 +17,7 @@ mod header_schema;
 mod json;
 mod live;
 mod nodes;
+mod parts;
 mod path_glob;
 mod redact;
 mod scrub;

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use bytes::Bytes;
 use envelope_types::{Denial, ToolEnvelope};
-use leash::net::http::HeaderMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::exchange::{Exchange, header_texts};
+use super::budget::{self, Budget};
+use super::exchange::Exchange;
 use super::graph::{CLIENT, Graph, Target, Vertex};
 use super::nodes::Failure;
+use super::parts::{Key, Part, Parts, parts_of};
 use super::redact::Redactor;
 
 /// How a step was left.
@@ -56,6 +56,8 @@ pub(super) struct Step {
     pub(super) duration_us: u64,
     pub(super) changes: Vec<Change>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    changes_omitted: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     envelope: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     denial: Option<Denial>,
@@ -76,19 +78,12 @@ pub(super) struct Change {
     before: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     after: Option<Value>,
+    /// In place of a value that is not shown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    before_len: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    after_len: Option<usize>,
 }
-
-/// One part of an exchange, with its secrets still in it.
-#[derive(PartialEq)]
-enum Part {
-    Plain(Value),
-    /// A header's or a parameter's values.
-    Field(Vec<String>),
-    Body(Bytes),
-}
-
-/// Every part that a node can change, by its section and its name.
-type Parts = BTreeMap<(&'static str, String), Part>;
 
 pub(super) struct Trace {
     pub(super) steps: Vec<Step>,
@@ -96,33 +91,95 @@ pub(super) struct Trace {
     pub(super) denials: Vec<Denial>,
     parts: Parts,
     redactor: Redactor,
+    /// Whether the caller may see no more of a server's answer than a live client would.
+    is_stored: bool,
+    /// Whether the caller gave a response to start with.
+    is_seeded: bool,
+    /// Set once a server has answered a stored policy. Any node may copy from that answer, so every part that changes
+    /// from then on is in here, with the step that changed it last.
+    withheld: Option<BTreeMap<Key, usize>>,
+    has_withheld: bool,
+    values: Budget,
+    entries: Budget,
+    has_cut_snapshot: bool,
 }
 
+const WITHHELD: &str = "From the server's answer on, values that do not reach the client are shown as lengths only.";
+
 impl Trace {
-    pub(super) fn new(graph: &Graph, exchange: &Exchange) -> Self {
-        let redactor = Redactor::new(graph.secret_names.clone());
-        let mut trace = Self { steps: Vec::new(), denials: Vec::new(), parts: Parts::new(), redactor };
+    pub(super) fn new(graph: &Graph, exchange: &Exchange, is_stored: bool) -> Self {
+        let mut trace = Self {
+            steps: Vec::new(),
+            denials: Vec::new(),
+            parts: Parts::new(),
+            redactor: Redactor::new(graph.secret_names.clone()),
+            is_stored,
+            is_seeded: exchange.is_answered,
+            withheld: None,
+            has_withheld: false,
+            values: Budget::default(),
+            entries: Budget::default(),
+            has_cut_snapshot: false,
+        };
         trace.advance(exchange);
         trace
     }
 
-    /// The exchange as it was after the last step. No node changes the three fields that are given here.
-    pub(super) fn snapshot(&self, method: &str, host: &str, scheme: &str) -> Value {
-        let mut snapshot = json!({
+    /// The exchange before the first step. No node changes the three fields that are given here.
+    pub(super) fn initial(&mut self, method: &str, host: &str, scheme: &str) -> Value {
+        let blank = json!({
             "request": { "method": method, "host": host, "scheme": scheme, "headers": {}, "query_params": {} },
             "response": { "headers": {} },
             "message": {},
         });
-        for ((section, name), part) in &self.parts {
-            section.split('.').fold(&mut snapshot, |value, key| &mut value[key])[name] = self.show(name, part);
+        self.snapshot(blank, "")
+    }
+
+    /// Gives the client's response. What is part of it is shown in the step that made it.
+    pub(super) fn finish(&mut self, exchange: &Exchange) -> Value {
+        self.advance(exchange);
+        for (key @ (section, name), &index) in self.withheld.iter().flatten() {
+            let Some(part) = self.parts.get(key).filter(|_| section.starts_with("response")) else { continue };
+            let (path, value) = (format!("{section}.{name}"), part.show(name, &self.redactor));
+            if let Some(change) = self.steps[index].changes.iter_mut().find(|change| change.path == path)
+                && self.values.admits(&value)
+            {
+                (change.after, change.after_len) = (Some(value), None);
+            }
         }
+        self.has_withheld |= self.withheld.iter().flat_map(BTreeMap::keys).any(|key| !key.0.starts_with("response"));
+        self.snapshot(json!({ "response": { "headers": {} } }), "response")["response"].take()
+    }
+
+    /// What the trace leaves out, and why.
+    pub(super) fn notes(&self) -> impl Iterator<Item = String> {
+        let is_cut = self.values.has_refused || self.entries.has_refused || self.has_cut_snapshot;
+        self.has_withheld.then_some(WITHHELD).into_iter().chain(is_cut.then_some(budget::NOTE)).map(Into::into)
+    }
+
+    fn snapshot(&mut self, mut snapshot: Value, within: &str) -> Value {
+        let mut budget = Budget::default();
+        for ((section, name), part) in self.parts.iter().filter(|(key, _)| key.0.starts_with(within)) {
+            let value = part.show(name, &self.redactor);
+            // The path, the status and the bodies are bounded by themselves.
+            if matches!(*section, "request" | "response") || budget.admits(&(name, &value)) {
+                section.split('.').fold(&mut snapshot, |value, key| &mut value[key])[name] = value;
+            }
+        }
+        self.has_cut_snapshot |= budget.has_refused;
         snapshot
     }
 
     pub(super) fn record(&mut self, graph: &Graph, vertex: &Vertex, passage: Passage, took: Duration, now: &Exchange) {
         let Passage { edge, port, next, failure, envelope, denial } = passage;
+        let is_answer = self.is_stored && vertex.needs.sends_request && edge == Edge::Success;
+        if is_answer {
+            self.withheld.get_or_insert_default();
+        }
         let before = self.advance(now);
         self.denials.extend(envelope.iter().flat_map(|envelope| &envelope.denials).chain(&denial).cloned());
+        let (changes, changes_omitted) = self.changes_since(&before, is_answer && self.is_seeded);
+        let envelope = envelope.and_then(|envelope| self.show_envelope(envelope));
         self.steps.push(Step {
             index: self.steps.len(),
             node_id: vertex.id.to_string(),
@@ -135,8 +192,9 @@ impl Trace {
             port,
             next_node_id: next.map(|next| graph.id_of(next).to_owned()),
             duration_us: micros(took),
-            changes: self.changes_since(&before),
-            envelope: envelope.map(|envelope| self.redactor.json(&envelope.into_json())),
+            changes,
+            changes_omitted,
+            envelope,
             denial,
         });
     }
@@ -152,6 +210,7 @@ impl Trace {
             next_node_id: None,
             duration_us: 0,
             changes: Vec::new(),
+            changes_omitted: None,
             envelope: None,
             denial: None,
         });
@@ -170,51 +229,52 @@ impl Trace {
         std::mem::replace(&mut self.parts, parts)
     }
 
-    fn changes_since(&self, earlier: &Parts) -> Vec<Change> {
-        let change = |key @ (section, name): &(&'static str, String)| {
+    /// The changes that fit, and how many others there are. With `replaced`, every part of the response counts as
+    /// changed: one that did not would confirm the caller's guess at what the server sent.
+    fn changes_since(&mut self, earlier: &Parts, replaced: bool) -> (Vec<Change>, Option<usize>) {
+        let (mut changes, mut omitted) = (Vec::new(), None);
+        for key @ (section, name) in earlier.keys().chain(self.parts.keys()).collect::<BTreeSet<_>>() {
             let (before, after) = (earlier.get(key), self.parts.get(key));
             let kind = match (before, after) {
-                _ if before == after => return None,
+                _ if before == after && !(replaced && section.starts_with("response")) => continue,
                 (None, _) => "added",
                 (_, None) => "removed",
                 _ => "modified",
             };
-            let show = |part| self.show(name, part);
-            Some(Change { path: format!("{section}.{name}"), kind, before: before.map(show), after: after.map(show) })
-        };
-        earlier.keys().chain(self.parts.keys()).collect::<BTreeSet<_>>().into_iter().filter_map(change).collect()
-    }
+            let hides_after = self.withheld.is_some();
+            let hides_before =
+                self.withheld.as_mut().and_then(|all| all.insert(key.clone(), self.steps.len())).is_some();
+            self.has_withheld |= hides_before;
 
-    fn show(&self, name: &str, part: &Part) -> Value {
-        match part {
-            Part::Plain(value) => self.redactor.json(value),
-            Part::Field(values) => self.redactor.field(name, values),
-            Part::Body(bytes) => self.redactor.body(bytes),
+            let (before_len, after_len) = (before.map(Part::len), after.map(Part::len));
+            let path = format!("{section}.{name}");
+            let mut change = Change { path, kind, before: None, after: None, before_len, after_len };
+            if !self.entries.admits(&change) {
+                *omitted.get_or_insert(0) += 1;
+                continue;
+            }
+            let mut show =
+                |part: &Part| Some(part.show(name, &self.redactor)).filter(|value| self.values.admits(value));
+            change.before = before.filter(|_| !hides_before).and_then(&mut show);
+            change.after = after.filter(|_| !hides_after).and_then(&mut show);
+            change.before_len = before_len.filter(|_| change.before.is_none());
+            change.after_len = after_len.filter(|_| change.after.is_none());
+            changes.push(change);
         }
+        (changes, omitted)
     }
-}
 
-fn parts_of(exchange: &Exchange) -> Parts {
-    let Exchange { request, response, message, .. } = exchange;
-    let mut parts = Parts::from([
-        (("request", "path".into()), Part::Plain(request.path.as_str().into())),
-        (("request", "body".into()), Part::Body(request.body.bytes())),
-        (("response", "status_code".into()), Part::Plain(response.status.as_u16().into())),
-        (("response", "body".into()), Part::Body(response.body.bytes())),
-    ]);
-    add_headers(&mut parts, "request.headers", &request.headers);
-    add_headers(&mut parts, "response.headers", &response.headers);
-    for (name, value) in request.parameters() {
-        if let Part::Field(values) = parts.entry(("request.query_params", name)).or_insert(Part::Field(Vec::new())) {
-            values.push(value);
+    /// Without its streams, an envelope still has their lengths.
+    fn show_envelope(&mut self, mut envelope: ToolEnvelope) -> Option<Value> {
+        let show = |envelope: ToolEnvelope| self.redactor.json(&envelope.into_json());
+        if self.withheld.is_some() {
+            self.has_withheld = true;
+        } else if let Some(whole) = Some(show(envelope.clone())).filter(|whole| self.values.admits(whole)) {
+            return Some(whole);
         }
+        (envelope.stdout, envelope.stderr) = (None, None);
+        Some(show(envelope)).filter(|facts| self.entries.admits(facts))
     }
-    parts.extend(message.iter().map(|(name, value)| (("message", name.clone()), Part::Plain(value.clone()))));
-    parts
-}
-
-fn add_headers(parts: &mut Parts, section: &'static str, headers: &HeaderMap) {
-    parts.extend(headers.keys().map(|name| ((section, name.to_string()), Part::Field(header_texts(headers, name)))));
 }
 
 pub(super) fn micros(duration: Duration) -> u64 {

@@ -9,11 +9,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 pub use args::{SandboxArgs, SandboxContextArgs, SandboxNodeArgs, SandboxOnError, SandboxResponseArgs};
-use leash::net::{NetRules, Upstream};
+use leash::net::{NetRules, Upstream, admit_routed};
 use serde_json::{Map, Value, json};
 
 use super::engine::Walk;
-use super::exchange::Exchange;
+use super::exchange::{Exchange, Request, Response};
 use super::fit::fit;
 use super::graph::{Graph, MAX_NODES, Site, Wiring};
 use super::trace::{Trace, micros};
@@ -72,14 +72,23 @@ impl RunSandboxTool {
         let live = Live::new(Arc::downgrade(&sandbox));
 
         let (method, scheme) = (exchange.request.method.clone(), exchange.request.scheme());
-        let mut trace = Trace::new(&graph, &exchange);
-        let (initial, began) = (trace.snapshot(method.as_str(), &host, scheme), Instant::now());
+        let admitted = policy.as_deref().map_or(Ok(()), |name| admit(name, &mut exchange.request));
+        let mut trace = Trace::new(&graph, &exchange, policy.is_some());
+        let (initial, began) = (trace.initial(method.as_str(), &host, scheme), Instant::now());
         let walk = Walk { graph: &graph, policy: policy.as_deref(), upstream: &upstream, live: &live };
-        walk.run(&mut exchange, Some(&mut trace)).await;
+        match admitted {
+            Ok(()) => walk.run(&mut exchange, Some(&mut trace)).await,
+            Err(refusal) => {
+                exchange.answer(*refusal);
+                trace.record_client();
+            }
+        }
+        let response = trace.finish(&exchange);
+        notes.extend(trace.notes());
 
         let mut data = json!({
             "mode": if policy.is_some() { "policy" } else { "nodes" },
-            "response": trace.snapshot(method.as_str(), &host, scheme)["response"],
+            "response": response,
             "trace": {
                 "method": method.as_str(),
                 "path": initial["request"]["path"],
@@ -99,6 +108,14 @@ impl RunSandboxTool {
         }
         Ok(report::output(data, trace))
     }
+}
+
+/// What the proxy checks before a live request gets to a stored policy.
+fn admit(policy: &str, request: &mut Request) -> Result<(), Box<Response>> {
+    let to = (request.host.as_str(), request.port, request.is_https);
+    admit_routed(policy, to, &request.method, &mut request.headers).map_err(|(status, denial)| {
+        Response::message(status, &format!("refused {}. {}", denial.target, denial.reason)).into()
+    })
 }
 
 fn find(stored: &Policies, name: &str, notes: &[String]) -> Result<Arc<Graph>, Error> {
