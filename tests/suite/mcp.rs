@@ -21,6 +21,33 @@ fn input_schemas_are_flat_and_small_and_every_tool_is_described() {
 }
 
 #[test]
+fn every_tools_errors_satisfy_its_output_schema() {
+    let t = Fixture::new();
+    for flags in [&[][..], &["--workspace=gone"], &["--timeout=x"]] {
+        let mut mcp = Mcp::start(&t, flags);
+        for tool in mcp.tools() {
+            let result = mcp.call(tool["name"].as_str().unwrap(), json!({ "wrong": 1 }));
+            let data = &result["structuredContent"];
+            assert!(result["isError"] == true && data["error"]["code"].is_string(), "{result}");
+            assert!(jsonschema::is_valid(&tool["outputSchema"], data), "{data} does not fit {tool}");
+        }
+    }
+}
+
+#[test]
+fn with_bad_arguments_it_starts_runs_nothing_and_names_them() {
+    let t = Fixture::new();
+    for (flag, named) in [("--timeout=x", "--timeout"), ("--hdie=x", "--hdie")] {
+        let mut mcp = Mcp::start(&t, &[flag]);
+        let result = mcp.call("bash", json!({ "command": "touch ran" }));
+        assert!(result["isError"] == true && text(&result).contains(named) && !t.exists("ran"), "{result}");
+        assert!(mcp.hello["instructions"].to_string().contains(named));
+        drop(mcp.server.0.stdin.take());
+        assert_eq!(mcp.server.0.wait().unwrap().code(), Some(125));
+    }
+}
+
+#[test]
 fn text_and_structure_each_tell_the_whole_result() {
     on_both_backends(|t| {
         let command = "echo marker; echo oops >&2; seq 99999; { : >../outside/new; } 2>/dev/null; exit 42";

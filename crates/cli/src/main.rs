@@ -10,6 +10,7 @@ mod options;
 mod output;
 mod setup;
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -52,6 +53,10 @@ fn report_usage(usage: &clap::Error) -> u8 {
     let cause: Vec<&str> =
         text.trim_start_matches("error: ").lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
     report_as_json("invalid_input", &cause.join(" "));
+    // A client hides what was just printed. A person at a terminal has read it.
+    if std::env::args_os().nth(1).is_some_and(|command| command == "mcp") && !std::io::stdin().is_terminal() {
+        let _ = commands::explain_over_mcp(&cause.join(" "));
+    }
     NOT_RUN
 }
 

@@ -133,7 +133,7 @@ impl Command {
             Self::Completions { shell } => manual::completions(shell),
             Self::Manpages { folder } => manual::manpages(&folder),
             Self::Schema => output::print(&format!("{:#}\n", tools::Config::json_schema())).map(|()| 0),
-            Self::Mcp(options) => block_on(mcp::serve(&options)),
+            Self::Mcp(options) => block_on(mcp::serve(&options, None)),
             Self::Call(call) => block_on(call.execute()),
             Self::Verify(options) => block_on(verify::execute(&options)),
             Self::Gate(options) => history::gate::execute(&options),
@@ -143,6 +143,14 @@ impl Command {
             Self::Suggest(options) => history::suggest::execute(&options),
             Self::Prune(prune) => prune.execute(),
         }
+    }
+}
+
+/// Serves a client that started `mcp` with arguments that cannot be used, only to tell it so.
+pub(crate) fn explain_over_mcp(fault: &str) -> Result<u8> {
+    match clap::Parser::try_parse_from(["leash-cli", "mcp"])? {
+        Command::Mcp(options) => block_on(mcp::serve(&options, Some(fault))),
+        _ => Ok(crate::NOT_RUN),
     }
 }
 

@@ -31,30 +31,34 @@ const HOW_TO_WORK: &str = "Commands run in a sandbox. Each result lists what the
     if the command hid the error. You cannot widen the grant: if you need what was refused, give the operator the \
     `leash-cli allow` line from the denial, and try again when they have run it.";
 
-pub(crate) async fn serve(options: &SessionOptions) -> Result<u8> {
+/// With a `fault` in its own arguments, the server makes no call and answers each with that.
+pub(crate) async fn serve(options: &SessionOptions, fault: Option<&str>) -> Result<u8> {
     if std::process::id() != 1 {
-        return serve_until_hang_up(options).await;
+        return serve_until_hang_up(options, fault).await;
     }
     // A container's first process is spared every signal that it does not handle. Its exit ends all the others.
     let (terminate, interrupt) = (SignalKind::terminate(), SignalKind::interrupt());
     let listen = |kind| signal(kind).context("cannot listen for signals");
     let (mut terminated, mut interrupted) = (listen(terminate)?, listen(interrupt)?);
     let stopped_by = tokio::select! {
-        outcome = serve_until_hang_up(options) => return outcome,
+        outcome = serve_until_hang_up(options, fault) => return outcome,
         _ = terminated.recv() => terminate,
         _ = interrupted.recv() => interrupt,
     };
     Ok(crate::exit_code(128 + stopped_by.as_raw_value()))
 }
 
-async fn serve_until_hang_up(options: &SessionOptions) -> Result<u8> {
+async fn serve_until_hang_up(options: &SessionOptions, fault: Option<&str>) -> Result<u8> {
     let (hang_up, hung_up) = watch::channel(false);
     let calls = Calls::new(options);
     let session = calls.session().clone();
     let stdio = Stdio::open(hang_up).context("cannot start the server's threads")?;
     let flushed = stdio.flushed();
 
-    let outcome = match (Server { calls, hung_up }).serve(stdio).await {
+    let fault = fault.map(|cause| {
+        format!("No command can run until the operator mends the arguments of `leash-cli mcp` and restarts it: {cause}")
+    });
+    let outcome = match (Server { calls, fault, hung_up }).serve(stdio).await {
         Ok(running) => running.waiting().await.map(drop).context("the server failed"),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(error).context("the client's handshake failed"),
@@ -65,16 +69,17 @@ async fn serve_until_hang_up(options: &SessionOptions) -> Result<u8> {
 
 struct Server {
     calls: Calls,
+    fault: Option<String>,
     hung_up: watch::Receiver<bool>,
 }
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         // Clients hide a server's stderr, so whatever is wrong has to reach the model.
-        let instructions = match self.calls.session().describe() {
+        let instructions = self.fault.clone().unwrap_or_else(|| match self.calls.session().describe() {
             Ok(grant) => format!("{HOW_TO_WORK}\n{grant}"),
             Err(error) => format!("No command can run until the operator mends this: {error}"),
-        };
+        });
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("leash", env!("CARGO_PKG_VERSION")).with_title("Leash"))
             .with_instructions(instructions)
@@ -93,6 +98,11 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         client: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        if let Some(fault) = &self.fault {
+            let mut refusal = CallToolResult::error(vec![ContentBlock::text(fault)]);
+            refusal.structured_content = Some(tools::Error::invalid_input(fault).to_json());
+            return Ok(refusal.into());
+        }
         let (step, steps) = watch::channel(String::from("running"));
         let job_after = self.calls.session().settings().ok().and_then(|settings| settings.config.mcp.job_after);
         let context = ExecutionContext::default()

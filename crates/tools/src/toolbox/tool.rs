@@ -76,9 +76,13 @@ impl ToolDefinition {
         Self { title: Some(title.into()), ..self }
     }
 
-    /// Sets the schema of the structured result.
+    /// Sets the schema of the structured result, widened so that it also fits the `{"error": …}` of a call that could
+    /// not be made: no top-level field is required, and others may be there.
     #[must_use]
-    pub fn with_output_schema(self, schema: Value) -> Self {
+    pub fn with_output_schema(self, mut schema: Value) -> Self {
+        if let Some(keywords) = schema.as_object_mut() {
+            keywords.retain(|keyword, _| !matches!(keyword.as_str(), "required" | "additionalProperties"));
+        }
         Self { output_schema: Some(schema), ..self }
     }
 
