@@ -111,9 +111,7 @@ fn a_port_or_a_socket_with_no_listener_is_no_denial() {
         // Bound, so that no other test can take the port, and not listening.
         let bound = tokio::net::TcpSocket::new_v4().unwrap();
         bound.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-        t.host(&format!(
-            "timeout 10 {PROBE} serve unix ../outside/stale & until [ -e address ]; do sleep .01; done; kill $!; wait"
-        ));
+        drop(host_server(t, "unix", "stale"));
         let script = format!(
             "probe send tcp {} x; probe send unix ../outside/stale x; probe send unix @$PWD x",
             bound.local_addr().unwrap()
