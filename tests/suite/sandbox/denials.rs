@@ -10,6 +10,7 @@ use crate::fixture::{Envelope, SECRET, on_both_backends};
 #[test]
 fn every_route_to_a_file_is_refused_and_named() {
     let call = |number: c_long, arguments: &str| format!("probe call {number} {arguments}");
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
     let mut routes = vec![
         ("cat $O/file".to_owned(), "file", Read),
         ("cd ../outside/dir; cat .././file".into(), "file", Read),
