@@ -84,3 +84,10 @@ fn stopping_the_container_reaches_the_command() {
     stop(&t, &mut runtime);
     assert!(t.exists("told") && runtime.0.wait().unwrap().code() == Some(7));
 }
+
+#[test]
+fn a_process_group_that_began_outside_the_container_is_no_fault() {
+    let t = Fixture::new();
+    let mut command = container(&t, &["run", "--json", "-c", "trap '' TERM; kill 0 && cat /dev/null && echo on"]);
+    assert_eq!(envelope(command.env("LEASH_MAX_LANDLOCK_ABI", "4")).out(), "on\n");
+}

@@ -114,7 +114,10 @@ impl Interceptor {
                 let listener = Arc::new(Listener::new(listener, context.kernel.abi < SIGNALS));
                 _ = report.send(Ok(()));
                 let (descriptors, root, has_executed) = Default::default();
-                Self { context, listener, descriptors, root, has_executed }.serve();
+                let interceptor = Self { context, listener, descriptors, root, has_executed };
+                interceptor.serve();
+                // The command's end is more urgent than freeing all this.
+                std::thread::yield_now();
             }
             other => _ = report.send(other.map(drop)),
         };

@@ -4,14 +4,14 @@ use std::os::fd::OwnedFd;
 
 use envelope_types::{Access, Denial, DenialKind};
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::caller::Caller;
 use super::refuse::denial;
 use super::resolve::Place;
 use super::{Answer, Halt, Interceptor};
 use crate::grant::{Need, Refusal, Verdict};
-use crate::sys::Reply;
+use crate::sys::{Reply, group_of};
 use crate::{paths, procfs};
 
 /// Debuggers write to `mem`, and runtimes tune themselves with the rest. None reaches beyond its one process.
@@ -92,17 +92,15 @@ impl Interceptor {
         } else if pid > 0 {
             return self.aim_at(caller, pid, "kill");
         }
-        let group_of = |pid| getpgid(Some(Pid::from_raw(pid)?)).ok();
-        let group =
-            if pid == 0 { group_of(caller.thread) } else { Pid::from_raw(pid.saturating_neg()).filter(|_| pid != -1) };
+        let group = if pid == 0 { group_of(caller.thread) } else { (pid != -1).then(|| pid.saturating_neg()) };
         let is_member = |member: &i32| if pid == -1 { *member != caller.process() } else { group_of(*member) == group };
         let members: Vec<_> =
             procfs::descendants(self.context.keeper).into_iter().filter(is_member).filter_map(Pid::from_raw).collect();
         // Only the supervisor's group, which a command shares for the terminal's sake, has members on both sides.
-        if !members.is_empty() && group.is_some_and(|group| group != getpgrp()) {
+        if !members.is_empty() && group.is_some_and(|group| Some(group) != group_of(0)) {
             return Ok(Reply::Continue);
         }
-        if let Some(group) = group.filter(|_| members.is_empty()) {
+        if let Some(group) = group.filter(|_| members.is_empty()).and_then(Pid::from_raw) {
             rustix::process::test_kill_process_group(group)?;
             self.record(caller, Denial::new(DenialKind::Syscall, "kill", OUTSIDE));
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use envelope_types::{Limit, ToolEnvelope};
-use rustix::process::{Signal, getpgrp, getpid, kill_process};
+use rustix::process::{Signal, getpid, kill_process};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 
@@ -20,6 +20,7 @@ use crate::sys::{self, Caught, Exit, Keeper, Order, Report, Signals};
 
 const TIMED_OUT: i32 = 124;
 const SAMPLE_EVERY: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// A command that has started. Dropping it ends the command's whole process tree.
 #[derive(Debug)]
@@ -86,7 +87,8 @@ impl Child {
         // A shell inside took the terminal for a group of its own, which is gone now.
         let is_deserted = |group| rustix::process::test_kill_process_group(group) == Err(rustix::io::Errno::SRCH);
         if let Some(terminal) = terminal.filter(|terminal| {
-            rustix::termios::tcgetpgrp(terminal).map_or(true, |group| group != getpgrp() && is_deserted(group))
+            rustix::termios::tcgetpgrp(terminal)
+                .map_or(true, |group| Some(group.as_raw_pid()) != sys::group_of(0) && is_deserted(group))
         }) {
             sys::take_terminal(terminal.as_fd());
         }
@@ -112,8 +114,8 @@ impl Child {
                 () = tokio::time::sleep(pause), if self.meter.is_active() && limit.is_none() => {
                     let began = Instant::now();
                     limit = self.meter.exceeded(keeper.pid());
-                    // Sampling a large tree takes a tenth of one processor at most.
-                    pause = SAMPLE_EVERY.max(began.elapsed() * 10);
+                    // A large tree is sampled less often, but one that starves us of time gains no long pause by it.
+                    pause = (began.elapsed() * 10).clamp(SAMPLE_EVERY, LONGEST_PAUSE);
                     if limit.is_some() {
                         keeper.order(Order::Kill);
                     }

@@ -26,5 +26,7 @@ pub(crate) use namespaces::Namespaces;
 pub(crate) use notify::{Listener, Notification, Reply};
 pub(crate) use plan::{Exit, Instruction, MountKind, MountStep, Order, Plan, Report, Strings};
 pub(crate) use probe::{can_borrow_descriptors, can_listen, landlock_abi};
-pub(crate) use process::{connect, keep_to_loopback, read_memory, send_message, set_processors, write_memory};
+pub(crate) use process::{
+    connect, group_of, keep_to_loopback, read_memory, send_message, set_processors, write_memory,
+};
 pub(crate) use signals::{Caught, Signals, take_terminal};

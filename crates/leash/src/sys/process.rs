@@ -77,3 +77,9 @@ pub(crate) fn set_processors<T>(thread: &std::thread::JoinHandle<T>, processors:
     // SAFETY: the handle keeps the thread's id valid, and `CpuSet` is the kernel's array of bits.
     unsafe { libc::pthread_setaffinity_np(thread.as_pthread_t() as _, size_of_val(processors), set) };
 }
+
+/// A process's group, or with 0 our own. The group is 0 if its leader is outside this PID namespace, or is the kernel.
+pub(crate) fn group_of(pid: i32) -> Option<i32> {
+    // SAFETY: no memory is involved.
+    unsafe { syscall!(SYS_getpgid, pid) }.ok().map(|group| group as i32)
+}

@@ -89,5 +89,7 @@ impl Drop for Signals {
 pub(crate) fn take_terminal(terminal: BorrowedFd) {
     // From the background, the request would stop us with `SIGTTOU`.
     let _blocked = SignalsBlocked::new();
-    _ = termios::tcsetpgrp(terminal, rustix::process::getpgrp());
+    if let Some(group) = super::group_of(0).and_then(rustix::process::Pid::from_raw) {
+        _ = termios::tcsetpgrp(terminal, group);
+    }
 }
