@@ -58,7 +58,7 @@ impl Keeper {
             Some(namespaces) => {
                 let flags = libc::CLONE_PARENT | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC;
                 // SAFETY: the closure makes one raw call.
-                unsafe { namespaces.inside(&|| start(flags)) }
+                unsafe { namespaces.inside_and_restock(&|| start(flags)) }
             }
             None => {
                 let _blocked = SignalsBlocked::new();

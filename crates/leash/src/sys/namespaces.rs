@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicI32, AtomicI64, Ordering::SeqCst};
 
 use rustix::net::{AddressFamily, RecvFlags, SocketType};
 use rustix::thread::CapabilitySet;
@@ -17,7 +17,7 @@ use super::raw::{self, Fd, Raw, SignalsBlocked, Stack, syscall};
 pub(crate) struct Namespaces {
     user: OwnedFd,
     net: OwnedFd,
-    /// Made in advance, since the first command needs one for its proxy.
+    /// Made in advance, by a child that was inside anyway, since each command needs one for its proxy.
     spare_tcp: Mutex<Option<OwnedFd>>,
 }
 
@@ -81,6 +81,26 @@ impl Namespaces {
                 syscall!(SYS_setns, self.net.as_raw_fd(), libc::CLONE_NEWNET)?;
                 work()
             })
+        }
+    }
+
+    /// Like [`Self::inside`], and makes the next command's socket on the way.
+    ///
+    /// # Safety
+    ///
+    /// The same.
+    pub(super) unsafe fn inside_and_restock(&self, work: &dyn Fn() -> Raw<i32>) -> io::Result<i32> {
+        let spare = AtomicI32::new(-1);
+        // SAFETY: the closure adds one raw call. The child shares our descriptors, so the new one is ours alone.
+        unsafe {
+            let result = self.inside(&|| {
+                let socket = syscall!(SYS_socket, libc::AF_INET, libc::SOCK_STREAM | libc::SOCK_CLOEXEC, 0);
+                spare.store(socket.map_or(-1, |fd| fd as i32), SeqCst);
+                work()
+            });
+            *crate::lock(&self.spare_tcp) =
+                Some(spare.into_inner()).filter(|&fd| fd >= 0).map(|fd| OwnedFd::from_raw_fd(fd));
+            result
         }
     }
 
