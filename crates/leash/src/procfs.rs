@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 
@@ -18,14 +17,6 @@ pub(crate) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
 
 pub(crate) fn number<T: FromStr>(text: &str, name: &str) -> Option<T> {
     field(text, name)?.split_whitespace().next()?.parse().ok()
-}
-
-/// Whether a thread is on a processor, or waiting for one.
-pub(crate) fn is_running(thread: i32) -> bool {
-    // The state follows the name, which has 15 bytes at most.
-    let mut start = [0; 64];
-    let read = fs::File::open(format!("/proc/{thread}/task/{thread}/stat")).and_then(|mut file| file.read(&mut start));
-    read.is_ok() && start.rsplit(|&byte| byte == b')').next().is_some_and(|rest| rest.starts_with(b" R"))
 }
 
 fn numbered(folder: impl AsRef<Path>) -> impl Iterator<Item = i32> {

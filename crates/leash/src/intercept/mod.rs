@@ -15,7 +15,6 @@ mod filter;
 mod git_config;
 mod host_tmp;
 mod moves;
-mod pace;
 mod peer;
 mod processes;
 mod records;
@@ -29,9 +28,9 @@ use std::sync::Arc;
 use envelope_types::{Denial, DenialKind};
 pub(crate) use filter::{Watch, filter};
 pub(crate) use records::Records;
+use rustix::thread::sched_getcpu;
 
 use self::caller::{Caller, Descriptors};
-use self::pace::Pace;
 use self::table::Shape;
 use crate::error::During;
 use crate::grant::Snapshot;
@@ -126,11 +125,12 @@ impl Interceptor {
     }
 
     fn serve(&self) {
-        let mut pace = Pace::default();
+        let mut last = (0, 0);
         while let Some(call) = self.listener.receive() {
-            if let Some(hand_over) = pace.note(call.thread) {
-                self.listener.hand_over_processor(hand_over);
-            }
+            // A call that finds this thread asleep brings it to the caller's processor. If another caller's turn comes
+            // on the same one, handing that over would pile the jobs of a parallel build up there.
+            let (caller_before, processor_before) = std::mem::replace(&mut last, (call.thread, sched_getcpu()));
+            let is_from_elsewhere = caller_before != last.0 && processor_before == last.1;
             let caller = Caller::new(&call, &self.descriptors);
             let reply = match self.answer(&call, &caller) {
                 Ok(reply) => reply,
@@ -145,7 +145,10 @@ impl Interceptor {
                     Reply::Fail(libc::EACCES)
                 }
             };
-            self.listener.reply(call.id, reply);
+            match is_from_elsewhere {
+                true => self.listener.reply_apart(call.id, reply),
+                false => self.listener.reply(call.id, reply),
+            }
         }
     }
 

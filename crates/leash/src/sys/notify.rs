@@ -50,7 +50,7 @@ impl Listener {
     }
 
     /// Whether caller and supervisor wake each other on one processor. It only costs speed where the kernel cannot.
-    pub(crate) fn hand_over_processor(&self, sync_wake_up: bool) {
+    fn hand_over_processor(&self, sync_wake_up: bool) {
         const SET_FLAGS: usize = 0x4008_2104;
         // SAFETY: this request takes a number.
         _ = unsafe { syscall!(SYS_ioctl, self.fd.as_raw_fd(), SET_FLAGS, usize::from(sync_wake_up)) };
@@ -110,6 +110,13 @@ impl Listener {
         unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request) }
             .map(|fd| fd as i32)
             .map_err(raw::os_error)
+    }
+
+    /// Like [`Self::reply`], and lets the scheduler choose where the caller wakes.
+    pub(crate) fn reply_apart(&self, id: u64, reply: Reply) {
+        self.hand_over_processor(false);
+        self.reply(id, reply);
+        self.hand_over_processor(true);
     }
 
     /// A caller that has gone needs no answer, so this cannot fail.
