@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use envelope_types::{Denial, ToolEvent};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use serde_json::Value;
 use tools::{ExecutionContext, FinishedCall, Session, Toolbox};
 
@@ -33,10 +34,19 @@ impl Calls {
         &self.session
     }
 
-    /// Opens the history on another thread, while the command runs.
+    /// Opens the history on another processor, while the command runs.
     pub(crate) fn warm_up(&self) {
         if let Some(recorder) = self.recorder.clone() {
-            _ = std::thread::Builder::new().spawn(move || recorder.open_existing());
+            let here = sched_getcpu().min(CpuSet::MAX_CPU - 1);
+            _ = std::thread::Builder::new().spawn(move || {
+                if let Ok(mut others) = sched_getaffinity(None) {
+                    others.unset(here);
+                    _ = sched_setaffinity(None, &others);
+                }
+                recorder.open_existing();
+            });
+            // A new thread often waits behind its parent, and has to run once to move away.
+            std::thread::yield_now();
         }
     }
 

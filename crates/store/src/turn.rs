@@ -64,24 +64,30 @@ pub fn new_conversation(prefix: &str) -> String {
     format!("{prefix}-{:012x}", RandomState::new().hash_one(std::process::id()) >> 16)
 }
 
+const NEXT_POSITION: &str = "SELECT coalesce(max(position) + 1, 0) FROM turns WHERE scope = ?1 AND conversation = ?2";
+const INSERT: &str =
+    "INSERT INTO turns (scope, conversation, position, workspace, recorded_at, user_text, assistant_text, events)
+     VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)";
+
 impl Store {
+    /// Does the part of [`record`](Self::record) that needs no turn, for a short-lived program that has time to spare
+    /// while its command runs. It changes nothing, and is never needed.
+    pub fn warm_up(&self) {
+        _ = self.read(|db| [NEXT_POSITION, INSERT].into_iter().try_for_each(|sql| db.prepare_cached(sql).map(drop)));
+    }
+
     /// Appends each turn to its conversation and counts the denials, all in one transaction.
     ///
     /// Once this returns, the turns outlive the process, however it ends.
     pub fn record(&mut self, workspace: &Path, turns: &[Turn], denials: &[Denial]) -> Result<(), Error> {
         let (scope, shown, now) = (scope(workspace), workspace.to_string_lossy(), millis(SystemTime::now()));
         self.write(|change| {
-            let mut next = change.prepare_cached(
-                "SELECT coalesce(max(position) + 1, 0) FROM turns WHERE scope = ?1 AND conversation = ?2",
-            )?;
-            let mut insert = change.prepare_cached(
-                "INSERT INTO turns (scope, conversation, position, workspace, recorded_at, user_text, assistant_text, events)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)",
-            )?;
+            let mut next = change.prepare_cached(NEXT_POSITION)?;
+            let mut insert = change.prepare_cached(INSERT)?;
             for Turn { conversation, user, assistant, events } in turns {
                 let position: i64 = next.query_row(params![scope, conversation], |row| row.get(0))?;
-                let events =
-                    serde_json::to_string(events).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+                let events = serde_json::to_string(events)
+                    .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
                 insert.execute(params![scope, conversation, position, shown, now, user, assistant, events])?;
             }
             denials.iter().try_for_each(|denial| denials::count(change, &scope, denial, now))

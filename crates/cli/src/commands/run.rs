@@ -71,8 +71,8 @@ impl Run {
     }
 
     async fn run(&self, calls: &Calls) -> Result<ToolEnvelope, tools::Error> {
-        calls.warm_up();
         let runner = calls.session().runner()?;
+        calls.warm_up();
         runner.run_in_foreground(self.command(&runner)).await
     }
 

@@ -46,6 +46,7 @@ impl Recorder {
     pub(crate) fn open_existing(&self) {
         let mut kept = self.store.lock().unwrap_or_else(PoisonError::into_inner);
         *kept = kept.take().or_else(|| super::open_existing(&self.sources.host).ok()?);
+        kept.iter().for_each(Store::warm_up);
     }
 
     fn with_store(&self, host: &Host, work: impl FnOnce(&mut Store) -> Result<(), store::Error>) -> Result<()> {
