@@ -13,7 +13,8 @@ use tools::{Session, Sources};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 7;
+const WAYS: [&str; 4] = ["direct", "tunnel", "http", "policy"];
 const BLOCK: usize = 1 << 20;
 const CONFIG: &str = "
 [net]
@@ -59,24 +60,26 @@ async fn measure(mib: usize, requests: usize) -> Result<()> {
     let session = Session::new(sources);
     let runner = session.runner()?;
 
-    let seconds = async |way: &str, bytes: usize, requests: usize| -> Result<f64> {
-        let mut rounds = Vec::new();
-        for _ in 0..ROUNDS {
-            rounds.push(if way == "direct" {
-                client(way, &port, bytes, requests)?
+    // The ways take turns, so that a change in the machine's speed falls on all alike.
+    let seconds = async |bytes: usize, requests: usize| -> Result<[f64; 4]> {
+        let mut rounds = WAYS.map(|_| Vec::new());
+        for turn in (0..WAYS.len()).cycle().take(ROUNDS * WAYS.len()) {
+            rounds[turn].push(if WAYS[turn] == "direct" {
+                client(WAYS[turn], &port, bytes, requests)?
             } else {
-                let words = ["client", way, &port, &bytes.to_string(), &requests.to_string()];
+                let words = ["client", WAYS[turn], &port, &bytes.to_string(), &requests.to_string()];
                 let envelope = runner.run(leash::Command::new(&program).args(words)).await?;
                 let printed = envelope.stdout.as_deref().unwrap_or_default().trim();
                 printed.parse().map_err(|_| format!("the client failed: {envelope:?}"))?
             });
         }
-        Ok(median(rounds))
+        Ok(rounds.map(median))
     };
+    let (bulk, small) = (seconds(mib << 20, 1).await?, seconds(64, requests).await?);
     let (mut speed, mut time) = (json!({}), json!({}));
-    for way in ["direct", "tunnel", "http", "policy"] {
-        speed[way] = (mib as f64 / seconds(way, mib << 20, 1).await?).round().into();
-        time[way] = (seconds(way, 64, requests).await? * 1e6).round().into();
+    for (turn, way) in WAYS.into_iter().enumerate() {
+        speed[way] = (mib as f64 / bulk[turn]).round().into();
+        time[way] = (small[turn] * 1e6).round().into();
     }
     let figure = |figures: &serde_json::Value, way: &str| figures[way].as_f64().unwrap_or(f64::NAN);
     let report = json!({
