@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use rustix::net::{self, RecvFlags, SendFlags};
 
@@ -25,8 +26,9 @@ pub(super) struct Launch {
     keeper_stack: Stack,
 }
 
-/// Keepers that were told to end and may still be running on their memory. Each later end reaps what it can.
+/// Keepers that were told to end and may still be running on their memory. A task reaps each, or else a later end does.
 static UNREAPED: Mutex<Vec<(i32, Box<Launch>)>> = Mutex::new(Vec::new());
+const REAP_EVERY: Duration = Duration::from_millis(50);
 
 /// The process that starts one command, outlives it, and ends its whole tree. Dropping this ends the tree too.
 #[derive(Debug)]
@@ -136,15 +138,28 @@ impl Drop for Keeper {
     /// Does not wait: taking a mount namespace down takes the kernel longer than most commands run.
     fn drop(&mut self) {
         self.abandon();
-        let mut unreaped = crate::lock(&UNREAPED);
-        unreaped.extend(self.launch.take().map(|launch| (self.pid, launch)));
-        for (pid, launch) in std::mem::take(&mut *unreaped) {
-            match raw::wait(pid, libc::WNOHANG) {
-                Ok((0, _)) => unreaped.push((pid, launch)),
-                // Only a keeper that ended by itself is known to have outlived the command's use of the plan.
-                Ok((_, status)) if libc::WIFEXITED(status) => {}
-                _ => std::mem::forget(launch),
-            }
+        crate::lock(&UNREAPED).extend(self.launch.take().map(|launch| (self.pid, launch)));
+        let pid = self.pid;
+        if let (true, Ok(runtime)) = (reap(pid), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(async move {
+                while reap(pid) {
+                    tokio::time::sleep(REAP_EVERY).await;
+                }
+            });
         }
     }
+}
+
+/// Collects every keeper that has ended, and says whether this one is still to come.
+fn reap(awaited: i32) -> bool {
+    let mut unreaped = crate::lock(&UNREAPED);
+    for (pid, launch) in std::mem::take(&mut *unreaped) {
+        match raw::wait(pid, libc::WNOHANG) {
+            Ok((0, _)) => unreaped.push((pid, launch)),
+            // Only a keeper that ended by itself is known to have outlived the command's use of the plan.
+            Ok((_, status)) if libc::WIFEXITED(status) => {}
+            _ => std::mem::forget(launch),
+        }
+    }
+    unreaped.iter().any(|(pid, _)| *pid == awaited)
 }
