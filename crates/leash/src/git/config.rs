@@ -136,6 +136,7 @@ fn read_value(input: &mut Input) -> Option<Vec<u8>> {
             b'\n' if quoted => return None,
             b'\n' => break,
             b'#' | b';' if !quoted => break skip_line(input),
+            // Older versions of git read a tab here as a space. Stopping at it would lose the entries that follow.
             blank @ (b' ' | b'\t') if !quoted => {
                 value.extend((!value.is_empty()).then_some(blank));
                 continue;
@@ -170,6 +171,12 @@ mod tests {
             listing.push(0);
         }
         listing
+    }
+
+    #[test]
+    fn a_tab_inside_a_value_is_kept_and_ends_nothing() {
+        let config = Config::parse(b"[alias]\nx = a\tb\n[core]\nhooksPath = h\n").unwrap();
+        assert_eq!([config.get("alias.x"), config.get("core.hookspath")], [Some(&b"a\tb"[..]), Some(b"h")]);
     }
 
     #[test]

@@ -153,9 +153,13 @@ impl FromStr for HostRule {
 
 fn parse(text: &str) -> Result<Kind, &'static str> {
     if let Some(path) = text.strip_prefix("unix:") {
-        let path = Path::new(path);
+        let path: PathBuf = Path::new(path).components().collect();
         return match path.is_absolute() && !text.contains('\0') {
-            true => Ok(Kind::Unix(path.components().collect())),
+            // Rules are trimmed, so this one would name another socket once it was saved and read back.
+            true if path.to_string_lossy().ends_with(char::is_whitespace) => {
+                Err("a socket's name cannot end in a space")
+            }
+            true => Ok(Kind::Unix(path)),
             false => Err("a socket needs an absolute path, as in unix:/run/db.sock"),
         };
     }

@@ -159,3 +159,11 @@ fn paths_have_one_normal_form() {
         assert!(normalize_path(path).is_err(), "{path}");
     }
 }
+
+#[test]
+fn a_socket_that_would_read_back_as_another_is_refused() {
+    for text in ["unix:/ /", "unix:/run/db\t/."] {
+        assert!(text.parse::<HostRule>().is_err(), "{text:?}");
+    }
+    assert_eq!("unix:/run/my db/s/".parse::<HostRule>().unwrap().to_string(), "unix:/run/my db/s");
+}
