@@ -1,7 +1,9 @@
 //! One refusal by the sandbox.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::word::any_word;
 
 words! {
     /// What kind of operation was refused.
@@ -17,7 +19,7 @@ words! {
         Net = "net",
         /// A filtered system call.
         Syscall = "syscall",
-    }
+    } else Unknown
 }
 
 words! {
@@ -42,17 +44,22 @@ pub struct Denial {
     /// Why it was refused, as a sentence.
     pub reason: String,
     /// For `open`, whether it was a read or a write.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "known_access")]
     pub access: Option<Access>,
     /// The program that tried it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub program: Option<String>,
     /// How many times it was tried. JSON omits a count of 1.
     #[serde(skip_serializing_if = "is_once")]
+    #[schemars(extend("default" = 1))]
     pub count: u64,
     /// The narrowest flag that would allow it, ready to paste into a shell. A credential store has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remedy: Option<String>,
+}
+
+fn known_access<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Access>, D::Error> {
+    any_word(from).map(Option::flatten)
 }
 
 fn is_once(count: &u64) -> bool {

@@ -1,9 +1,10 @@
 //! What a run claims about its own confinement.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::is_default;
+use crate::word::any_word;
 
 words! {
     /// The minimum claim about a run's confinement, which [`EnforcementReport`] refines.
@@ -15,7 +16,7 @@ words! {
         None = "none",
         /// The command ran under Landlock, on either backend.
         Landlock = "landlock",
-    }
+    } else Unknown
 }
 
 words! {
@@ -59,29 +60,34 @@ words! {
 #[non_exhaustive]
 pub struct EnforcementReport {
     /// Reading files.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "strength")]
     pub fs_read: Option<Strength>,
     /// Writing files.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "strength")]
     pub fs_write: Option<Strength>,
     /// Starting programs.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "strength")]
     pub exec: Option<Strength>,
     /// The network and sockets.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "strength")]
     pub net: Option<Strength>,
     /// Hidden paths inside readable trees.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "strength")]
     pub fs_hide: Option<Strength>,
     /// Read-only paths inside writable trees.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "strength")]
     pub fs_protect: Option<Strength>,
     /// Modes, owners, times and extended attributes.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "strength")]
     pub fs_metadata: Option<Strength>,
     /// Memory and process limits.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "strength")]
     pub limits: Option<Strength>,
+}
+
+/// A strength from a newer leash reads as the weakest, so that nobody relies on more than they know.
+fn strength<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Strength>, D::Error> {
+    Ok(any_word(from)?.map(|known| known.unwrap_or(Strength::Advisory)))
 }
 
 impl EnforcementReport {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Denial, Disclosure, EnforcementReport, SandboxKind, is_default};
+use crate::{Denial, Disclosure, EnforcementReport, FileChange, SandboxKind, is_default};
 
 words! {
     /// A resource limit that a command ran into.
@@ -13,7 +13,7 @@ words! {
         Memory = "memory",
         /// The limit on the number of processes.
         Processes = "processes",
-    }
+    } else Unknown
 }
 
 /// The result of one command: its output, what was refused, and how strongly it was confined.
@@ -69,11 +69,25 @@ pub struct ToolEnvelope {
     pub limit: Option<Limit>,
     /// The background job that this result is about.
     pub job_id: Option<String>,
+    /// The net effect on the workspace's files and links, by path. Git's own and ignored files are not listed.
+    #[schemars(default)]
+    pub changes: Vec<FileChange>,
+    /// Changes beyond those that `changes` keeps.
+    #[schemars(default)]
+    pub changes_dropped: u64,
+    /// Changed files that are git's own, ignored, or outside the workspace.
+    #[schemars(default)]
+    pub changes_unlisted: u64,
+    /// The name under which all that changed can be undone.
+    pub change_id: Option<String>,
 }
 
 impl ToolEnvelope {
     /// The most distinct denials that a run keeps; `denials_dropped` counts the rest.
     pub const MAX_DENIALS: usize = 100;
+
+    /// The most changes that an envelope lists; `changes_dropped` counts the rest.
+    pub const MAX_CHANGES: usize = 100;
 
     /// An envelope that says only how the command was confined.
     pub fn new(sandbox_kind: SandboxKind) -> Self {
@@ -198,4 +212,12 @@ struct Wire {
     limit: Option<Limit>,
     #[serde(skip_serializing_if = "is_default")]
     job_id: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    changes: Vec<FileChange>,
+    #[serde(skip_serializing_if = "is_default")]
+    changes_dropped: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    changes_unlisted: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    change_id: Option<String>,
 }

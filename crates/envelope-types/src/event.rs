@@ -1,8 +1,14 @@
 //! What history keeps of a call.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, Serializer};
-use serde_json::{Map, Value};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::{Map, Number, Value};
+
+use crate::abridge;
+
+/// The most bytes of a tool's name or of one key.
+const MAX_NAME: usize = 256;
+const MAX_DIGEST: usize = 2048;
 
 /// One tool call, without the value of any argument.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -15,18 +21,39 @@ pub struct ToolEvent {
     /// False for an error, a non-zero exit, a timeout, a listed denial or an unknown tool.
     pub ok: bool,
     /// How long the call took, in milliseconds.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "milliseconds")]
     pub duration_ms: Option<u64>,
 }
 
 impl ToolEvent {
     /// The event for a call. Only the [`args_digest`] of `args` is kept.
     pub fn from_call(tool: impl Into<String>, args: &Value, ok: bool, duration_ms: Option<u64>) -> Self {
-        Self { tool: tool.into(), args_digest: args_digest(args), ok, duration_ms }
+        Self { tool: tool.into(), args_digest: args_digest(args), ok, duration_ms }.abridged()
+    }
+
+    /// The event as history keeps it: with at most 256 bytes of the name, and 2 KiB of the digest.
+    #[must_use]
+    pub fn abridged(mut self) -> Self {
+        for (text, most) in [(&mut self.tool, MAX_NAME), (&mut self.args_digest, MAX_DIGEST)] {
+            if text.len() > most {
+                *text = abridge(text, most).into_owned();
+            }
+        }
+        self
     }
 }
 
-/// An object's top-level keys, sorted, then `b3:` and 16 hex digits of BLAKE3 over the canonical JSON.
+/// Many languages measure time in floating point, and write `12.0` or `12.34`.
+fn milliseconds<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
+    let whole = |number: Number| {
+        let rounded = number.as_f64().filter(|float| *float >= 0.0).map(|float| float.round() as u64);
+        number.as_u64().or(rounded).ok_or_else(|| de::Error::custom("a duration cannot be negative"))
+    };
+    Option::deserialize(from)?.map(whole).transpose()
+}
+
+/// An object's top-level keys, sorted, then `b3:` and 16 hex digits of BLAKE3 over the canonical JSON. Long
+/// keys, and a long list of them, are [abridged](abridge); the hash covers all.
 ///
 /// ```
 /// let args = serde_json::json!({"path": "a.txt", "content": "hi\n"});
@@ -39,10 +66,10 @@ pub fn args_digest(args: &Value) -> String {
 
     let mut digest = String::new();
     for (key, _) in args.as_object().map(sorted).unwrap_or_default() {
-        digest.push_str(key);
+        digest.push_str(&abridge(key, MAX_NAME));
         digest.push(' ');
     }
-    digest + "b3:" + &hasher.finalize().to_hex()[..16]
+    abridge(&(digest + "b3:" + &hasher.finalize().to_hex()[..16]), MAX_DIGEST).into_owned()
 }
 
 /// Sorts explicitly, since any crate in a build can switch serde_json's maps to insertion order.

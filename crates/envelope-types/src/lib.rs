@@ -4,7 +4,8 @@
 //! - [`ToolResult`] is the result of one tool call, and [`ExecResult`] its binary-safe twin.
 //! - [`ToolEvent`] is what history keeps of a call.
 //!
-//! In JSON an absent value is omitted. Readers ignore unknown fields and default the missing ones.
+//! In JSON an absent value is omitted. Readers ignore unknown fields and default the missing ones. An enum's value
+//! from a newer leash reads as `Unknown`; an [`Access`] as absent, and a [`Strength`] as the weakest.
 //!
 //! ```
 //! use envelope_types::{Access, Denial, DenialKind, SandboxKind, ToolEnvelope};
@@ -19,15 +20,21 @@
 #[macro_use]
 mod word;
 
+mod abridge;
+mod change;
 mod denial;
 mod enforcement;
 mod envelope;
 mod event;
 mod exec_result;
+#[doc(hidden)]
+pub mod git_index;
 mod output;
 mod tool_result;
 mod value;
 
+pub use abridge::abridge;
+pub use change::{ChangeKind, FileChange};
 pub use denial::{Access, Denial, DenialKind};
 pub use enforcement::{Axis, Disclosure, EnforcementReport, SandboxKind, Strength};
 pub use envelope::{Limit, ToolEnvelope};

@@ -163,3 +163,19 @@ fn schemas_describe_every_field_and_require_none() {
     assert!(schema.get("required").is_none());
     assert!(schemars::schema_for!(ExecResult).to_value()["$defs"]["BytesForm"].is_object());
 }
+
+#[test]
+fn an_envelope_with_a_newer_leashs_words_is_read_and_claims_no_more_than_is_known() {
+    let newer = serde_json::json!({
+        "exit_code": 3, "sandbox_kind": "vm", "limit": "disk", "enforcement": { "net": "hardware", "gpu": "kernel" },
+        "denials": [{ "kind": "device", "target": "/dev/a", "access": "map" }],
+        "changes": [{ "path": "a", "kind": "renamed" }],
+    });
+    let read: ToolEnvelope = serde_json::from_value(newer).unwrap();
+    assert_eq!((read.exit_code, read.sandbox_kind, read.limit), (Some(3), SandboxKind::Unknown, Some(Limit::Unknown)));
+    assert_eq!((read.enforcement.net, read.enforcement.exec), (Some(Strength::Advisory), None));
+    assert_eq!(read.denials, [Denial::new(DenialKind::Unknown, "/dev/a", "")]);
+    assert_eq!(read.changes[0].kind, envelope_types::ChangeKind::Unknown);
+    assert_eq!(serde_json::from_value::<ToolEnvelope>(read.clone().into_json()).unwrap(), read);
+    assert!("unknown".parse::<DenialKind>().is_err(), "what a person types is still checked");
+}
