@@ -3,6 +3,7 @@
 use simdutf8::compat::from_utf8;
 
 use crate::binary::{Density, Stretch};
+use crate::colour::strip_styles;
 use crate::escape::{ESCAPE, Effect, Sequence, Step};
 use crate::line::{Line, Sink};
 
@@ -27,6 +28,8 @@ pub(crate) struct Cleaner {
     mode: Mode,
     line: Line,
     density: Density,
+    /// Room for [`strip_styles`].
+    unstyled: Vec<u8>,
 }
 
 impl Cleaner {
@@ -35,6 +38,7 @@ impl Cleaner {
         let mut plain = 0;
         while let Some(&first) = bytes.first() {
             let taken = match &mut self.mode {
+                Mode::Text if first == ESCAPE => self.escape(bytes, out),
                 Mode::Text => {
                     if plain == 0 {
                         plain = plain_len(bytes);
@@ -86,9 +90,28 @@ impl Cleaner {
         self.line.text(text, out);
     }
 
+    /// Returns how many bytes it took of `bytes`, which start with an escape byte.
+    fn escape(&mut self, bytes: &[u8], out: &mut impl Sink) -> usize {
+        let taken = strip_styles(bytes, self.line.has_returned(), &mut self.unstyled);
+        if taken > 0 {
+            let text = valid_prefix(&self.unstyled);
+            self.density.text(text.len());
+            self.line.text(text, out);
+            return taken;
+        }
+        let mut sequence = Sequence::new();
+        for (at, &byte) in bytes.iter().enumerate().skip(1) {
+            match sequence.step(byte) {
+                Step::More => {}
+                last => return at + self.after_step(last),
+            }
+        }
+        self.mode = Mode::Escape(sequence);
+        bytes.len()
+    }
+
     fn special(&mut self, byte: u8, out: &mut impl Sink) {
         match byte {
-            ESCAPE => self.mode = Mode::Escape(Sequence::new()),
             b'\r' => self.line.carriage_return(),
             0x08 => self.line.backspace(),
             // The bell, and the shift-in that `tput sgr0` sends: meant for a terminal, and shown by none.
@@ -137,7 +160,8 @@ impl Cleaner {
                 self.mode = Mode::Binary(stretch);
                 return;
             }
-            self.line.text(&format!("\\x{byte:02x}"), out);
+            let [high, low] = [byte >> 4, byte & 0xf].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
+            self.line.text(str::from_utf8(&[b'\\', b'x', high, low]).unwrap_or_default(), out);
         }
     }
 

@@ -24,6 +24,7 @@ mod binary;
 mod cap;
 mod capture;
 mod clean;
+mod colour;
 mod escape;
 mod line;
 mod read;

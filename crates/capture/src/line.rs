@@ -59,6 +59,10 @@ impl Line {
         self.returned = true;
     }
 
+    pub(crate) fn has_returned(&self) -> bool {
+        self.returned
+    }
+
     pub(crate) fn backspace(&mut self) {
         if !self.returned {
             self.held.pop();
