@@ -22,6 +22,7 @@ pub(crate) fn count(db: &Connection, scope: &str, denial: &Denial, now: i64) -> 
 impl Store {
     /// The workspace's denials by target, each with its total count and its latest reason and remedy.
     pub fn denials(&self, workspace: &Path) -> Result<Vec<Denial>, Error> {
+        self.check_wal()?;
         self.read(|db| {
             let sql =
                 "SELECT kind, target, reason, access, remedy, count FROM denials WHERE scope = ?1 ORDER BY target";

@@ -1,7 +1,5 @@
 //! The latest verdict of each workspace, and whether it is still true.
 
-use std::fs::OpenOptions;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -12,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::content::{Change, Excludes, Snapshot};
 use crate::database::{millis, scope};
+use crate::withdrawal::Withdrawal;
 use crate::{Error, Store};
 
 /// Whether the latest verification speaks for the workspace as it is now.
@@ -25,7 +24,7 @@ pub enum Gate {
     NeverRun,
     /// It failed.
     Failed,
-    /// It still runs, was interrupted, or could not be recorded.
+    /// It still runs, was interrupted, or could not be recorded; or the store could not record one now.
     Unfinished,
     /// It passed, but on something else.
     Stale {
@@ -63,9 +62,7 @@ impl Store {
     /// Shuts a workspace's gate until the next verification is recorded, without opening the database. Call it when one
     /// begins and the store cannot be opened, so that an earlier pass does not outlive a failure.
     pub fn withdraw_verdict(database: &Path, workspace: &Path) -> Result<(), Error> {
-        let mark = withdrawal(database, workspace);
-        let made = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&mark);
-        made.map(drop).map_err(|cause| Error::io(&mark, cause))
+        Withdrawal::of(database, workspace).mark()
     }
 
     /// Notes the workspace's content, just before `commands` run. From here on, no earlier pass counts.
@@ -78,7 +75,7 @@ impl Store {
             change.execute(sql, params![scope(workspace), digest(commands), millis(SystemTime::now())])?;
             Ok(change.last_insert_rowid())
         })?;
-        _ = std::fs::remove_file(withdrawal(self.path(), workspace));
+        Withdrawal::of(self.path(), workspace).clear();
         Ok(Verification {
             id,
             workspace: workspace.to_owned(),
@@ -98,10 +95,11 @@ impl Store {
 
     /// Compares the latest verdict with these commands and the workspace's content. It writes nothing.
     pub fn gate(&self, workspace: &Path, commands: &[String]) -> Result<Gate, Error> {
+        self.check_wal()?;
         let Some(verdict) = self.verdict(workspace)? else { return Ok(Gate::NeverRun) };
         Ok(match verdict.passed {
-            _ if withdrawal(self.path(), workspace).exists() => Gate::Unfinished,
             None => Gate::Unfinished,
+            _ if Withdrawal::of(self.path(), workspace).is_possible() => Gate::Unfinished,
             Some(false) => Gate::Failed,
             Some(true) => {
                 match (verdict.commands_digest != digest(commands), verdict.content.changes(workspace, &self.excludes)?)
@@ -126,11 +124,6 @@ impl Store {
             .optional()
         })
     }
-}
-
-/// An empty file that says that the verdict in the database is not the latest.
-fn withdrawal(database: &Path, workspace: &Path) -> PathBuf {
-    database.with_added_extension(format!("unverified-{}", scope(workspace)))
 }
 
 /// A command line can hold a secret, so only this is kept.

@@ -2,10 +2,13 @@
 
 use std::io::{self, BufRead, Read};
 
+use envelope_types::abridge;
+
 use crate::Turn;
 
 /// The longest line that [`read_turns`] takes, in bytes.
 pub const MAX_LINE: usize = 16 * 1024 * 1024;
+const MAX_CONVERSATION: usize = 4096;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// The first line that is not a turn.
@@ -57,9 +60,13 @@ fn parse(text: &[u8]) -> Result<Turn, String> {
         return Err("it is not a JSON object".to_owned());
     }
     // The parser counts lines within the one that it was given.
-    let turn: Turn = serde_json::from_slice(text).map_err(|error| error.to_string().replace(" at line 1 ", " at "))?;
+    let turn: Turn = serde_json::from_slice(text)
+        .map_err(|error| abridge(&error.to_string(), 500).replace(" at line 1 ", " at "))?;
     if turn.conversation.is_empty() {
         return Err("its conversation is empty".to_owned());
+    }
+    if turn.conversation.len() > MAX_CONVERSATION {
+        return Err("its conversation's name is longer than the limit of 4 KiB".to_owned());
     }
     match turn.events.iter().position(|event| event.tool.is_empty()) {
         Some(index) => Err(format!("events[{index}] names no tool")),

@@ -30,6 +30,8 @@ mod query;
 mod recall;
 mod schema;
 mod turn;
+mod wal;
+mod withdrawal;
 
 pub use content::{Change, ChangeKind};
 pub use database::Store;
@@ -40,4 +42,4 @@ pub use log::{LogEntry, LogFilter};
 pub use prune::Pruned;
 pub use recall::{Hit, Recall};
 pub use schema::FORMAT_VERSION;
-pub use turn::{Turn, new_conversation};
+pub use turn::{Outcome, Turn, new_conversation};

@@ -1,15 +1,16 @@
 //! Listing recorded calls.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use envelope_types::ToolEvent;
-use rusqlite::ToSql;
+use rusqlite::{Connection, ToSql};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::database::{millis, scope};
-use crate::turn::events_at;
+use crate::turn::{Call, Outcome, calls_at};
 use crate::{Error, Store};
 
 /// Which calls to list. The default is all of them.
@@ -26,6 +27,8 @@ pub struct LogFilter {
     pub failed: bool,
     /// Only those recorded at or after this time.
     pub since: Option<SystemTime>,
+    /// Only those with one of these change ids.
+    pub change_ids: Option<HashSet<String>>,
     /// Only the last so many of those.
     pub limit: Option<usize>,
 }
@@ -38,6 +41,9 @@ pub struct LogEntry {
     /// The call.
     #[serde(flatten)]
     pub event: ToolEvent,
+    /// How it ended.
+    #[serde(flatten)]
+    pub outcome: Outcome,
     /// The turn's conversation.
     pub conversation: String,
     /// The turn's place in it, from 0.
@@ -68,25 +74,40 @@ impl Store {
             " ORDER BY id DESC"
         };
 
-        let wanted = |event: &ToolEvent| {
-            !(filter.failed && event.ok) && filter.tool.as_ref().is_none_or(|tool| *tool == event.tool)
+        let wanted = |Call { event, outcome }: &Call| {
+            let is_meant = |ids: &HashSet<_>| outcome.change_id.as_ref().is_some_and(|id| ids.contains(id));
+            filter.change_ids.as_ref().is_none_or(is_meant)
+                && !(filter.failed && event.ok)
+                && filter.tool.as_ref().is_none_or(|tool| *tool == event.tool)
         };
         let limit = filter.limit.unwrap_or(usize::MAX);
-        self.read(|db| {
+        self.check_wal()?;
+        let entries = self.read(|db| {
             let mut select = db.prepare(&sql)?;
             let mut rows = select.query(&*values)?;
             let mut entries = Vec::new();
             while entries.len() < limit
                 && let Some(row) = rows.next()?
             {
-                for event in events_at(row, 4)?.into_iter().rev().filter(wanted).take(limit - entries.len()) {
+                for Call { event, outcome } in
+                    calls_at(row, 4)?.into_iter().rev().filter(wanted).take(limit - entries.len())
+                {
                     let (conversation, position, workspace, recorded_at_ms) =
                         (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
-                    entries.push(LogEntry { event, conversation, position, workspace, recorded_at_ms });
+                    entries.push(LogEntry { event, outcome, conversation, position, workspace, recorded_at_ms });
                 }
             }
             entries.reverse();
-            Ok(entries)
-        })
+            Ok(is_whole(db, entries.len() < limit)?.then_some(entries))
+        })?;
+        entries.ok_or_else(|| Error::Damaged(self.path().to_owned()))
     }
+}
+
+/// A scan of a damaged table or index can just end early. The counts are cheap to compare; the check of every row
+/// against each index is for a listing that claims to have reached the end.
+fn is_whole(db: &Connection, reached_end: bool) -> rusqlite::Result<bool> {
+    let counts = "SELECT (SELECT count(*) FROM turns NOT INDEXED) = (SELECT count(*) FROM turns_fts_docsize)";
+    let is_sound = || db.query_row("PRAGMA integrity_check(turns)", [], |row| Ok(row.get_ref(0)?.as_str()? == "ok"));
+    Ok(db.query_row(counts, [], |row| row.get(0))? && (!reached_end || is_sound()?))
 }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::database::scope;
-use crate::turn::events_at;
+use crate::turn::calls_at;
 use crate::{Error, Store, query};
 
 const DEFAULT_LIMIT: usize = 10;
@@ -68,6 +68,7 @@ impl Store {
     pub fn recall(&self, search: &Recall) -> Result<Vec<Hit>, Error> {
         let limit = search.limit.unwrap_or(if query::has_digest(&search.query) { usize::MAX } else { DEFAULT_LIMIT });
         let within = search.workspace.as_deref().map(|workspace| format!(" AND scope: {}", scope(workspace)));
+        self.check_wal()?;
         self.read(|db| {
             for words in query::readings(&search.query) {
                 let found =
@@ -108,7 +109,7 @@ fn hit(db: &Connection, words: &str, id: i64) -> rusqlite::Result<Hit> {
             position: row.get(1)?,
             workspace: row.get(2)?,
             recorded_at_ms: row.get(3)?,
-            events: events_at(row, 4)?,
+            events: calls_at(row, 4)?.into_iter().map(|call| call.event).collect(),
             snippet: row.get::<_, Option<String>>(5)?.unwrap_or_default().chars().take(SNIPPET_CHARS).collect(),
         })
     })

@@ -27,6 +27,43 @@ pub struct Turn {
     /// The tool calls, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty", deserialize_with = "list_or_null")]
     pub events: Vec<ToolEvent>,
+    /// How the first so many of `events` ended.
+    #[serde(skip)]
+    outcomes: Vec<Outcome>,
+}
+
+/// How a call ended, which tells why its event is not `ok`. Calls that another harness recorded have none of this.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The exit code, if the call was made and has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i64>,
+    /// How many denials it listed, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub denial_count: Option<usize>,
+    /// `timed_out`, or the code of the error that it ended in, such as `cancelled`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// The name under which its changes can be undone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub change_id: Option<String>,
+    /// How many files it changed, of those that results list.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub change_count: Option<u64>,
+    /// The command's text, where the owner has asked to keep it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+}
+
+/// An item of the column `events`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Call {
+    #[serde(flatten)]
+    pub(crate) event: ToolEvent,
+    #[serde(flatten)]
+    pub(crate) outcome: Outcome,
 }
 
 fn list_or_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<ToolEvent>, D::Error> {
@@ -36,7 +73,13 @@ fn list_or_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<ToolEve
 impl Turn {
     /// An empty turn of this conversation.
     pub fn new(conversation: impl Into<String>) -> Self {
-        Self { conversation: conversation.into(), user: None, assistant: None, events: Vec::new() }
+        Self {
+            conversation: conversation.into(),
+            user: None,
+            assistant: None,
+            events: Vec::new(),
+            outcomes: Vec::new(),
+        }
     }
 
     /// Sets what the user said.
@@ -56,6 +99,23 @@ impl Turn {
     pub fn with_event(mut self, event: ToolEvent) -> Self {
         self.events.push(event);
         self
+    }
+
+    /// Adds a tool call, and how it ended.
+    #[must_use]
+    pub fn with_call(mut self, event: ToolEvent, outcome: Outcome) -> Self {
+        self.outcomes.resize(self.events.len(), Outcome::default());
+        self.outcomes.push(outcome);
+        self.with_event(event)
+    }
+
+    fn calls(&self) -> Vec<Call> {
+        let outcomes = self.outcomes.iter().cloned().chain(std::iter::repeat_with(Outcome::default));
+        self.events
+            .iter()
+            .zip(outcomes)
+            .map(|(event, outcome)| Call { event: event.clone().abridged(), outcome })
+            .collect()
     }
 }
 
@@ -84,9 +144,9 @@ impl Store {
         self.write(|change| {
             let mut next = change.prepare_cached(NEXT_POSITION)?;
             let mut insert = change.prepare_cached(INSERT)?;
-            for Turn { conversation, user, assistant, events } in turns {
+            for turn @ Turn { conversation, user, assistant, .. } in turns {
                 let position: i64 = next.query_row(params![scope, conversation], |row| row.get(0))?;
-                let events = serde_json::to_string(events)
+                let events = serde_json::to_string(&turn.calls())
                     .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
                 insert.execute(params![scope, conversation, position, shown, now, user, assistant, events])?;
             }
@@ -96,7 +156,10 @@ impl Store {
 }
 
 /// Reads the column `events`. Fields that this release does not know are ignored.
-pub(crate) fn events_at(row: &rusqlite::Row<'_>, column: usize) -> rusqlite::Result<Vec<ToolEvent>> {
-    serde_json::from_str(row.get_ref(column)?.as_str()?)
-        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Text, error.into()))
+pub(crate) fn calls_at(row: &rusqlite::Row<'_>, column: usize) -> rusqlite::Result<Vec<Call>> {
+    let calls: Vec<Call> = serde_json::from_str(row.get_ref(column)?.as_str()?).map_err(|error| {
+        rusqlite::Error::FromSqlConversionFailure(column, rusqlite::types::Type::Text, error.into())
+    })?;
+    // Earlier releases stored names of any length.
+    Ok(calls.into_iter().map(|call| Call { event: call.event.abridged(), ..call }).collect())
 }

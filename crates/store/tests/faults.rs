@@ -143,3 +143,33 @@ fn a_database_of_format_1_still_works() -> Outcome {
     assert_eq!(sound_count(&database)?, 2);
     Ok(())
 }
+
+#[test]
+fn damage_never_gives_a_short_log() -> Outcome {
+    const TURNS: usize = 60;
+    let state = tempfile::tempdir()?;
+    let (database, wal) = (state.path().join("history.db"), state.path().join("history.db-wal"));
+    let turn = Turn::new("c").with_user("word ".repeat(40)).with_event(envelope_types::ToolEvent::default());
+    let mut store = Store::open(&database)?;
+    store.record(Path::new("/w"), &vec![turn.clone(); TURNS - 3], &[])?;
+    Connection::open(&database)?.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+    (0..3).try_for_each(|_| store.record(Path::new("/w"), std::slice::from_ref(&turn), &[]))?;
+    drop(store);
+    let sound = [fs::read(&database)?, fs::read(&wal)?];
+
+    let mut filter = LogFilter::default();
+    filter.workspace = Some("/w".into());
+    // Each page's count of cells and its last cell; and the log's header and its earlier commits.
+    let in_pages = (4096..sound[0].len()).step_by(4096).flat_map(|page| [(0, page + 4), (0, page + 4080)]);
+    let in_wal = (0..sound[1].len() / 2).step_by(3001).map(|at| (1, at));
+    for (with_wal, (file, at)) in in_pages.map(|it| (false, it)).chain(in_wal.map(|it| (true, it))) {
+        let mut bytes = sound.clone();
+        bytes[file][at] = bytes[file][at].wrapping_sub(1);
+        fs::write(&database, &bytes[0])?;
+        fs::write(&wal, if with_wal { &bytes[1][..] } else { &[] })?;
+        if let Ok(entries) = Store::open(&database).and_then(|store| store.log(&filter)) {
+            assert_eq!(entries.len(), if with_wal { TURNS } else { TURNS - 3 }, "byte {at} of file {file}");
+        }
+    }
+    Ok(())
+}
