@@ -2,18 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::git::{Config, Repository, is_harmless_change};
-use crate::grant::{Pattern, Reach};
-use crate::paths;
+use crate::fs;
+use crate::git::{Config, Repository, harmless_change};
+use crate::grant::{Match, Pattern, Wanted};
 
 pub fn resolve(path: &Path) -> PathBuf {
-    paths::resolve(path)
+    fs::resolve(path)
 }
 
 /// What `git config --list --null` should print, if the text is accepted.
 pub fn list_git_config(text: &[u8]) -> Option<Vec<u8>> {
     let config = Config::parse(text)?;
-    assert!(is_harmless_change(text, text));
+    assert_eq!(harmless_change(text, text, &|_, _| false).as_deref(), Some(text));
     let entries = config.entries.iter().map(|entry| {
         let subsection = entry.subsection.as_ref().map(|name| [&name[..], b"."].concat()).unwrap_or_default();
         let value = entry.value.as_ref().map(|value| [b"\n", &value[..]].concat()).unwrap_or_default();
@@ -26,7 +26,7 @@ pub fn list_git_config(text: &[u8]) -> Option<Vec<u8>> {
 pub fn tracked_paths(folder: &Path) -> Vec<Vec<u8>> {
     let mut paths = Vec::new();
     let repository = Repository { worktree: folder.into(), folder: folder.into(), common: folder.into() };
-    repository.for_each_tracked(|path, _| paths.push(path.to_vec()));
+    _ = repository.for_each_tracked(|path, _| paths.push(path.to_vec()));
     paths
 }
 
@@ -34,12 +34,22 @@ pub fn tracked_paths(folder: &Path) -> Vec<Vec<u8>> {
 pub fn check_glob(glob: &str, path: &str) {
     let Ok(pattern) = Pattern::new(Path::new("/w"), Path::new(glob)) else { return };
     let again = Pattern::new(pattern.base(), Path::new(&pattern.glob()));
-    let (mut here, mut above) = (pattern.base().to_owned(), Reach::Below);
+    let (mut here, mut above) = (pattern.base().to_owned(), Match::Below);
     for name in path.split('/').filter(|name| !["", ".", ".."].contains(name)) {
         here.push(name);
-        let reach = pattern.reach(paths::bytes(&here));
-        assert!(above == Reach::Below || above == reach, "{here:?} is {reach:?} under {above:?}");
-        assert_eq!(again.as_ref().ok().map(|again| again.reach(paths::bytes(&here))), Some(reach));
-        above = reach;
+        let found = pattern.compare(fs::bytes(&here));
+        assert!(above == Match::Below || above == found, "{here:?} is {found:?} under {above:?}");
+        assert_eq!(again.as_ref().ok().map(|again| again.compare(fs::bytes(&here))), Some(found));
+        above = found;
     }
+}
+
+/// An `[exec]` rule holds for its own words, and no further argument gets a run past it.
+pub fn check_exec_rule(rule: &str, run: &[u8]) {
+    let words: Vec<_> = rule.split_whitespace().collect();
+    let [program, typed @ ..] = &words[..] else { return };
+    let wanted = Wanted::new(program, typed);
+    assert!(wanted.is_in(&Vec::from_iter(typed.iter().map(|&word| word.into()))));
+    let arguments: Vec<_> = run.split(|&byte| byte == b' ').take(64).map(<[u8]>::to_vec).collect();
+    assert!((0..=arguments.len()).map(|count| wanted.is_in(&arguments[..count])).is_sorted());
 }

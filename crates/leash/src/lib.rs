@@ -17,7 +17,7 @@
 //! let grant = Grant::builder(host).workspace(workspace.path()).build()?;
 //! let sandbox = Sandbox::new(grant)?;
 //! let command = Command::shell("touch inside ~/outside").stdout(Stdio::Null).stderr(Stdio::Null);
-//! let envelope = sandbox.spawn(command)?.wait().await?;
+//! let envelope = sandbox.start(command).await?.wait().await?;
 //!
 //! assert!(workspace.path().join("inside").exists());
 //! assert!(envelope.denials[0].target.ends_with("/outside"));
@@ -25,33 +25,34 @@
 //! # }
 //! ```
 
-mod caches;
+mod changes;
+mod environment;
 mod error;
+mod fs;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzz;
 mod git;
 mod grant;
 mod host;
-mod intercept;
+mod linux;
 pub mod net;
-mod network;
-mod paths;
-mod procfs;
-mod proxy;
+mod records;
 mod sandbox;
-mod shortage;
-mod sys;
+mod sync;
 mod text;
 
+pub use changes::{ChangeLog, ChangeSet, Diff, FileDiff, HeldWrite, Selection, UndoError, Undone, Version};
 pub use error::Error;
-pub use git::{git_excludes_file, remote_urls, repository_of, signs_commits};
-pub use grant::{Decision, Grant, GrantBuilder, Limits, Narrowing, PrivateFolders, Request, private_folders};
+pub use git::{git_excludes_file, git_info_exclude, git_tracks, remote_urls, repository_of, signs_commits};
+pub use grant::{
+    Decision, Grant, GrantBuilder, Limits, Narrowing, PrivateFolders, Request, Retention, private_folders,
+};
 pub use host::Host;
+pub use linux::asking::{Answer, Owner, Question};
+pub use linux::freeze::Frozen;
+pub use linux::sys::use_builtin_resolver;
 pub use sandbox::{Backend, Child, Command, Handle, Machine, Reporting, Sandbox, SandboxBuilder, Stdio};
 pub use text::{printable, shell_word};
 
-/// Every lock here guards data that is whole between statements, so a panic elsewhere leaves it usable.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+use sync::lock;

@@ -31,6 +31,15 @@ pub fn printable(name: impl AsRef<OsStr>) -> String {
     escape(name.as_ref(), &[])
 }
 
+/// The first few of some names, for a sentence.
+pub(crate) fn some_of(names: &[String]) -> String {
+    const NAMED: usize = 8;
+    match names.split_at_checked(NAMED) {
+        Some((named, rest @ [_, ..])) => format!("{} and {} more", named.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
 /// A name as one word that a shell reads back as the same bytes.
 pub fn shell_word(name: impl AsRef<OsStr>) -> String {
     let name = name.as_ref();
@@ -40,6 +49,18 @@ pub fn shell_word(name: impl AsRef<OsStr>) -> String {
         }
         Some(text) if !text.chars().any(is_unsafe) => format!("'{}'", text.replace('\'', r"'\''")),
         _ => format!("$'{}'", escape(name, &['\\', '\''])),
+    }
+}
+
+/// Whether a name fits a pattern with at most one `*`.
+pub(crate) fn fits(pattern: &str, name: &[u8]) -> bool {
+    // Nearly every name fails here.
+    if pattern.as_bytes().first().is_some_and(|first| *first != b'*' && Some(first) != name.first()) {
+        return false;
+    }
+    match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start.as_bytes()).is_some_and(|rest| rest.ends_with(end.as_bytes())),
+        None => name == pattern.as_bytes(),
     }
 }
 

@@ -81,3 +81,53 @@ fn a_command_outlives_the_thread_that_started_it_and_not_its_child_value() {
         assert_eq!(text, b"a");
     }
 }
+
+#[tokio::test]
+async fn nothing_is_written_until_a_command_starts() {
+    let [workspace, home, temporary] = [(); 3].map(|()| tempfile::tempdir_in("/tmp").unwrap());
+    let is_empty = |folder: &TempDir| std::fs::read_dir(folder).unwrap().next().is_none();
+    let dotenv = workspace.path().join(".env");
+    std::fs::write(&dotenv, "TOKEN=decoy").unwrap();
+    let host = Host::from_vars([("HOME", home.path()), ("TMPDIR", temporary.path())]);
+
+    let grant = Grant::builder(host.clone()).workspace(workspace.path()).build().unwrap();
+    assert!(!grant.check(&Request::Read(dotenv)).unwrap().allowed);
+    let sandbox = Sandbox::new(grant.clone()).unwrap();
+    sandbox.forecast().unwrap();
+    assert!(is_empty(&home) && is_empty(&temporary));
+
+    assert_eq!(sandbox.spawn(Command::shell("touch $TMPDIR/x")).unwrap().wait().await.unwrap().exit_code, Some(0));
+    assert_eq!(std::fs::read_dir(host.state_dir().unwrap().join("workspaces")).unwrap().count(), 1);
+    std::fs::remove_dir_all(grant.scratch_dir()).unwrap();
+    assert!(grant.scratch_dir().is_dir() && !is_empty(&temporary));
+}
+
+#[tokio::test]
+async fn named_hosts_are_reached_with_or_without_the_proxy() {
+    let (_folder, root, closed) = grant();
+    let servers = [(); 2].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let [open, other] = servers.each_ref().map(|server| server.local_addr().unwrap().port());
+    let allowing = |rule: &str| {
+        let mut rules = leash::net::NetRules::default();
+        rules.pin("db.test", [127, 0, 0, 1].into());
+        rules.allow(rule.parse().unwrap());
+        Grant::builder(closed.host().clone()).workspace(root.join("ws")).net(rules).build()
+    };
+    assert_eq!(allowing("*.test").is_ok(), cfg!(feature = "proxy"));
+
+    for (backend, host) in
+        [Backend::Landlock, Backend::Namespaces].into_iter().flat_map(|it| [(it, "db.test"), (it, "127.0.0.1")])
+    {
+        let sandbox = Sandbox::builder(allowing(&format!("{host}:{open}")).unwrap()).backend(backend).build().unwrap();
+        let script = format!("echo >/dev/tcp/{host}/{open} && ! echo 2>/dev/null >/dev/tcp/{host}/{other}");
+        let envelope = sandbox.spawn(Command::shell(script)).unwrap().wait().await.unwrap();
+        assert_eq!((envelope.exit_code, envelope.denials.len()), (Some(0), 1), "{backend:?} {envelope:?}");
+    }
+}
+
+/// A harness may hold these across `catch_unwind`. The compiler is the judge.
+const _: () = {
+    const fn unwind_safe<T: std::panic::UnwindSafe + std::panic::RefUnwindSafe>() {}
+    unwind_safe::<Command>();
+    unwind_safe::<leash::Handle>();
+};

@@ -1,9 +1,10 @@
 //! Reads git's configuration syntax. Whatever git might read differently is an error here.
 
+use std::io;
 use std::iter::Peekable;
 use std::path::Path;
 
-use crate::paths;
+use crate::fs;
 
 pub(crate) const MAX_SIZE: u64 = 4 << 20;
 
@@ -24,16 +25,29 @@ pub(crate) struct Config {
 
 impl Config {
     /// The entries of a file, as far as they can be read.
-    pub(crate) fn read(path: &Path) -> Self {
+    pub(crate) fn read(path: &Path) -> io::Result<Self> {
         let mut config = Self::default();
-        config.append(&paths::read_direct(path, MAX_SIZE).unwrap_or_default());
-        config
+        config.append(&fs::found(fs::read_direct(path, MAX_SIZE))?.unwrap_or_default());
+        Ok(config)
     }
 
     /// The entries of a text, if all of it is valid.
     pub(crate) fn parse(text: &[u8]) -> Option<Self> {
         let mut config = Self::default();
         config.append(text).map(|()| config)
+    }
+
+    /// The entries ahead of a text's first error, and whether it has none.
+    pub(crate) fn parse_start(text: &[u8]) -> (Self, bool) {
+        let mut config = Self::default();
+        let is_whole = config.append(text).is_some();
+        (config, is_whole)
+    }
+
+    /// The length of an object's name. Git ignores extensions where no format version is given.
+    pub(crate) fn hash_size(&self) -> usize {
+        let has_extensions = self.get("core.repositoryformatversion").is_some_and(|version| !version.starts_with(b"-"));
+        if has_extensions && self.get("extensions.objectformat") == Some(b"sha256") { 32 } else { 20 }
     }
 
     /// Every value of a lower-case `section.key`.

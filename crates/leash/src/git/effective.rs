@@ -1,12 +1,13 @@
 //! The value that git itself would use for a setting: from every file in its order, under each include's condition.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 
 use super::config::Entry;
-use super::{Config, Repository, expand};
-use crate::{Host, paths};
+use super::{Config, Repository, path_value};
+use crate::{Host, fs};
 
 /// Includes may form a loop.
 const MAX_FILES: usize = 64;
@@ -19,87 +20,92 @@ struct Reader<'a> {
 }
 
 /// The file of ignore patterns that git adds to a worktree's own. It may not exist.
-pub(crate) fn excludes_file(host: &Host, repository: Option<&Repository>) -> Option<PathBuf> {
+pub(crate) fn excludes_file(host: &Host, repository: Option<&Repository>) -> io::Result<Option<PathBuf>> {
     let mut reader = Reader { host, repository, files: 0, config: Config::default() };
     let system = host.var("GIT_CONFIG_NOSYSTEM").is_none().then(|| "/etc/gitconfig".into());
     let user = match host.absolute("GIT_CONFIG_GLOBAL") {
         Some(file) => [Some(file.to_owned()), None],
         None => ["$XDG_CONFIG_HOME/git/config", "~/.gitconfig"].map(|file| host.locate(file)),
     };
-    system.into_iter().chain(user.into_iter().flatten()).for_each(|file| reader.follow(&file));
+    system.into_iter().chain(user.into_iter().flatten()).try_for_each(|file| reader.follow(&file))?;
     if let Some(repository) = repository {
-        reader.read(&repository.common.join("config"), &repository.common);
+        reader.read(&repository.common.join("config"), &repository.common)?;
         if reader.config.is_on("extensions.worktreeconfig") {
-            reader.read(&repository.folder.join("config.worktree"), &repository.folder);
+            reader.read(&repository.folder.join("config.worktree"), &repository.folder)?;
         }
     }
-    match reader.config.get("core.excludesfile").map(|value| expand(host.home(), value)) {
+    Ok(match reader.config.get("core.excludesfile").map(|value| path_value(host, value)) {
         Some(path) => {
             path.and_then(|path| if path.is_absolute() { Some(path) } else { Some(repository?.worktree.join(path)) })
         }
         None => host.locate("$XDG_CONFIG_HOME/git/ignore"),
-    }
+    })
 }
 
 impl Reader<'_> {
-    fn follow(&mut self, file: &Path) {
-        if let (Ok(real), Some(folder)) = (paths::existing(file), file.parent()) {
-            self.read(&real, folder);
+    fn follow(&mut self, file: &Path) -> io::Result<()> {
+        match (fs::found(fs::existing(file))?, file.parent()) {
+            (Some(real), Some(folder)) => self.read(&real, folder),
+            _ => Ok(()),
         }
     }
 
     /// Relative includes start at `folder`.
-    fn read(&mut self, file: &Path, folder: &Path) {
+    fn read(&mut self, file: &Path, folder: &Path) -> io::Result<()> {
         self.files += 1;
-        for entry in Config::read(file).entries {
-            let included = entry.value.as_deref().filter(|_| self.files < MAX_FILES && self.includes(&entry, folder));
-            match included.and_then(|value| expand(self.host.home(), value)) {
-                Some(path) => self.follow(&folder.join(path)),
-                None => self.config.entries.push(entry),
+        for entry in Config::read(file)?.entries {
+            let is_include = self.files < MAX_FILES && self.includes(&entry, folder)?;
+            match entry.value.as_deref().and_then(|value| path_value(self.host, value)) {
+                Some(path) if is_include => self.follow(&folder.join(path))?,
+                _ => self.config.entries.push(entry),
             }
+        }
+        Ok(())
+    }
+
+    fn includes(&self, entry: &Entry, folder: &Path) -> io::Result<bool> {
+        match (&*entry.section, &entry.subsection, &*entry.key) {
+            ("include", None, "path") => Ok(true),
+            ("includeif", Some(condition), "path") => self.holds(&String::from_utf8_lossy(condition), folder),
+            _ => Ok(false),
         }
     }
 
-    fn includes(&self, entry: &Entry, folder: &Path) -> bool {
-        entry.key == "path"
-            && match (&*entry.section, &entry.subsection) {
-                ("include", None) => true,
-                ("includeif", Some(condition)) => self.holds(&String::from_utf8_lossy(condition), folder) == Some(true),
-                _ => false,
-            }
-    }
-
-    fn holds(&self, condition: &str, folder: &Path) -> Option<bool> {
-        let ((kind, pattern), repository) = (condition.split_once(':')?, self.repository?);
+    fn holds(&self, condition: &str, folder: &Path) -> io::Result<bool> {
+        let Some(((kind, pattern), repository)) = condition.split_once(':').zip(self.repository) else {
+            return Ok(false);
+        };
         let below = if pattern.ends_with('/') { "**" } else { "" };
-        match kind {
-            "gitdir" | "gitdir/i" => {
+        Ok(match (kind, pattern.strip_prefix("remote.*.url:")) {
+            ("gitdir" | "gitdir/i", _) => {
+                let escaped = |path: PathBuf| path.to_str().map(globset::escape);
                 let (start, rest) = match pattern.split_once('/') {
-                    Some(("~", rest)) => (globset::escape(self.host.home()?.to_str()?), rest),
-                    Some((".", rest)) => (globset::escape(paths::resolve(folder).to_str()?), rest),
-                    Some(("", rest)) => (String::new(), rest),
-                    _ => ("**".into(), pattern),
+                    Some(("~", rest)) => (self.host.expand_home("~".as_ref()).and_then(escaped), rest),
+                    Some((".", rest)) => (escaped(fs::resolve(folder)), rest),
+                    Some(("", rest)) => (Some(String::new()), rest),
+                    _ => (Some("**".into()), pattern),
                 };
-                matches(&format!("{start}/{rest}{below}"), kind == "gitdir/i", paths::bytes(&repository.folder))
+                let git_folder = fs::bytes(&repository.folder);
+                start.is_some_and(|start| matches(&format!("{start}/{rest}{below}"), kind == "gitdir/i", git_folder))
             }
-            "onbranch" => {
-                let head = paths::read_direct(&repository.folder.join("HEAD"), 4096).ok()?;
-                matches(&format!("{pattern}{below}"), false, head.strip_prefix(b"ref: refs/heads/")?.trim_ascii_end())
+            ("onbranch", _) => {
+                let head = fs::found(fs::read_direct(&repository.folder.join("HEAD"), 4096))?.unwrap_or_default();
+                let branch = head.trim_ascii_end().strip_prefix(b"ref: refs/heads/");
+                branch.is_some_and(|branch| matches(&format!("{pattern}{below}"), false, branch))
             }
-            "hasconfig" => {
-                let (pattern, config) =
-                    (pattern.strip_prefix("remote.*.url:")?, Config::read(&repository.common.join("config")));
+            ("hasconfig", Some(pattern)) => {
+                let config = repository.config()?;
                 let urls = config.entries.iter().filter(|entry| entry.section == "remote" && entry.key == "url");
-                Some(urls.filter_map(|entry| matches(pattern, false, entry.value.as_deref()?)).any(|is_it| is_it))
+                urls.filter_map(|entry| entry.value.as_deref()).any(|url| matches(pattern, false, url))
             }
-            _ => None,
-        }
+            _ => false,
+        })
     }
 }
 
-fn matches(pattern: &str, any_case: bool, text: &[u8]) -> Option<bool> {
-    let glob = GlobBuilder::new(pattern).literal_separator(true).case_insensitive(any_case).build().ok()?;
-    Some(glob.compile_matcher().is_match(paths::from_bytes(text)))
+fn matches(pattern: &str, any_case: bool, text: &[u8]) -> bool {
+    let glob = GlobBuilder::new(pattern).literal_separator(true).case_insensitive(any_case).build();
+    glob.is_ok_and(|glob| glob.compile_matcher().is_match(fs::from_bytes(text)))
 }
 
 #[cfg(test)]
@@ -135,9 +141,9 @@ mod tests {
                 .envs(vars.clone())
                 .output();
             let (host, worktree) = (Host::from_vars(vars), home.join("Work/app"));
-            let expected = worktree.join(paths::from_bytes(git.unwrap().stdout.trim_ascii_end()));
+            let expected = worktree.join(fs::from_bytes(git.unwrap().stdout.trim_ascii_end()));
             assert_eq!(
-                excludes_file(&host, Repository::find(&host, &worktree).as_ref()),
+                excludes_file(&host, Repository::find(&host, &worktree).unwrap().as_ref()).unwrap(),
                 Some(expected),
                 "{user}{own}"
             );

@@ -1,79 +1,84 @@
-//! Lists the paths in git's index: formats 2, 3 and 4, split or whole.
+//! The paths that git tracks, from an index that is split or whole.
 
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use ring::digest;
+use envelope_types::git_index;
+use rustix::fs::{AtFlags, Mode, OFlags};
 
-use super::{Config, Repository};
-use crate::paths;
+use super::Repository;
+use crate::fs;
 
-const MAX_SIZE: u64 = 1 << 30;
-/// Ten 32-bit fields of `stat` data come before the object's name.
-const STAT_SIZE: usize = 40;
-const EXTENDED: u8 = 0x40;
+pub(super) const MAX_SIZE: u64 = 1 << 30;
+
+/// The names and contents of the extensions, in what follows an index's entries.
+pub(super) fn extensions(rest: &[u8], hash_size: usize) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let mut rest = &rest[..rest.len().saturating_sub(hash_size)];
+    std::iter::from_fn(move || {
+        let (name, size) = rest.split_off(..8)?.split_at(4);
+        let size = u32::from_be_bytes(*size.first_chunk()?) as usize;
+        Some((name, rest.split_off(..size.min(rest.len()))?))
+    })
+}
 
 impl Repository {
     /// Calls `visit` with each tracked path and its object's name. A damaged index counts up to the damage.
-    pub(crate) fn for_each_tracked(&self, mut visit: impl FnMut(&[u8], &[u8])) {
-        let is_sha256 = Config::read(&self.common.join("config")).get("extensions.objectformat") == Some(b"sha256");
-        let mut read = |path: &Path| {
-            let index = paths::read_direct(path, MAX_SIZE).ok()?;
-            walk(&index, if is_sha256 { 32 } else { 20 }, &mut visit).map(|extensions| extensions.starts_with(b"link"))
+    pub(crate) fn for_each_tracked(&self, mut visit: impl FnMut(&[u8], &[u8])) -> io::Result<()> {
+        let hash_size = self.config()?.hash_size();
+        let mut read = |path: &Path| -> io::Result<bool> {
+            let index = fs::found(fs::read_direct(path, MAX_SIZE))?.unwrap_or_default();
+            let rest = git_index::walk(&index, hash_size, &mut visit).unwrap_or_default();
+            Ok(extensions(rest, hash_size).any(|(name, _)| name == b"link"))
         };
-        if read(&self.folder.join("index")) == Some(true) {
-            paths::entries(&self.folder)
-                .filter(|entry| entry.file_name().as_bytes().starts_with(b"sharedindex."))
-                .for_each(|shared| _ = read(&shared.path()));
+        let is_split = read(&self.folder.join("index"))?;
+        if is_split {
+            for entry in fs::entries(&self.folder)? {
+                if entry.file_name().as_bytes().starts_with(b"sharedindex.") {
+                    read(&entry.path())?;
+                }
+            }
         }
+        Ok(())
+    }
+
+    /// Makes git compare a file's content the next time that it looks, by setting the size in its entry to 0. With any
+    /// other size that is not the file's, git would call it modified unread.
+    pub(crate) fn doubt_entry(&self, relative: &[u8]) -> io::Result<()> {
+        let (hash_size, file) = (self.config()?.hash_size(), self.folder.join("index"));
+        let (folder, name) = fs::split(&file)?;
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mut lock =
+            std::fs::File::from(rustix::fs::openat(&folder, "index.lock", flags, Mode::from_raw_mode(0o666))?);
+        let mut rewrite = || {
+            let (mut index, mut places) = (fs::read_direct(&file, MAX_SIZE)?, vec![]);
+            let visit = |entry: git_index::Entry| places.extend((entry.path == relative).then_some(entry.size_at));
+            git_index::walk_entries(&index, hash_size, visit)
+                .filter(|rest| rest.len() >= hash_size)
+                .ok_or(io::ErrorKind::InvalidData)?;
+            places.into_iter().for_each(|at| index[at..at + 4].fill(0));
+            index.truncate(index.len() - hash_size);
+            lock.write_all(&[&index[..], &hash(&index, hash_size)].concat())?;
+            // Git trusts only the entries that are older than the index, and that must stay the same ones.
+            lock.set_modified(file.symlink_metadata()?.modified()?)?;
+            Ok(rustix::fs::renameat(&folder, "index.lock", &folder, name)?)
+        };
+        rewrite().inspect_err(|_| _ = rustix::fs::unlinkat(&folder, "index.lock", AtFlags::empty()))
     }
 }
 
-/// Returns what follows the entries.
-pub(crate) fn walk<'a>(index: &'a [u8], hash_size: usize, visit: &mut dyn FnMut(&[u8], &[u8])) -> Option<&'a [u8]> {
-    let (version, rest) = index.strip_prefix(b"DIRC")?.split_first_chunk()?;
-    let (count, mut rest) = rest.split_first_chunk()?;
-    let is_compressed = u32::from_be_bytes(*version) == 4;
-    let mut path = Vec::new();
-    for _ in 0..u32::from_be_bytes(*count) {
-        let object = rest.get(STAT_SIZE..STAT_SIZE + hash_size)?;
-        let mut at = STAT_SIZE + hash_size + if rest.get(STAT_SIZE + hash_size)? & EXTENDED == 0 { 2 } else { 4 };
-        let dropped = if is_compressed { varint(rest, &mut at)? } else { path.len() };
-        path.truncate(path.len().checked_sub(dropped)?);
-        let name = std::ffi::CStr::from_bytes_until_nul(rest.get(at..)?).ok()?.to_bytes();
-        path.extend_from_slice(name);
-        if path.len() > libc::PATH_MAX as usize {
-            return None;
-        }
-        visit(&path, object);
-        at += name.len() + 1;
-        rest = rest.get(if is_compressed { at } else { at.next_multiple_of(8) }..)?;
-    }
-    Some(rest)
-}
-
-/// Git's offset encoding: seven bits a byte, and one more for each continuation.
-fn varint(bytes: &[u8], at: &mut usize) -> Option<usize> {
-    let mut value = 0_usize;
-    loop {
-        let byte = *bytes.get(*at)?;
-        *at += 1;
-        value = value.checked_add(usize::from(byte & 0x7f))?;
-        if byte & 0x80 == 0 {
-            return Some(value);
-        }
-        value = value.checked_add(1)?.checked_mul(128)?;
+fn hash(bytes: &[u8], size: usize) -> Vec<u8> {
+    match size {
+        32 => hmac_sha256::Hash::hash(bytes).into(),
+        _ => sha1_smol::Sha1::from(bytes).digest().bytes().into(),
     }
 }
 
 /// Whether a file's content is the git object with this name.
-pub(crate) fn is_blob(file: &Path, object: &[u8]) -> bool {
-    let Ok(content) = paths::read_direct(file, 16 << 20) else { return false };
-    let mut hasher =
-        digest::Context::new(if object.len() == 32 { &digest::SHA256 } else { &digest::SHA1_FOR_LEGACY_USE_ONLY });
-    hasher.update(format!("blob {}\0", content.len()).as_bytes());
-    hasher.update(&content);
-    hasher.finish().as_ref() == object
+pub(crate) fn is_blob(file: &Path, object: &[u8]) -> io::Result<bool> {
+    let Some(content) = fs::found(fs::read_direct(file, 16 << 20))? else { return Ok(false) };
+    let blob = [format!("blob {}\0", content.len()).as_bytes(), &content].concat();
+    Ok(hash(&blob, object.len()) == object)
 }
 
 #[cfg(test)]
@@ -87,6 +92,7 @@ mod tests {
             ("", "true"),
             ("", "git update-index --index-version 4"),
             ("", "git update-index --split-index"),
+            ("", "git -c index.threads=2 update-index --split-index; git -c index.threads=2 add -f n z"),
             ("--object-format=sha256", "true"),
         ] {
             let folder = tempfile::tempdir().unwrap();
@@ -99,12 +105,12 @@ mod tests {
             assert!(status.unwrap().success());
 
             let mut found = std::collections::BTreeSet::new();
-            Repository::find(&crate::Host::from_vars([("HOME", "/")]), &root).unwrap().for_each_tracked(
-                |path, object| {
-                    assert!(path != b"z" || is_blob(&root.join("z"), object));
-                    found.extend((!path.is_empty()).then(|| String::from_utf8(path.to_vec()).unwrap()));
-                },
-            );
+            let repository = Repository::find(&crate::Host::from_vars([("HOME", "/")]), &root).unwrap().unwrap();
+            let visit = |path: &[u8], object: &[u8]| {
+                assert!(path != b"z" || is_blob(&root.join("z"), object).unwrap());
+                found.extend((!path.is_empty()).then(|| String::from_utf8(path.to_vec()).unwrap()));
+            };
+            repository.for_each_tracked(visit).unwrap();
             assert_eq!(Vec::from_iter(found), [format!("{long}/a"), "n".into(), "z".into()], "{init} {then}");
         }
     }

@@ -4,19 +4,25 @@
 
 mod config;
 mod effective;
+mod gitlinks;
 mod index;
+mod programs;
+mod remotes;
 mod rewrite;
 mod user;
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 pub(crate) use config::{Config, MAX_SIZE as MAX_CONFIG};
 pub(crate) use effective::excludes_file;
+pub(crate) use gitlinks::gitlinks;
 pub(crate) use index::is_blob;
-pub(crate) use rewrite::is_harmless_change;
-pub(crate) use user::UserConfig;
+pub(crate) use remotes::HELD_BACK;
+pub(crate) use rewrite::harmless_change;
+pub(crate) use user::{USER_FILES, UserConfig};
 
-use crate::{Host, paths};
+use crate::{Host, fs};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Repository {
@@ -29,79 +35,117 @@ pub(crate) struct Repository {
 }
 
 /// The path in a one-line pointer file, which is relative to the file's folder.
-fn read_pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
-    let content = paths::read_direct(file, 4096).ok()?;
-    let target = content.strip_prefix(prefix)?.trim_ascii_end();
-    paths::existing(&file.parent()?.join(paths::from_bytes(target))).ok()
+fn read_pointer(file: &Path, prefix: &[u8]) -> io::Result<Option<PathBuf>> {
+    let content = fs::found(fs::read_direct(file, 4096))?;
+    let Some(target) = content.as_deref().and_then(|content| content.strip_prefix(prefix)) else { return Ok(None) };
+    fs::found(fs::existing(&file.with_file_name(fs::from_bytes(target.trim_ascii_end()))))
 }
 
 /// A setting's value as a path, with `~` expanded.
-fn expand(home: Option<&Path>, value: &[u8]) -> Option<PathBuf> {
-    match paths::from_bytes(value).strip_prefix("~") {
-        Ok(rest) => Some(home?.join(rest)),
-        Err(_) => (!value.is_empty()).then(|| paths::from_bytes(value).to_owned()),
-    }
+pub(crate) fn path_value(host: &Host, value: &[u8]) -> Option<PathBuf> {
+    if value.is_empty() { None } else { host.expand_home(fs::from_bytes(value)) }
+}
+
+/// A line end and the pattern that matches just this path of a worktree. Nothing for a path that no pattern can name.
+pub(crate) fn exclude_line(path: &[u8]) -> Vec<u8> {
+    let escaped = path.iter().flat_map(|byte| b"\\*?[ ".contains(byte).then_some(b'\\').into_iter().chain([*byte]));
+    if path.contains(&b'\n') { vec![] } else { b"\n/".iter().copied().chain(escaped).collect() }
 }
 
 impl Repository {
     /// The repository that a folder belongs to.
-    pub(crate) fn find(host: &Host, folder: &Path) -> Option<Self> {
-        let (worktree, metadata) =
-            folder.ancestors().find_map(|dir| Some((dir, dir.join(".git").symlink_metadata().ok()?)))?;
+    pub(crate) fn find(host: &Host, folder: &Path) -> io::Result<Option<Self>> {
+        let nearest = folder.ancestors().find_map(|dir| Some((dir, dir.join(".git").symlink_metadata().ok()?)));
+        let Some((worktree, metadata)) = nearest else { return Ok(None) };
         // A repository of dot files in the home folder is not that of every folder below it.
         if worktree != folder && host.is_too_wide(worktree) {
-            return None;
+            return Ok(None);
         }
         let dot_git = worktree.join(".git");
         if metadata.is_dir() {
-            return Some(Self { worktree: worktree.to_owned(), folder: dot_git.clone(), common: dot_git });
+            return Ok(Some(Self { worktree: worktree.to_owned(), folder: dot_git.clone(), common: dot_git }));
         }
-        // The pointer is the workspace's word. It counts only if the git folder points back, and the git folder's
-        // word counts only for the repository that it lies in.
-        let own = read_pointer(&dot_git, b"gitdir: ")?;
-        let common = if read_pointer(&own.join("gitdir"), b"").as_ref() == Some(&dot_git) {
-            own.parent().filter(|parent| parent.ends_with("worktrees"))?.parent()?.to_owned()
+        // A command can write the pointer, so it counts only if the git folder points back. A git folder can vouch
+        // only for the repository that it lies in.
+        let Some(own) = read_pointer(&dot_git, b"gitdir: ")? else { return Ok(None) };
+        let common = if read_pointer(&own.join("gitdir"), b"")?.as_ref() == Some(&dot_git) {
+            own.parent().filter(|parent| parent.ends_with("worktrees")).and_then(Path::parent)
         } else {
-            let config = Config::read(&own.join("config"));
-            let back = own.join(paths::from_bytes(config.get("core.worktree")?));
-            (paths::existing(&back).ok()? == worktree).then(|| own.clone())?
+            let config = Config::read(&own.join("config"))?;
+            let Some(back) = config.get("core.worktree") else { return Ok(None) };
+            let back = fs::found(fs::existing(&own.join(fs::from_bytes(back))))?;
+            (back.as_deref() == Some(worktree)).then_some(own.as_path())
         };
-        let is_git_folder = common.join("objects").is_dir() && common.join("HEAD").is_file();
-        is_git_folder.then(|| Self { worktree: worktree.to_owned(), folder: own, common })
+        let common = common.filter(|common| common.join("objects").is_dir() && common.join("HEAD").is_file());
+        Ok(common.map(|common| Self { worktree: worktree.to_owned(), folder: own.clone(), common: common.to_owned() }))
+    }
+
+    /// The repository that a worktree's `.git` file names. Nothing vouches for it, so it must grant nothing.
+    pub(crate) fn named_by(worktree: &Path) -> io::Result<Option<Self>> {
+        let Some(folder) = read_pointer(&worktree.join(".git"), b"gitdir: ")? else { return Ok(None) };
+        let is_git_folder = folder.join("objects").is_dir() && folder.join("HEAD").is_file();
+        Ok(is_git_folder.then(|| Self { worktree: worktree.to_owned(), common: folder.clone(), folder }))
+    }
+
+    /// The configuration that all worktrees share, without what it includes.
+    pub(crate) fn config(&self) -> io::Result<Config> {
+        Config::read(&self.common.join("config"))
     }
 
     /// A path that is the same for all worktrees, and the same as before `git init`.
     pub(crate) fn identity(&self) -> &Path {
-        self.common.parent().filter(|_| self.common.ends_with(".git")).unwrap_or(&self.common)
+        match self.common.parent() {
+            Some(worktree) if self.common.ends_with(".git") => worktree,
+            _ => &self.common,
+        }
     }
 }
 
+/// For the public functions below, which have no way to report an error. No rule is derived from them.
+fn repository_at(host: &Host, folder: &Path) -> Option<Repository> {
+    Repository::find(host, &fs::resolve(folder)).ok()?
+}
+
 /// What identifies a workspace's repository across all its worktrees: the main worktree, a bare repository's or a
-/// submodule's git folder, or else the workspace itself. Trust and kept grants are filed under it.
+/// submodule's git folder, or else the workspace itself. Trust and saved grants are filed under it.
 pub fn repository_of(host: &Host, workspace: &Path) -> PathBuf {
-    let workspace = paths::resolve(workspace);
-    Repository::find(host, &workspace).map_or(workspace, |repository| repository.identity().to_owned())
+    repository_at(host, workspace).map_or_else(|| fs::resolve(workspace), |repository| repository.identity().to_owned())
+}
+
+/// The repository's `info/exclude` and the root of its worktree, where that file's patterns start.
+pub fn git_info_exclude(host: &Host, workspace: &Path) -> Option<(PathBuf, PathBuf)> {
+    repository_at(host, workspace).map(|repository| (repository.common.join("info/exclude"), repository.worktree))
+}
+
+/// Whether the index of the workspace's repository has this file of the workspace.
+pub fn git_tracks(host: &Host, workspace: &Path, name: &Path) -> bool {
+    let Some(repository) = repository_at(host, workspace) else { return false };
+    let (file, mut is_tracked) = (fs::resolve(workspace).join(name), false);
+    if let Ok(relative) = file.strip_prefix(&repository.worktree) {
+        _ = repository.for_each_tracked(|path, _| is_tracked |= path == fs::bytes(relative));
+    }
+    is_tracked
 }
 
 /// The URLs of the workspace's remotes, as they are written. One may hold a token.
 pub fn remote_urls(host: &Host, workspace: &Path) -> Vec<String> {
-    let config = Repository::find(host, &paths::resolve(workspace))
-        .map(|repository| Config::read(&repository.common.join("config")));
+    let config = repository_at(host, workspace).and_then(|repository| repository.config().ok());
     let entries = config.iter().flat_map(|config| &config.entries);
     let urls = entries.filter(|entry| entry.section == "remote" && ["url", "pushurl"].contains(&entry.key.as_str()));
-    urls.filter_map(|entry| String::from_utf8(entry.value.clone()?).ok()).collect()
+    urls.filter_map(|entry| String::from_utf8(entry.value.clone()?).ok())
+        .filter(|url| !url.starts_with(HELD_BACK))
+        .collect()
 }
 
 /// Whether git is set to sign commits here. It does not sign inside the sandbox unless the agent's socket is granted.
 pub fn signs_commits(host: &Host, workspace: Option<&Path>) -> bool {
-    let repository = workspace.and_then(|workspace| Repository::find(host, &paths::resolve(workspace)));
-    let local = repository.map(|repository| Config::read(&repository.common.join("config"))).unwrap_or_default();
-    let mut config = UserConfig::load(host).config;
-    config.entries.extend(local.entries);
+    let local = workspace.and_then(|workspace| repository_at(host, workspace)?.config().ok());
+    let mut config = UserConfig::load(host).map(|user| user.config).unwrap_or_default();
+    config.entries.extend(local.unwrap_or_default().entries);
     config.is_on("commit.gpgsign")
 }
 
 /// The file of ignore patterns that git adds to those in this folder's repository: `core.excludesFile`, or its default.
 pub fn git_excludes_file(host: &Host, folder: &Path) -> Option<PathBuf> {
-    excludes_file(host, Repository::find(host, &paths::resolve(folder)).as_ref())
+    excludes_file(host, repository_at(host, folder).as_ref()).ok()?
 }

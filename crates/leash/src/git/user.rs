@@ -1,9 +1,12 @@
 //! The user's own git configuration, and the files that it names.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
-use super::Config;
-use crate::{Host, paths};
+use super::{Config, path_value};
+use crate::{Host, fs};
+
+pub(crate) const USER_FILES: &[&str] = &["$XDG_CONFIG_HOME/git/config", "~/.gitconfig", "$GIT_CONFIG_GLOBAL"];
 
 /// Includes may form a loop.
 const MAX_FILES: usize = 32;
@@ -26,38 +29,32 @@ const NAMES_A_FILE: &[&str] = &[
 pub(crate) struct UserConfig {
     pub(crate) config: Config,
     files: Vec<PathBuf>,
-    home: Option<PathBuf>,
 }
 
 impl UserConfig {
-    pub(crate) fn load(host: &Host) -> Self {
-        let files = ["$XDG_CONFIG_HOME/git/config", "~/.gitconfig", "$GIT_CONFIG_GLOBAL"];
-        let files = files.iter().filter_map(|file| host.locate(file)).collect();
-        let mut user = Self { config: Config::default(), files, home: host.home().map(Path::to_owned) };
+    pub(crate) fn load(host: &Host) -> io::Result<Self> {
+        let files = USER_FILES.iter().filter_map(|file| host.locate(file)).collect();
+        let mut user = Self { config: Config::default(), files };
         for at in 0..MAX_FILES {
             let Some(file) = user.files.get(at).cloned() else { break };
-            let config = paths::existing(&file).map(|real| Config::read(&real)).unwrap_or_default();
+            let config = Config::read(&fs::resolve(&file))?;
             let included: Vec<_> =
-                config.includes().filter_map(|value| Some(file.parent()?.join(user.expand(value)?))).collect();
+                config.includes().filter_map(|value| Some(file.parent()?.join(path_value(host, value)?))).collect();
             user.files.extend(included);
             user.config.entries.extend(config.entries);
         }
-        let named = NAMES_A_FILE.iter().flat_map(|key| user.config.all(key)).filter_map(|value| user.expand(value));
+        let named =
+            NAMES_A_FILE.iter().flat_map(|key| user.config.all(key)).filter_map(|value| path_value(host, value));
         let usual = ["$XDG_CONFIG_HOME/git/ignore", "$XDG_CONFIG_HOME/git/attributes"]
             .into_iter()
             .filter_map(|file| host.locate(file));
         let more: Vec<_> = named.filter(|path| path.is_absolute()).chain(usual).collect();
         user.files.extend(more);
-        user
+        Ok(user)
     }
 
     /// Everything of the user's that git reads on an ordinary run.
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
         self.files.iter().map(PathBuf::as_path)
-    }
-
-    /// A value as a path, with `~` expanded.
-    pub(crate) fn expand(&self, value: &[u8]) -> Option<PathBuf> {
-        super::expand(self.home.as_deref(), value)
     }
 }

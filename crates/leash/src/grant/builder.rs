@@ -1,16 +1,20 @@
-//! From the operator's words to a validated grant.
+//! From the owner's settings to a validated grant.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
 
-use super::{Effect, Grant, Narrowing, Origin, Private, Rule, Terms, environment, system, toolchains};
+use super::defaults::{repository, secrets, system, toolchains};
+use super::{Effect, Grant, LOOK, Narrowing, Origin, Private, Retention, Rule, Terms};
+use crate::error::During;
 use crate::git::{Repository, UserConfig};
-use crate::net::NetRules;
-use crate::{Error, Host, paths, shortage};
+use crate::net::{HostRule, NetRules, proxy};
+use crate::text::printable;
+use crate::{Error, Host, fs};
 
-/// Collects what the operator adds to the default grant. Nothing is checked until [`build`](Self::build).
+/// Collects what the owner adds to the default grant. Nothing is checked until [`build`](Self::build).
 ///
 /// A path is absolute, under `~`, or relative to the workspace.
 #[derive(Clone, Debug)]
@@ -23,12 +27,22 @@ pub struct GrantBuilder {
     variables: Vec<(OsString, OsString)>,
     quiet: Vec<String>,
     narrowings: Vec<Narrowing>,
+    retention: Option<Retention>,
 }
 
 impl GrantBuilder {
     pub(super) fn new(host: Host) -> Self {
         let net = NetRules::default();
-        Self { host, workspace: None, paths: vec![], net, variables: vec![], quiet: vec![], narrowings: vec![] }
+        Self {
+            host,
+            workspace: None,
+            paths: vec![],
+            net,
+            variables: vec![],
+            quiet: vec![],
+            narrowings: vec![],
+            retention: None,
+        }
     }
 
     /// The folder that commands work in, and may change.
@@ -59,9 +73,9 @@ impl GrantBuilder {
     /// Passes one of the host's variables on, if it is set and does not [choose a proxy](crate::net::is_proxy_variable).
     pub fn pass_env(self, name: impl Into<OsString>) -> Self {
         let name = name.into();
-        match self.host.var(&name).filter(|_| !crate::net::is_proxy_variable(&name)).map(ToOwned::to_owned) {
-            Some(value) => self.set_env(name, value),
-            None => self,
+        match self.host.var(&name).map(ToOwned::to_owned) {
+            Some(value) if !crate::net::is_proxy_variable(&name) => self.set_env(name, value),
+            _ => self,
         }
     }
 
@@ -83,22 +97,34 @@ impl GrantBuilder {
         self
     }
 
-    /// Checks everything, finds the toolchains, and makes the private scratch and cache folders.
-    pub fn build(self) -> Result<Grant, Error> {
-        shortage::without(|| self.terms())?.map(|terms| Grant(Arc::new(terms)))
+    /// Keeps the old content of what commands change, in leash's state, so that a [`ChangeLog`](crate::ChangeLog) can show
+    /// and undo it. Without this, results list the changes and nothing is stored.
+    pub fn keep_changes(mut self, retention: Retention) -> Self {
+        self.retention = Some(retention);
+        self
     }
 
-    fn terms(self) -> Result<Terms, Error> {
+    /// Checks everything and finds the toolchains. It writes nothing: the first command makes the private folders.
+    pub fn build(self) -> Result<Grant, Error> {
+        let needs_proxy = |rule: &&HostRule| rule.exact().is_none() && rule.unix_path().is_none();
+        if !proxy::HAS_SERVER
+            && let Some(rule) = self.net.allowed().iter().chain(self.net.asked()).find(needs_proxy)
+        {
+            return Err(Error::Argument(format!(
+                "the rule {rule} needs the proxy, which this build leaves out; name each host, or turn on the feature `proxy`"
+            )));
+        }
         let host = self.host;
         let workspace = self.workspace.as_deref().map(real_folder).transpose()?;
-        let repository = workspace.as_deref().and_then(|workspace| Repository::find(&host, workspace));
+        let repository =
+            workspace.as_deref().map_or(Ok(None), |workspace| Repository::find(&host, workspace)).during(LOOK)?;
         let identity = repository.as_ref().map(Repository::identity).or(workspace.as_deref());
-        let private = Private::make(&host, identity, workspace.as_deref())?;
-        self.variables.iter().try_for_each(|(name, value)| environment::validate(name, value))?;
+        let private = Private::choose(&host, identity, workspace.as_deref())?;
+        self.variables.iter().try_for_each(|(name, value)| validate_variable(name, value))?;
 
         let mut terms = Terms {
-            git: UserConfig::load(&host),
-            reach: private.rules().into(),
+            git: UserConfig::load(&host).during(LOOK)?,
+            allow: private.rules().into(),
             host,
             workspace,
             private,
@@ -108,22 +134,45 @@ impl GrantBuilder {
             exec: Default::default(),
             quiet: Default::default(),
             limits: Default::default(),
+            retention: self.retention,
             guards: vec![],
         };
-        terms.reach.extend(terms.workspace.iter().map(|path| Rule::new(Effect::Write, path, "the workspace")));
-        terms.reach.extend(super::repository::reach(&terms));
+        terms.allow.extend(terms.workspace.iter().map(|path| Rule::new(Effect::Write, path, "the workspace")));
+        terms.allow.extend(repository::rules(&terms));
         add_explicit(&mut terms, &self.paths)?;
-        let defaults = system::reach().chain(toolchains::reach(&terms)).collect::<Vec<_>>();
-        terms.reach.extend(defaults);
+        if terms.ssh_agent().is_some() {
+            // The owner has asked for SSH, which refuses a host that it does not know.
+            let files = secrets::public_files(&terms.host).during(LOOK)?.into_iter();
+            let what = "what SSH needs beside its agent";
+            terms.allow.extend(files.map(|file| Rule::new(Effect::Read, file, what).from(Origin::Explicit)));
+        }
+        let defaults = system::rules().chain(toolchains::rules(&terms).during(LOOK)?).collect::<Vec<_>>();
+        terms.allow.extend(defaults);
         terms.quiet = super::Quiet::new(&terms, &self.quiet)?;
         self.narrowings.iter().try_for_each(|narrowing| narrowing.apply(&mut terms))?;
-        Ok(terms)
+        Ok(Grant(Arc::new(terms)))
     }
+}
+
+pub(crate) fn validate_variable(name: &OsStr, value: &OsStr) -> Result<(), Error> {
+    if name.is_empty() || name.as_bytes().iter().any(|byte| b"=\0".contains(byte)) {
+        return Err(Error::Argument(format!(
+            "{:?} cannot be a variable's name: it is empty, or holds `=` or NUL",
+            printable(name)
+        )));
+    }
+    if value.as_bytes().contains(&0) {
+        return Err(Error::Argument(format!(
+            "the value of {} holds a NUL byte, which no program can be given",
+            printable(name)
+        )));
+    }
+    Ok(())
 }
 
 fn real_folder(path: &Path) -> Result<PathBuf, Error> {
     std::path::absolute(path)
-        .and_then(|path| paths::existing(&path))
+        .and_then(|path| fs::existing(&path))
         .and_then(|real| if real.is_dir() { Ok(real) } else { Err(io::ErrorKind::NotADirectory.into()) })
         .map_err(|source| Error::Path { path: path.to_owned(), source })
 }
@@ -133,15 +182,13 @@ fn add_explicit(terms: &mut Terms, typed: &[(Effect, PathBuf)]) -> Result<(), Er
     for (effect, path) in typed {
         let (folder, rest) = terms.anchor(path)?;
         let spelling = folder.join(rest);
-        let real = match paths::existing(&spelling) {
+        let real = match fs::existing(&spelling) {
             Ok(real) => real,
-            Err(_) if *effect == Effect::Write && terms.is_writable(&paths::resolve(&spelling)) => {
-                paths::resolve(&spelling)
-            }
+            Err(_) if *effect == Effect::Write && terms.is_writable(&fs::resolve(&spelling)) => fs::resolve(&spelling),
             Err(source) => return Err(Error::Path { path: path.clone(), source }),
         };
         let flag = if *effect == Effect::Read { "the read grant" } else { "the write grant" };
-        terms.reach.push(Rule::new(*effect, &real, flag).from(Origin::Explicit));
+        terms.allow.push(Rule::new(*effect, &real, flag).from(Origin::Explicit));
         spelled.push((path, spelling, real));
     }
     match spelled.into_iter().find(|(_, spelling, real)| spelling != real && terms.has_planted_link(spelling, 0)) {
@@ -152,23 +199,29 @@ fn add_explicit(terms: &mut Terms, typed: &[(Effect, PathBuf)]) -> Result<(), Er
 
 impl Terms {
     pub(super) fn is_writable(&self, real: &Path) -> bool {
-        self.reach.iter().any(|rule| {
+        self.allow.iter().any(|rule| {
             rule.effect == Effect::Write && rule.role != super::Role::Stream && real.starts_with(&rule.path)
-        })
+        }) || super::tmp::is_made(&self.private.provided, real)
     }
 
     /// Whether following this path takes a link that a confined command could have written. Granting its target would
     /// let that command choose what the next one may touch.
     pub(super) fn has_planted_link(&self, path: &Path, depth: u8) -> bool {
         path.ancestors().any(|spelled| {
-            let (Some(folder), Ok(target)) = (spelled.parent(), fs::read_link(spelled)) else { return false };
-            let folder = paths::resolve(folder);
+            let (Some(folder), Ok(target)) = (spelled.parent(), std::fs::read_link(spelled)) else { return false };
+            let folder = fs::resolve(folder);
             self.is_writable(&folder) || depth > 8 || self.has_planted_link(&folder.join(target), depth + 1)
         })
     }
 
+    /// The socket of the host's SSH agent, if the owner has allowed it.
+    pub(crate) fn ssh_agent(&self) -> Option<&Path> {
+        let socket = self.host.absolute("SSH_AUTH_SOCK")?;
+        self.net.unix_paths().find(|allowed| fs::resolve(allowed) == fs::resolve(socket))
+    }
+
     /// The real name of a default path, if it exists and no confined command chose where it leads.
     pub(crate) fn trusted(&self, path: &Path) -> Option<PathBuf> {
-        paths::existing(path).ok().filter(|real| real == path || !self.has_planted_link(path, 0))
+        fs::existing(path).ok().filter(|real| real == path || !self.has_planted_link(path, 0))
     }
 }

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Effect, Need, Origin, Role, Snapshot, Terms, Verdict};
-use crate::net::{Decision as NetDecision, HostRule, RuleError};
-use crate::text::{printable, shell_word};
-use crate::{Error, paths};
+use super::{Effect, Need, Origin, Refusal, Snapshot, Terms, Verdict, refusal};
+use crate::net::{Decision as NetDecision, HostRule, RuleError, socket_remedy};
+use crate::text::printable;
+use crate::{Error, fs};
 
 /// Something that a command might try. A relative path starts at this process's current folder.
 #[derive(Clone, Debug)]
@@ -15,7 +15,7 @@ pub enum Request {
     Read(PathBuf),
     /// Create or change a file.
     Write(PathBuf),
-    /// Run a program: a path, or a name on `PATH`.
+    /// Run a program: a path, or a name on `PATH`. Arguments may follow, after spaces.
     Exec(PathBuf),
     /// Connect to `HOST[:PORT]` or `unix:PATH`.
     Net(String),
@@ -35,52 +35,16 @@ pub struct Decision {
     pub remedy: Option<String>,
 }
 
-pub(crate) struct Refusal {
-    pub(crate) reason: String,
-    pub(crate) remedy: Option<String>,
-}
-
-/// Explains a verdict that is not `Allowed`.
-pub(crate) fn refusal(snapshot: &Snapshot, path: &Path, need: Need, verdict: Verdict) -> Refusal {
-    let writes = !matches!(need, Need::Read | Need::List);
-    let flag = |path: &Path| format!("{} {}", if writes { "--write" } else { "--read" }, shell_word(path));
-    let Verdict::Guarded(rule) = verdict else {
-        let subject = if need == Need::Entry { path.parent().unwrap_or(path) } else { path };
-        let mut reason =
-            format!("It is outside what the grant lets a command {}.", if writes { "change" } else { "read" });
-        if writes && (subject == Path::new("/tmp") || subject == Path::new("/var/tmp")) {
-            reason += " Temporary files belong in $TMPDIR.";
-        }
-        // Entries of /proc belong to one process, so no flag would help the next.
-        return Refusal { reason, remedy: (!path.starts_with("/proc")).then(|| flag(subject)) };
-    };
-    let state = if rule.effect == Effect::Hide { "hidden" } else { "read-only" };
-    let reason = match rule.origin {
-        Origin::Explicit => format!("It is {state}, by {}.", rule.what),
-        _ if rule.role == Role::Dotenv && !writes => {
-            format!("It is {}, so it is hidden and reads as empty.", rule.what)
-        }
-        _ if rule.path == path || rule.path.is_dir() && !path.starts_with(&rule.path) => {
-            format!("It is {state}, as {}.", rule.what)
-        }
-        _ => format!("It is {state}, as part of {}.", rule.what),
-    };
-    let liftable = rule.origin == Origin::Default && rule.role != Role::Credentials;
-    // A new name needs its folder, unless that folder is writable and only this one name is guarded.
-    let guards_folder =
-        path.parent().filter(|folder| !snapshot.rules.decide(paths::bytes(folder), Need::Write).is_allowed());
-    let subject = guards_folder.filter(|_| need == Need::Entry).unwrap_or(path);
-    Refusal { reason, remedy: liftable.then(|| flag(subject)) }
-}
-
 impl Snapshot {
     /// Why the program lists refuse to run the file `real`, asked for as `called`.
-    pub(crate) fn exec_refusal(&self, called: &Path, real: &Path) -> Option<Refusal> {
+    pub(crate) fn exec_refusal(&self, called: &Path, real: &Path, arguments: &[Vec<u8>]) -> Option<Refusal> {
         let exec = &self.terms.exec;
         let reason = if exec.denies(called, real) {
             "The program is on the [exec] deny list."
         } else if !exec.allows(real, self.rules.covers(real, Effect::Write)) {
             "The program is not on the [exec] allow list."
+        } else if let Some(run) = exec.denies_run(called, real, arguments) {
+            &format!("`{}` is on the [exec] deny list.", printable(run.rule))
         } else {
             return None;
         };
@@ -90,26 +54,39 @@ impl Snapshot {
 
 pub(super) fn check(snapshot: &Snapshot, request: &Request) -> Result<Decision, Error> {
     let host = &snapshot.terms.host;
-    let absolute = |path: &Path| match path.strip_prefix("~").ok().zip(host.home()) {
-        Some((rest, home)) => Ok(home.join(rest)),
-        None => std::path::absolute(path).map_err(|source| Error::Path { path: path.to_owned(), source }),
+    let absolute = |path: &Path| {
+        std::path::absolute(host.expand_home(path).as_deref().unwrap_or(path))
+            .map_err(|source| Error::Path { path: path.to_owned(), source })
+    };
+    let mut arguments = Vec::new();
+    let program;
+    let request = match request {
+        Request::Exec(line) if !absolute(line)?.exists() => {
+            arguments
+                .extend(fs::bytes(line).split(|&byte| byte == b' ').filter(|word| !word.is_empty()).map(Vec::from));
+            program = Request::Exec(arguments.first().map_or(&**line, |name| fs::from_bytes(name)).to_owned());
+            &program
+        }
+        other => other,
     };
     let (called, need) = match request {
         Request::Net(target) => return check_net(snapshot, target),
         Request::Read(path) => (absolute(path)?, if path.is_dir() { Need::List } else { Need::Read }),
         Request::Write(path) => (absolute(path)?, if absolute(path)?.exists() { Need::Write } else { Need::Entry }),
-        Request::Exec(name) if paths::bytes(name).contains(&b'/') => (absolute(name)?, Need::Read),
+        Request::Exec(name) if fs::bytes(name).contains(&b'/') => (absolute(name)?, Need::Read),
         Request::Exec(name) => {
             let found = host.search_path().map(|folder| folder.join(name)).find(|path| path.is_file());
             (found.ok_or_else(|| Error::Argument(format!("{} is not on PATH", printable(name))))?, Need::Read)
         }
     };
     let real =
-        paths::resolve_through(&called, &|folder| snapshot.rules.decide(paths::bytes(folder), Need::List).is_allowed());
+        fs::resolve_through(&called, &|folder| snapshot.rules.decide(fs::bytes(folder), Need::List).is_allowed());
     // What is left of links is in a hidden folder, and the refusal is of the first.
     let real = real.ancestors().filter(|path| path.is_symlink()).last().unwrap_or(&real).to_owned();
-    let verdict = snapshot.rules.decide(paths::bytes(&real), need);
-    let listed = matches!(request, Request::Exec(_)).then(|| snapshot.exec_refusal(&called, &real)).flatten();
+    let verdict = snapshot.rules.decide(fs::bytes(&real), need);
+    let asks = || Some(Refusal { reason: snapshot.terms.exec.asks(&called, &real, &arguments)?.asks(), remedy: None });
+    let refuses = || snapshot.exec_refusal(&called, &real, &arguments).or_else(asks);
+    let listed = matches!(request, Request::Exec(_)).then(refuses).flatten();
     let (allowed, Refusal { reason, remedy }) = match (verdict, listed) {
         (Verdict::Allowed(_), Some(refusal)) => (false, refusal),
         (Verdict::Allowed(rule), None) => {
@@ -128,19 +105,19 @@ fn check_net(snapshot: &Snapshot, target: &str) -> Result<Decision, Error> {
     let terms = &snapshot.terms;
     let rule: HostRule = target.parse().map_err(|error: RuleError| Error::Argument(error.to_string()))?;
     let answer = |allowed, target, reason, remedy| Ok(Decision { allowed, target, reason, remedy });
-    if let Some(path) = rule.unix_path().map(paths::resolve) {
+    if let Some(path) = rule.unix_path().map(fs::resolve) {
         let target = format!("unix:{}", printable(&path));
-        return match terms.net.unix_paths().any(|granted| paths::resolve(granted) == path) {
+        if let Some(reason) = terms.net.denies_socket(&path) {
+            return answer(false, target, reason, None);
+        }
+        return match terms.net.unix_paths().any(|granted| fs::resolve(granted) == path) {
             true => answer(true, target, format!("It is allowed by the rule {rule}."), None),
-            false => {
-                let remedy = format!("--allow-host {}", shell_word(&target));
-                answer(
-                    false,
-                    target,
-                    "Only a server that the sandbox itself started may be reached there.".into(),
-                    Some(remedy),
-                )
-            }
+            false => answer(
+                false,
+                target,
+                "Only a server that the sandbox itself started may be reached there.".into(),
+                socket_remedy(&path),
+            ),
         };
     }
     let host =
@@ -158,7 +135,7 @@ fn check_net(snapshot: &Snapshot, target: &str) -> Result<Decision, Error> {
 
 pub(super) fn summary(terms: &Terms) -> String {
     let explicit = |effect| {
-        let rules = terms.reach.iter().filter(|rule| rule.origin == Origin::Explicit && rule.effect == effect);
+        let rules = terms.allow.iter().filter(|rule| rule.origin == Origin::Explicit && rule.effect == effect);
         rules.map(|rule| format!(", {}", printable(&rule.path))).collect::<String>()
     };
     let workspace =
@@ -194,5 +171,13 @@ pub(super) fn summary(terms: &Terms) -> String {
         ),
     ];
     lines.extend(terms.exec.is_restricted().then(|| "Programs: limited by the [exec] lists.".to_owned()));
+    let hosts = |rules: &[HostRule]| rules.iter().map(|rule| format!("the host {rule}")).collect::<Vec<_>>();
+    let [denied, asked] = terms.exec.as_typed();
+    for (heading, rules) in [
+        ("Never allowed", [denied, hosts(terms.net.denied())].concat()),
+        ("Waits while the owner is asked", [asked, hosts(terms.net.asked())].concat()),
+    ] {
+        lines.extend((!rules.is_empty()).then(|| format!("{heading}: {}.", rules.join(", "))));
+    }
     lines.join("\n")
 }

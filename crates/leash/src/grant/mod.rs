@@ -1,47 +1,53 @@
 //! What a command may read, write, run and reach.
 
+mod arguments;
 mod builder;
 mod check;
-mod dotenv;
-mod environment;
+mod defaults;
 mod exec;
+mod host_runs;
 mod narrowing;
 mod pattern;
 mod private;
-mod quiet;
-mod repository;
+mod remedy;
+mod retention;
 mod rules;
-mod secrets;
 mod snapshot;
-mod system;
-mod toolchains;
+pub(crate) mod tmp;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+#[cfg(fuzzing)]
+pub(crate) use arguments::Wanted;
 pub use builder::GrantBuilder;
+pub(crate) use builder::validate_variable;
 pub use check::{Decision, Request};
-pub(crate) use check::{Refusal, refusal};
-pub(crate) use environment::{Environment, holds_login, validate as validate_variable};
-pub(crate) use exec::ExecRules;
+pub(crate) use defaults::quiet::Quiet;
+pub(crate) use exec::{ExecRules, RuleMatch};
 pub use narrowing::{Limits, Narrowing};
 #[cfg(fuzzing)]
-pub(crate) use pattern::Reach;
+pub(crate) use pattern::Match;
 pub(crate) use pattern::{Pattern, below};
 pub(crate) use private::Private;
 pub use private::{PrivateFolders, private_folders};
-pub(crate) use quiet::Quiet;
+pub(crate) use remedy::{Refusal, refusal};
+pub use retention::Retention;
 pub(crate) use rules::{Effect, Need, Origin, Role, Rule, Rules, Verdict};
 pub(crate) use snapshot::Snapshot;
 
+use crate::error::During;
 use crate::git::{Repository, UserConfig};
 use crate::net::NetRules;
-use crate::{Error, Host, shortage};
+use crate::{Error, Host};
+
+/// The step that fails when a file that the rules depend on could not be looked at.
+const LOOK: &str = "look for the files to hide and protect";
 
 /// A validated statement of what commands may do. Cheap to clone.
 ///
-/// It starts as the default grant for a workspace, with whatever the operator adds through [`GrantBuilder`]. Once
+/// It starts as the default grant for a workspace, with whatever the owner adds through [`GrantBuilder`]. Once
 /// built, it can only be made narrower.
 #[derive(Clone, Debug)]
 pub struct Grant(Arc<Terms>);
@@ -56,14 +62,16 @@ pub(crate) struct Terms {
     pub(crate) exec: ExecRules,
     pub(crate) quiet: Quiet,
     pub(crate) limits: Limits,
-    git: UserConfig,
+    /// Nothing if changes are only listed.
+    pub(crate) retention: Option<Retention>,
+    pub(crate) git: UserConfig,
     /// The repository outside the workspace that it was found to belong to, when the grant was made.
     repository: Option<Repository>,
     /// The read and write rules.
-    reach: Vec<Rule>,
-    /// The operator's hide and protect rules.
+    allow: Vec<Rule>,
+    /// The owner's hide and protect rules.
     guards: Vec<(Effect, Pattern)>,
-    /// The operator's variables, which are set last.
+    /// The owner's variables, which are set last.
     pub(crate) variables: Vec<(OsString, OsString)>,
 }
 
@@ -90,6 +98,12 @@ impl Grant {
         check::check(&self.snapshot()?, request)
     }
 
+    /// As [`check`](Self::check), for many requests: the workspace is looked at once, now.
+    pub fn checker(&self) -> Result<impl Fn(&Request) -> Result<Decision, Error> + use<>, Error> {
+        let snapshot = self.snapshot()?;
+        Ok(move |request: &Request| check::check(&snapshot, request))
+    }
+
     /// The grant in a few lines, for an agent's instructions.
     pub fn summary(&self) -> String {
         check::summary(&self.0)
@@ -99,7 +113,12 @@ impl Grant {
     ///
     /// Each is an absolute path, which need not exist, and the glob below it if not all of it is hidden.
     pub fn hidden(&self) -> Result<Vec<(PathBuf, Option<String>)>, Error> {
-        Ok(self.snapshot()?.rules.hidden())
+        Ok(self.snapshot()?.rules.guarded(Effect::Hide))
+    }
+
+    /// What is protected now, in the same form as [`hidden`](Self::hidden).
+    pub fn protected(&self) -> Result<Vec<(PathBuf, Option<String>)>, Error> {
+        Ok(self.snapshot()?.rules.guarded(Effect::Protect))
     }
 
     /// The workspace, with its links resolved.
@@ -122,14 +141,16 @@ impl Grant {
         &self.0.net
     }
 
-    /// The host's name for the commands' `$TMPDIR`.
+    /// The host's name for the commands' `$TMPDIR`. This makes the folder if it is missing, so that the caller can fill it.
     pub fn scratch_dir(&self) -> &Path {
+        // If it cannot be made, the caller's own use of it fails, and so does the next command.
+        _ = self.0.private.create();
         &self.0.private.scratch
     }
 
     /// The rules as they stand now, with what the workspace holds at this moment.
     pub(crate) fn snapshot(&self) -> Result<Snapshot, Error> {
-        shortage::without(|| Snapshot::take(self.0.clone()))
+        Snapshot::take(self.0.clone()).during(LOOK)
     }
 
     pub(crate) fn terms(&self) -> &Terms {
@@ -145,8 +166,11 @@ impl Terms {
             return Err(Error::Argument("a path is empty; write `.` for the workspace".into()));
         }
         if let Ok(rest) = typed.strip_prefix("~") {
-            let home = self.host.home().ok_or_else(|| unusable(std::io::Error::other("HOME is not set")))?;
-            return Ok((home.to_owned(), rest));
+            let home = self
+                .host
+                .expand_home(Path::new("~"))
+                .ok_or_else(|| unusable(std::io::Error::other("HOME is not set")))?;
+            return Ok((home, rest));
         }
         match &self.workspace {
             _ if typed.is_absolute() => Ok((PathBuf::from("/"), typed)),

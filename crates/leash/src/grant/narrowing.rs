@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Effect, Terms};
 use crate::text::printable;
-use crate::{Error, paths};
+use crate::{Error, fs};
 
 /// Bounds on one command's whole process tree. Passing one ends the tree.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,6 +40,7 @@ pub struct Narrowing {
     guards: Vec<(Effect, PathBuf)>,
     allow_exec: Option<Vec<String>>,
     deny_exec: Vec<String>,
+    ask_exec: Vec<String>,
     limits: Limits,
 }
 
@@ -68,9 +69,17 @@ impl Narrowing {
         self
     }
 
-    /// Refuses to run these programs: names, or paths of files or folders.
+    /// Refuses to run these programs: names, or paths of files or folders. Subcommands and options may follow, as in
+    /// `git push --force`, and then only a run that has them is refused.
     pub fn deny_exec(mut self, programs: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.deny_exec.extend(programs.into_iter().map(Into::into));
+        self
+    }
+
+    /// Has these programs wait while the [`Owner`](crate::Owner) is asked, and refuses them with nobody to ask. They
+    /// are written as for [`deny_exec`](Self::deny_exec).
+    pub fn ask_exec(mut self, programs: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.ask_exec.extend(programs.into_iter().map(Into::into));
         self
     }
 
@@ -103,8 +112,8 @@ impl Narrowing {
             processes: lower(terms.limits.processes, processes),
         };
         for (effect, glob) in &self.guards {
-            let first = glob.iter().next().map_or(&[][..], |name| paths::bytes(name.as_ref()));
-            if first.starts_with(b"$") && !terms.is_in_workspace(paths::from_bytes(first)) {
+            let first = glob.iter().next().map_or(&[][..], |name| fs::bytes(name.as_ref()));
+            if first.starts_with(b"$") && !terms.is_in_workspace(fs::from_bytes(first)) {
                 let reason = "variables are not expanded; write `~`, or a path from the workspace".into();
                 return Err(Error::Pattern { pattern: printable(glob), reason });
             }
@@ -119,7 +128,7 @@ impl Narrowing {
                 terms.guards.push((*effect, terms.pattern(&Path::new(".").join(rest))?));
             }
         }
-        terms.exec = terms.exec.narrowed(terms, self.allow_exec.as_deref(), &self.deny_exec)?;
+        terms.exec = terms.exec.narrowed(terms, self.allow_exec.as_deref(), &self.deny_exec, &self.ask_exec)?;
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::{Error, paths};
+use crate::{Error, fs};
 
 /// The positions in a pattern are the bits of a `u64`.
 const MAX_PARTS: usize = 62;
@@ -30,8 +30,8 @@ pub(crate) struct Pattern {
 
 /// How a path stands to a pattern.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reach {
-    Matches,
+pub(crate) enum Match {
+    Yes,
     /// It does not match, and something below it could.
     Below,
     Never,
@@ -61,7 +61,7 @@ impl Pattern {
         if parts.len() > MAX_PARTS {
             return Err(invalid(format!("it has more than {MAX_PARTS} components")));
         }
-        Ok(Self { base: paths::lexical(&base), parts })
+        Ok(Self { base: fs::lexical(&base), parts })
     }
 
     pub(crate) fn base(&self) -> &Path {
@@ -92,9 +92,9 @@ impl Pattern {
         matches!(self.parts.first(), Some(Part::Descend))
     }
 
-    pub(crate) fn reach(&self, path: &[u8]) -> Reach {
-        let Some(rest) = below(paths::bytes(&self.base), path) else {
-            return if below(path, paths::bytes(&self.base)).is_some() { Reach::Below } else { Reach::Never };
+    pub(crate) fn compare(&self, path: &[u8]) -> Match {
+        let Some(rest) = below(fs::bytes(&self.base), path) else {
+            return if below(path, fs::bytes(&self.base)).is_some() { Match::Below } else { Match::Never };
         };
         let end = 1 << self.parts.len();
         let mut positions = self.skip_descents(1);
@@ -112,9 +112,9 @@ impl Pattern {
             positions = self.skip_descents(next);
         }
         match positions {
-            0 => Reach::Never,
-            _ if positions & end != 0 => Reach::Matches,
-            _ => Reach::Below,
+            0 => Match::Never,
+            _ if positions & end != 0 => Match::Yes,
+            _ => Match::Below,
         }
     }
 
@@ -158,35 +158,35 @@ impl Part {
             Self::Descend => true,
             Self::Exact(exact) => name == exact,
             Self::Around(start, end) => name.strip_prefix(&start[..]).is_some_and(|rest| rest.ends_with(end)),
-            Self::Glob(glob) => glob.is_match(paths::from_bytes(name)),
+            Self::Glob(glob) => glob.is_match(fs::from_bytes(name)),
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Reach::{Below, Matches, Never};
+    use super::Match::{Below, Never, Yes};
     use super::*;
 
     #[test]
     fn a_path_matches_may_hold_a_match_or_never_does() {
         for (glob, path, expected) in [
-            ("secrets/**", "/w[1]/secrets", Matches),
-            ("secrets/**", "/w[1]/secrets/a/b", Matches),
+            ("secrets/**", "/w[1]/secrets", Yes),
+            ("secrets/**", "/w[1]/secrets/a/b", Yes),
             ("secrets/**", "/w[1]/secrets2", Never),
             ("secrets/*.key", "/w[1]/secrets", Below),
             ("secrets/*.key", "/", Below),
-            ("secrets/*.key", "/w[1]/secrets/a.key/inside", Matches),
+            ("secrets/*.key", "/w[1]/secrets/a.key/inside", Yes),
             ("secrets/*.key", "/w[1]/secrets/deep/a.key", Never),
-            ("**/*.{pem,key}", "/w[1]/a.pem", Matches),
-            ("**/*.{pem,key}", "/w[1]/a/b/.key", Matches),
+            ("**/*.{pem,key}", "/w[1]/a.pem", Yes),
+            ("**/*.{pem,key}", "/w[1]/a/b/.key", Yes),
             ("**/*.{pem,key}", "/w[1]/a/b", Below),
-            ("a/**/b/c?", "/w[1]/a/b/x/b/c1", Matches),
+            ("a/**/b/c?", "/w[1]/a/b/x/b/c1", Yes),
             ("ab*ba", "/w[1]/aba", Never),
-            ("/etc/*", "/etc/x", Matches),
+            ("/etc/*", "/etc/x", Yes),
         ] {
             let pattern = Pattern::new(Path::new("/w[1]"), Path::new(glob)).unwrap();
-            assert_eq!(pattern.reach(path.as_bytes()), expected, "{glob} on {path}");
+            assert_eq!(pattern.compare(path.as_bytes()), expected, "{glob} on {path}");
         }
     }
 

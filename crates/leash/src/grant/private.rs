@@ -1,15 +1,19 @@
-//! Each repository's own scratch and cache folders, kept between calls.
+//! Each repository's own scratch and cache folders, which last from one command to the next.
 //!
 //! They are private because a shared cache would let a confined command plant code for an unconfined one.
 
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-use std::{fs, io};
 
+use rustix::fs::{Access, Mode, OFlags};
+use rustix::io::Errno;
+
+use super::tmp::Ledger;
 use super::{Effect, Rule};
 use crate::error::During;
-use crate::{Error, Host, paths};
+use crate::{Error, Host, fs};
 
 /// A Unix socket's path has 107 bytes, and programs need about half of them below `$TMPDIR`.
 const SHORT_ENOUGH: usize = 32;
@@ -22,7 +26,9 @@ pub(crate) struct Private {
     /// `$XDG_CACHE_HOME`.
     pub(crate) cache: PathBuf,
     /// Files that the supervisor writes and commands only read.
-    pub(crate) given: PathBuf,
+    pub(crate) provided: PathBuf,
+    /// What git would have written to protected files.
+    pub(crate) aside: PathBuf,
     repository: PathBuf,
 }
 
@@ -30,27 +36,47 @@ fn user_folder_name() -> String {
     format!("leash-{}", rustix::process::geteuid().as_raw())
 }
 
-/// This user's folder in a place that others may write to, unless someone else got there first.
-fn claim(place: &Path) -> io::Result<PathBuf> {
-    let folder = paths::existing(place)?.join(user_folder_name());
-    let metadata = folder
-        .symlink_metadata()
-        .or_else(|_| paths::create_private_dir(&folder).and_then(|()| folder.symlink_metadata()))?;
+/// Fails if someone else made this user's folder first, which anyone can do in `/tmp`.
+fn check_owner(folder: &Path) -> io::Result<()> {
+    let metadata = folder.symlink_metadata()?;
     if !metadata.is_dir() || metadata.uid() != rustix::process::geteuid().as_raw() || metadata.mode() & 0o077 != 0 {
         return Err(io::Error::other(format!("{} is not this user's private folder", folder.display())));
     }
-    Ok(folder)
+    Ok(())
+}
+
+/// Fails unless this folder can be written to, or could be made. It leaves nothing behind.
+fn check_writable(folder: &Path) -> io::Result<()> {
+    let nearest = folder.ancestors().find(|path| path.symlink_metadata().is_ok()).unwrap_or(folder);
+    rustix::fs::access(nearest.join("."), Access::WRITE_OK | Access::EXEC_OK)?;
+    if nearest != folder {
+        // `access` knows nothing of a sandbox around this process. A file with no name asks the kernel itself.
+        match rustix::fs::open(nearest, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty()) {
+            Ok(_) | Err(Errno::OPNOTSUPP) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}
+
+fn scratch_in(temporary: &Path, id: &str) -> io::Result<PathBuf> {
+    let user = fs::existing(temporary)?.join(user_folder_name());
+    match check_owner(&user) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => check_writable(&user.join(id)).map(|()| user.join(id)),
+    }
 }
 
 fn ensure(folder: &Path) -> io::Result<()> {
-    if folder.is_dir() { Ok(()) } else { paths::create_private_dir(folder) }
+    if folder.is_dir() { Ok(()) } else { fs::create_private_dir(folder) }
 }
 
 impl Private {
-    pub(super) fn make(host: &Host, repository: Option<&Path>, workspace: Option<&Path>) -> Result<Self, Error> {
+    /// Decides where the folders go, without making them.
+    pub(super) fn choose(host: &Host, repository: Option<&Path>, workspace: Option<&Path>) -> Result<Self, Error> {
         let repository = repository.unwrap_or(Path::new(""));
-        let caches = host.locate("$XDG_CACHE_HOME/leash").map(|folder| paths::resolve(&folder));
-        let id = paths::short_hash(&[paths::bytes(repository), caches.as_deref().map_or(b"", paths::bytes)]);
+        let caches = host.locate("$XDG_CACHE_HOME/leash").map(|folder| fs::resolve(&folder));
+        let id = fs::short_hash(&[fs::bytes(repository), caches.as_deref().map_or(b"", fs::bytes)]);
         let id = &id[..ID_LENGTH];
 
         let chosen =
@@ -59,42 +85,54 @@ impl Private {
         let places = [short, Some("/tmp".as_ref()), long, Some("/var/tmp".as_ref()), Some("/dev/shm".as_ref())];
         let mut scratch = Err(io::ErrorKind::NotFound.into());
         for place in places.into_iter().flatten() {
-            scratch = claim(place).map(|folder| folder.join(id)).and_then(|folder| ensure(&folder).map(|()| folder));
+            scratch = scratch_in(place, id);
             if scratch.is_ok() {
                 break;
             }
         }
         let scratch: PathBuf = scratch.during("make a scratch folder (set TMPDIR to a writable one)")?;
 
-        let at = |folder: PathBuf| Self {
-            scratch: scratch.clone(),
-            cache: folder.join("cache"),
-            given: folder.join("given"),
-            repository: repository.to_owned(),
+        let folder = match caches.map(|caches| caches.join(id)) {
+            Some(folder) if fs::found(check_writable(&folder)).during("find the cache folder")?.is_some() => folder,
+            _ => scratch.with_extension("cache"),
         };
-        let kept = caches.map(|caches| at(caches.join(id))).filter(|private| private.create().is_ok());
-        Ok(kept.unwrap_or_else(|| at(scratch.with_extension("cache"))))
+        Ok(Self {
+            scratch,
+            cache: folder.join("cache"),
+            provided: folder.join("given"),
+            aside: folder.join("aside"),
+            repository: repository.to_owned(),
+        })
     }
 
     /// Makes whatever is missing, since a prune or the system's cleaner may have come by, and marks the folders as used.
     pub(crate) fn create(&self) -> io::Result<()> {
-        ensure(&self.scratch)?;
-        if !self.given.join("folder").is_dir() || !self.cache.is_dir() {
-            ensure(&self.cache)?;
-            paths::replace(&self.given.join("repository"), paths::bytes(&self.repository))?;
-            paths::replace(&self.given.join("scratch"), paths::bytes(&self.scratch))?;
-            // An empty file and an empty folder, to mount over hidden ones.
-            fs::File::create(self.given.join("file"))?;
-            ensure(&self.given.join("folder"))?;
+        if let Some(user) = self.scratch.parent() {
+            ensure(user).and_then(|()| check_owner(user))?;
         }
-        fs::File::open(&self.given)?.set_modified(SystemTime::now())
+        ensure(&self.scratch)?;
+        if !self.provided.join("folder").is_dir() || !self.cache.is_dir() || !self.aside.is_dir() {
+            ensure(&self.cache)?;
+            ensure(&self.aside)?;
+            fs::replace(&self.provided.join("repository"), fs::bytes(&self.repository))?;
+            fs::replace(&self.provided.join("scratch"), fs::bytes(&self.scratch))?;
+            // An empty file and an empty folder, to mount over hidden ones.
+            std::fs::File::create(self.provided.join("file"))?;
+            ensure(&self.provided.join("folder"))?;
+        }
+        std::fs::File::open(&self.provided)?.set_modified(SystemTime::now())
+    }
+
+    /// The file by which the repository's commands take turns. None of them can open it.
+    pub(crate) fn open_lock(&self) -> io::Result<std::os::fd::OwnedFd> {
+        std::fs::File::create(self.provided.with_file_name("lock")).map(Into::into)
     }
 
     /// Stores a file for commands to read, under a name that depends on its content.
-    pub(crate) fn give(&self, kind: &str, content: &[u8]) -> io::Result<PathBuf> {
-        let path = self.given.join(format!("{kind}-{}", paths::short_hash(&[content])));
+    pub(crate) fn provide(&self, kind: &str, content: &[u8]) -> io::Result<PathBuf> {
+        let path = self.provided.join(format!("{kind}-{}", fs::short_hash(&[content])));
         if !path.exists() {
-            paths::replace(&path, content)?;
+            fs::replace(&path, content)?;
         }
         Ok(path)
     }
@@ -103,7 +141,7 @@ impl Private {
         [
             Rule::new(Effect::Write, &self.scratch, "the private scratch folder"),
             Rule::new(Effect::Write, &self.cache, "the private cache folder"),
-            Rule::new(Effect::Read, &self.given, "files that leash provides"),
+            Rule::new(Effect::Read, &self.provided, "files that leash provides"),
         ]
     }
 }
@@ -114,7 +152,8 @@ impl Private {
 pub struct PrivateFolders {
     /// The repository or workspace that they serve. Empty for commands with no workspace.
     pub repository: PathBuf,
-    /// The folders. Confined commands chose their content, so remove them without following links.
+    /// The folders, and the files and folders that its commands have made in the host's `/tmp`. Confined commands chose
+    /// their content, so remove them without following links.
     pub folders: Vec<PathBuf>,
     /// When a command last started with them.
     pub last_used: SystemTime,
@@ -126,30 +165,29 @@ pub fn private_folders(host: &Host) -> Vec<PrivateFolders> {
         host.absolute("TMPDIR").into_iter().chain([Path::new("/tmp")]).map(|place| place.join(user_folder_name()));
     let roots = match host.locate("$XDG_CACHE_HOME/leash").filter(|caches| caches.is_dir()) {
         Some(caches) => vec![caches],
-        None if host.home().is_some_and(|home| rustix::fs::access(home, rustix::fs::Access::WRITE_OK).is_ok()) => {
+        None if host.home().is_some_and(|home| rustix::fs::access(home, Access::WRITE_OK).is_ok()) => {
             vec![]
         }
-        None => fallbacks
-            .filter(|folder| folder.parent().is_some_and(|place| folder.exists() && claim(place).is_ok()))
-            .collect(),
+        None => fallbacks.filter(|folder| check_owner(folder).is_ok()).collect(),
     };
     let described = |folder: PathBuf| {
-        let given = paths::resolve(&folder).join("given");
-        let named = |name| Some(paths::from_bytes(&paths::read_direct(&given.join(name), 4096).ok()?).to_owned());
+        let given = fs::resolve(&folder).join("given");
+        let named = |name| Some(fs::from_bytes(&fs::read_direct(&given.join(name), 4096).ok()?).to_owned());
         let is_ours = |scratch: &PathBuf| {
             scratch.file_name() == folder.file_stem()
                 && scratch.parent().is_some_and(|user| user.ends_with(user_folder_name()))
         };
         let scratch = named("scratch").filter(|scratch| is_ours(scratch) && scratch.exists());
+        let in_tmp = Ledger::open(&given).map(|ledger| ledger.paths()).unwrap_or_default();
         Some(PrivateFolders {
             repository: named("repository")?,
             last_used: given.metadata().ok()?.modified().ok()?,
-            folders: scratch.into_iter().chain([folder]).collect(),
+            folders: in_tmp.into_iter().chain(scratch).chain([folder]).collect(),
         })
     };
     roots
         .iter()
-        .flat_map(|root| fs::read_dir(root).into_iter().flatten().flatten())
+        .flat_map(|root| std::fs::read_dir(root).into_iter().flatten().flatten())
         .filter_map(|entry| described(entry.path()))
         .collect()
 }

@@ -7,8 +7,8 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::{Access, OFlags};
 use rustix::io::Errno;
 
-use super::pattern::{Pattern, Reach};
-use crate::paths;
+use super::pattern::{Match, Pattern};
+use crate::fs;
 
 /// What a rule does to its path and everything under it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub(crate) enum Effect {
 pub(crate) enum Origin {
     /// The default grant. An explicit grant of the same path, or of one below, beats a hide or protect.
     Default,
-    /// The operator.
+    /// The owner.
     Explicit,
     /// Leash's own files, under any grant.
     Fixed,
@@ -44,6 +44,8 @@ pub(crate) enum Role {
     Removable,
     /// A device or an inherited stream: its content may change, and its name, mode and owner may not.
     Stream,
+    /// Something of the commands' own in the host's `/tmp`. No kernel rule covers it, so the supervisor opens it.
+    InTmp,
 }
 
 #[derive(Clone, Debug)]
@@ -146,7 +148,7 @@ struct Standing<'a> {
     write_above: Option<&'a Rule>,
     hide: Option<&'a Rule>,
     protect: Option<&'a Rule>,
-    /// The operator granted this very path for writing.
+    /// The owner granted this very path for writing.
     named: bool,
 }
 
@@ -154,7 +156,7 @@ impl Rules {
     /// Adds a rule for a path with no links in it. Of two rules for one path and effect, the higher origin stays.
     pub(crate) fn add(&mut self, rule: Rule) {
         let mut node = &mut self.root;
-        for name in names(paths::bytes(&rule.path)) {
+        for name in names(fs::bytes(&rule.path)) {
             node.guards_below |= rule.is_guard();
             node = node.children.entry(name.into()).or_default();
         }
@@ -170,23 +172,21 @@ impl Rules {
 
     /// Adds a hide or protect rule for a path both as it is spelled and where its links lead.
     pub(crate) fn guard(&mut self, mut rule: Rule) {
-        let real = match paths::open_direct(&rule.path, OFlags::PATH) {
-            Err(Errno::LOOP) => paths::resolve(&rule.path),
+        let real = match fs::open_direct(&rule.path, OFlags::PATH) {
+            Err(error) if fs::may_hold_links(error) => fs::resolve(&rule.path),
             found => {
-                // The operator's rules are always looked at again, since the strength that is reported rests on them.
+                // The owner's rules are always looked at again, since the strength that is reported rests on them.
                 rule.is_absent = found.err() == Some(Errno::NOENT)
                     && rule.origin != Origin::Explicit
                     && !rule.path.components().any(|name| name == Component::ParentDir);
-                paths::lexical(&rule.path)
+                fs::lexical(&rule.path)
             }
         };
         if real != rule.path {
-            for spelled in rule.path.ancestors().filter(|path| path.is_symlink()) {
-                if let (Some(folder), Some(name)) = (spelled.parent(), spelled.file_name()) {
-                    // Replacing a link on the way would leave the rule behind. The link alone is pinned by this.
-                    let path = paths::resolve(folder).join(name);
-                    self.add(Rule { path, effect: Effect::Protect, role: Role::Plain, ..rule.clone() });
-                }
+            // Replacing a link on the way would leave the rule behind. The link alone is pinned by this.
+            let role = if rule.role == Role::Removable { rule.role } else { Role::Plain };
+            for path in fs::links_on(&rule.path) {
+                self.add(Rule { path, effect: Effect::Protect, role, ..rule.clone() });
             }
         }
         self.add(Rule { path: real, ..rule });
@@ -199,7 +199,7 @@ impl Rules {
         if is_closed(folder, Access::READ_OK | Access::EXEC_OK) && !folder.is_file() {
             let outermost = folder.ancestors().filter(|path| is_closed(path, Access::EXEC_OK)).last().unwrap_or(folder);
             let what = "a folder that leash cannot look into until `chmod u+rx` on the host opens it";
-            self.guard(Rule::new(Effect::Hide, paths::lexical(outermost), what));
+            self.guard(Rule::new(Effect::Hide, fs::lexical(outermost), what));
         }
     }
 
@@ -208,7 +208,7 @@ impl Rules {
         if pattern.is_literal() {
             self.guard(Rule { path: pattern.base().to_owned(), ..rule });
         } else {
-            let base = paths::resolve(pattern.base());
+            let base = fs::resolve(pattern.base());
             self.wildcards.push((pattern.with_base(base.clone()), Rule { path: base, ..rule }));
         }
     }
@@ -221,17 +221,23 @@ impl Rules {
         self.wildcards.iter().map(|(_, rule)| rule)
     }
 
-    /// The hide rules that hold, as [`Grant::hidden`](super::Grant::hidden) gives them.
-    pub(crate) fn hidden(&self) -> Vec<(PathBuf, Option<String>)> {
-        let paths = self.literal.iter().filter(|rule| rule.effect == Effect::Hide && self.holds(rule));
-        let globs = self.wildcards.iter().filter(|(_, rule)| rule.effect == Effect::Hide);
+    /// The hide or protect rules that hold, as [`Grant::hidden`](super::Grant::hidden) gives them.
+    pub(crate) fn guarded(&self, effect: Effect) -> Vec<(PathBuf, Option<String>)> {
+        let paths = self.literal.iter().filter(|rule| rule.effect == effect && self.holds(rule));
+        let globs = self.wildcards.iter().filter(|(_, rule)| rule.effect == effect);
         let globs = globs.map(|(pattern, _)| (pattern.base().to_owned(), Some(pattern.glob())));
         paths.map(|rule| (rule.path.clone(), None)).chain(globs).collect()
     }
 
     /// Decides one access to an absolute path with no links in it. Pure: it never looks at the file system.
     pub(crate) fn decide(&self, path: &[u8], need: Need) -> Verdict<'_> {
-        let at = self.standing(path, need);
+        self.decide_under(None, path, need)
+    }
+
+    /// The same, as if this write rule covered the path's folder too.
+    pub(crate) fn decide_under<'a>(&'a self, outer: Option<&'a Rule>, path: &[u8], need: Need) -> Verdict<'a> {
+        let mut at = self.standing(path, need);
+        (at.write, at.write_above) = (at.write.or(outer), at.write_above.or(outer));
         if let Some(rule) = at.hide {
             return Verdict::Guarded(rule);
         }
@@ -251,13 +257,13 @@ impl Rules {
 
     /// Whether a read or write rule covers the path, whatever hides it: that is what Landlock alone would say.
     pub(crate) fn covers(&self, path: &Path, effect: Effect) -> bool {
-        let at = self.standing(paths::bytes(path), Need::List);
+        let at = self.standing(fs::bytes(path), Need::List);
         at.write.is_some() || (effect == Effect::Read && at.read.is_some())
     }
 
     /// Whether this hide or protect rule holds at its own path, or an explicit grant has beaten it.
     pub(crate) fn holds(&self, guard: &Rule) -> bool {
-        let at = self.standing(paths::bytes(&guard.path), Need::Write);
+        let at = self.standing(fs::bytes(&guard.path), Need::Write);
         if guard.effect == Effect::Hide { at.hide.is_some() } else { at.protect.is_some() }
     }
 
@@ -268,8 +274,8 @@ impl Rules {
         node.is_some_and(|node| node.guards_below)
             || self.wildcards.iter().any(|(pattern, _)| {
                 let inside =
-                    || super::pattern::below(paths::bytes(pattern.base()), folder).is_some_and(|rest| !rest.is_empty());
-                pattern.reach(folder) == Reach::Below && !(anchored && pattern.floats() && inside())
+                    || super::pattern::below(fs::bytes(pattern.base()), folder).is_some_and(|rest| !rest.is_empty());
+                pattern.compare(folder) == Match::Below && !(anchored && pattern.floats() && inside())
             })
     }
 
@@ -291,7 +297,7 @@ impl Rules {
                 }
                 _ => &mut at.protect,
             };
-            if slot.is_none() && pattern.reach(path) == Reach::Matches {
+            if slot.is_none() && pattern.compare(path) == Match::Yes {
                 *slot = Some(rule);
             }
         }

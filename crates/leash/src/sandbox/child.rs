@@ -3,22 +3,32 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use envelope_types::{Limit, ToolEnvelope};
+use envelope_types::{Limit, Strength, ToolEnvelope};
 use rustix::process::{Signal, getpid, kill_process};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
 
+use super::aftermath::Aftermath;
 use super::usage::Meter;
 use crate::Error;
+use crate::changes::Journal;
 use crate::error::During;
-use crate::intercept::Records;
-use crate::network::Connections;
-use crate::sys::{self, Caught, Exit, Keeper, Order, Report, Signals};
+use crate::linux::asking::Asking;
+use crate::linux::hiding::Hiding;
+use crate::linux::mark::Mark;
+use crate::linux::procfs;
+use crate::linux::sockets::Connections;
+use crate::linux::sys::{self, Caught, Exit, Keeper, Order, Report, Signals};
+use crate::records::Records;
+use crate::text::printable;
 
 const TIMED_OUT: i32 = 124;
+const KEEPER_KILLED: &str =
+    "The process that keeps the command was killed, as when memory runs out, so the command was ended.";
 const SAMPLE_EVERY: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
@@ -35,6 +45,7 @@ pub struct Child {
     pub(super) meter: Meter,
     pub(super) connections: Option<Arc<Connections>>,
     pub(super) shares_group: bool,
+    pub(super) aftermath: Option<Arc<Aftermath>>,
 }
 
 /// Looks at a running command, or ends it, while something else waits for it. Cheap to clone.
@@ -45,10 +56,19 @@ pub struct Handle(pub(super) Arc<Running>);
 pub(super) struct Running {
     pub(super) keeper: Keeper,
     pub(super) records: Arc<Records>,
+    pub(super) asking: Arc<Asking>,
+    /// Nothing if the command's changes are not seen.
+    pub(super) journal: Option<Arc<Journal>>,
     /// The kind, the strengths and the disclosure.
     pub(super) claim: ToolEnvelope,
+    pub(super) hiding: Hiding,
+    pub(super) mark: Mark,
     pub(super) started: Instant,
 }
+
+// Part of the public API. All that it shares is behind locks, and it calls none of the embedder's callbacks.
+impl UnwindSafe for Handle {}
+impl RefUnwindSafe for Handle {}
 
 impl Handle {
     /// Ends the whole tree: `SIGTERM` now, and `SIGKILL` for whatever is left half a second later.
@@ -56,9 +76,23 @@ impl Handle {
         self.0.keeper.order(Order::End);
     }
 
-    /// The envelope so far: the strengths, the denials and the time, with no exit code and no output.
+    /// The envelope so far: the strengths, the denials, the changes and the time, with no exit code and no output.
     pub fn envelope(&self) -> ToolEnvelope {
         let mut envelope = self.0.records.fill(self.0.claim.clone());
+        self.0.journal.iter().for_each(|journal| journal.fill(&mut envelope));
+        if let Some(path) = self.0.hiding.lapse() {
+            let is_judged = self.0.hiding.watches_reads && envelope.enforcement.fs_protect != Some(Strength::Advisory);
+            envelope.enforcement.fs_hide = Some(if is_judged { Strength::Interceptor } else { Strength::Advisory });
+            envelope.disclosure.notes.push(format!(
+                "The host changed {} while the command ran, so fs_hide is lowered. With --require fs_hide=kernel it holds.",
+                printable(path)
+            ));
+        }
+        let waiting = self.0.asking.waiting().into_iter();
+        envelope
+            .disclosure
+            .notes
+            .extend(waiting.map(|it| format!("It waits for the owner's answer on {}.", it.target)));
         envelope.duration_ms = Some(self.0.started.elapsed().as_millis() as u64);
         envelope
     }
@@ -103,13 +137,28 @@ impl Child {
         let reports = reports.set_nonblocking(true).and_then(|()| UnixStream::from_std(reports)).during(STEP)?;
         let mut limit = None;
         let mut pause = SAMPLE_EVERY;
+        let asking = &self.handle.0.asking;
+        let mut questions = asking.open_questions();
+        questions.mark_changed();
+        let mut is_clock_held = false;
+        let journal = self.handle.0.journal.clone();
+        let mut following = std::pin::pin!(follow(journal.clone()));
         let exit = loop {
             tokio::select! {
-                report = reports.async_io(Interest::READABLE, || keeper.report()) => match report.during(STEP)? {
-                    Report::Ended(exit) => break exit,
-                    Report::Stopped if signals.is_some() => suspend(keeper),
-                    Report::Stopped => {}
+                () = &mut following => {}
+                report = reports.async_io(Interest::READABLE, || keeper.report()) => match report {
+                    Ok(Report::Ended(exit)) => break Some(exit),
+                    Ok(Report::Stopped) if signals.is_some() && !asking.is_frozen() && is_stopped(keeper) => suspend(keeper),
+                    Ok(Report::Stopped) => {}
+                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break None,
+                    Err(error) => return Err(error).during(STEP),
                 },
+                Ok(()) = questions.changed() => {
+                    let is_waiting = *questions.borrow() > 0;
+                    if std::mem::replace(&mut is_clock_held, is_waiting) != is_waiting {
+                        keeper.order(Order::HoldClock(is_waiting));
+                    }
+                }
                 Ok(caught) = next_signal(signals) => self.pass_on(caught),
                 () = tokio::time::sleep(pause), if self.meter.is_active() && limit.is_none() => {
                     let began = Instant::now();
@@ -122,7 +171,17 @@ impl Child {
                 }
             }
         };
-        let envelope = self.conclude(exit, limit.or_else(|| self.meter.hit_in_kernel()));
+        asking.close();
+        let mark = self.handle.0.mark;
+        if exit.is_none() {
+            tokio::task::spawn_blocking(move || mark.sweep()).await.map_err(io::Error::other).during(STEP)?;
+        }
+        if let Some(aftermath) = self.aftermath.clone().filter(|_| journal.is_some_and(|journal| !journal.is_empty())) {
+            tokio::task::spawn_blocking(move || _ = aftermath.review()).await.map_err(io::Error::other).during(STEP)?;
+        }
+        let killed = Exit { status: ExitStatusExt::from_raw(libc::SIGKILL), timed_out: false, leftovers: 0 };
+        let mut envelope = self.conclude(exit.unwrap_or(killed), limit.or_else(|| self.meter.hit_in_kernel()));
+        envelope.disclosure.notes.extend(exit.is_none().then(|| KEEPER_KILLED.into()));
         if let Some(connections) = &self.connections {
             connections.drain().await;
         }
@@ -131,6 +190,10 @@ impl Child {
 
     fn pass_on(&self, Caught { signal, from_terminal }: Caught) {
         let keeper = &self.handle.0.keeper;
+        // A stopped process would not act on the signal.
+        if self.handle.0.asking.is_frozen() {
+            self.handle.0.asking.withdraw();
+        }
         if i32::from(signal) == libc::SIGTSTP && !self.shares_group {
             // In a session of its own, the command would ignore `SIGTSTP`.
             keeper.order(Order::Signal(libc::SIGSTOP as u8));
@@ -141,7 +204,9 @@ impl Child {
     }
 
     fn conclude(&self, exit: Exit, limit: Option<Limit>) -> ToolEnvelope {
+        let review = self.aftermath.as_deref().map(Aftermath::review).unwrap_or_default();
         let mut envelope = self.handle.envelope();
+        envelope.disclosure.notes.extend_from_slice(review);
         envelope.limit = limit;
         if exit.timed_out {
             (envelope.exit_code, envelope.timed_out) = (Some(TIMED_OUT), Some(true));
@@ -164,7 +229,15 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         self.handle.0.keeper.abandon();
+        self.handle.0.asking.close();
         self.connections.iter().for_each(|connections| connections.close());
+    }
+}
+
+async fn follow(journal: Option<Arc<Journal>>) {
+    match journal {
+        Some(journal) => journal.follow().await,
+        None => std::future::pending().await,
     }
 }
 
@@ -173,6 +246,11 @@ async fn next_signal(signals: Option<&Signals>) -> io::Result<Caught> {
         Some(signals) => signals.next().await,
         None => std::future::pending().await,
     }
+}
+
+/// A report can be older than the thaw that followed a question.
+fn is_stopped(keeper: &Keeper) -> bool {
+    procfs::descendants(keeper.pid()).into_iter().any(procfs::is_stopped)
 }
 
 /// Stops this process, so that the shell above sees its job stop, and wakes the command once we are woken.

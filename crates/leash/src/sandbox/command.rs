@@ -2,8 +2,19 @@
 
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
+
+use envelope_types::Denial;
+
+use crate::Owner;
+use crate::host::DEFAULT_PATH;
+use crate::linux::options::StandIn;
+use crate::linux::sockets::LaterHosts;
+use crate::net::HostRule;
+use crate::records::Wording;
 
 /// Where one of a command's standard streams leads.
 #[derive(Debug, Default)]
@@ -26,7 +37,7 @@ pub(super) enum Program {
     Script(OsString),
 }
 
-/// A command for [`Sandbox::spawn`](crate::Sandbox::spawn). Nothing in it can widen the grant.
+/// A command for [`Sandbox::start`](crate::Sandbox::start). Nothing that an agent chooses in it can widen the grant.
 ///
 /// By default it runs in the workspace, with no input, and with its output piped.
 #[derive(Debug)]
@@ -39,7 +50,19 @@ pub struct Command {
     pub(super) streams: [Stdio; 3],
     pub(super) merge_stderr: bool,
     pub(super) timeout: Option<Duration>,
+    /// Its columns and rows.
+    pub(super) terminal: Option<[u16; 2]>,
+    pub(super) is_own_script: bool,
+    pub(super) owner: Option<Arc<dyn Owner>>,
+    pub(super) wording: Option<Wording>,
+    pub(super) later_hosts: Option<LaterHosts>,
+    pub(super) unrecorded: Vec<PathBuf>,
+    pub(super) stand_ins: Vec<StandIn>,
 }
+
+// Part of the public API. The callbacks are only held here, and have no state that a command's methods change.
+impl UnwindSafe for Command {}
+impl RefUnwindSafe for Command {}
 
 impl Command {
     /// Runs a program: a path, or a name on `PATH`.
@@ -52,6 +75,13 @@ impl Command {
         Self::of(Program::Script(script.into()))
     }
 
+    /// Runs a script that is part of the calling program, with the system's own utilities. The program lists are about
+    /// what an agent runs, so they do not apply to it. All else in the grant does.
+    pub fn own_script(script: &'static str) -> Self {
+        let command = Self { is_own_script: true, ..Self::shell(script) };
+        command.env("PATH", DEFAULT_PATH).env("BASH_ENV", "").env("LC_ALL", "C")
+    }
+
     fn of(program: Program) -> Self {
         let streams = [Stdio::Null, Stdio::Piped, Stdio::Piped];
         Self {
@@ -62,6 +92,13 @@ impl Command {
             streams,
             merge_stderr: false,
             timeout: None,
+            terminal: None,
+            is_own_script: false,
+            owner: None,
+            wording: None,
+            later_hosts: None,
+            unrecorded: vec![],
+            stand_ins: vec![],
         }
     }
 
@@ -104,6 +141,49 @@ impl Command {
     /// Sends standard error wherever standard output goes, so that the two stay in order.
     pub fn merge_stderr(mut self) -> Self {
         (self.streams[2], self.merge_stderr) = (Stdio::Null, true);
+        self
+    }
+
+    /// Gives the command a new terminal of this size, in place of all three streams. The [`Child`](crate::Child)'s
+    /// `stdin` and `stdout` are then both its other end, which does not block. Line ends come out as they are written.
+    pub fn terminal(mut self, columns: u16, rows: u16) -> Self {
+        self.terminal = Some([columns, rows]);
+        self
+    }
+
+    /// Who decides what the grant's `ask` rules leave open. Without an owner, they refuse. The time that a question is
+    /// open does not count toward the timeout.
+    pub fn owner(mut self, owner: Arc<dyn Owner>) -> Self {
+        self.owner = Some(owner);
+        self
+    }
+
+    /// Writes each listed denial, in these words, to the refused program's standard error as it happens. If that is
+    /// `/dev/null`, it goes to the nearest ancestor's in the command that is not. One process is told ten at most, and
+    /// none while its stream is full or is a terminal in raw mode.
+    pub fn explain(mut self, wording: impl Fn(&Denial) -> String + Send + Sync + 'static) -> Self {
+        self.wording = Some(Wording(Box::new(wording)));
+        self
+    }
+
+    /// Before a connection is refused, asks `allowed` for the hosts that the owner allows by now. The deny list still
+    /// holds. Like an [`Owner`], it speaks for the owner: never let an agent choose what it gives.
+    pub fn later_hosts(mut self, allowed: impl Fn() -> Vec<HostRule> + Send + 'static) -> Self {
+        self.later_hosts = Some(LaterHosts::new(allowed));
+        self
+    }
+
+    /// Leaves a folder with the program's own state out of the changes, so that no undo takes that state back.
+    pub fn unrecorded(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.unrecorded.push(crate::fs::resolve(&folder.into()));
+        self
+    }
+
+    /// Has the programs with these names read `content` in place of a file that they may read. It is no guard: every
+    /// other program reads the file itself, and so do these where there is no seccomp listener.
+    pub fn stand_in(mut self, file: impl Into<PathBuf>, content: impl Into<Vec<u8>>, programs: &[&str]) -> Self {
+        let (path, programs) = (crate::fs::resolve(&file.into()), programs.iter().map(|&name| name.into()).collect());
+        self.stand_ins.push(StandIn { path, content: content.into(), programs });
         self
     }
 

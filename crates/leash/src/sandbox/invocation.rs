@@ -1,35 +1,21 @@
 //! From a command's words to what `execve` takes.
 
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::{OsStr, OsString};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::command::Program;
+use crate::environment::Environment;
 use crate::error::During;
-use crate::grant::Environment;
 use crate::host::DEFAULT_PATH;
-use crate::sys::Strings;
+use crate::linux::sys::{Plan, Strings, c_string};
 use crate::text::printable;
-use crate::{Error, paths};
+use crate::{Error, fs};
 
 /// The kernel takes 128 KiB in one argument. A longer script is read from descriptor 3.
 const LONGEST_ARGUMENT: usize = 100_000;
 const READ_SCRIPT: &str = r#"IFS= read -rd '' -u3 LEASH_SCRIPT; exec 3<&-; eval "unset LEASH_SCRIPT; $LEASH_SCRIPT""#;
-
-pub(super) struct Invocation {
-    pub(super) candidates: Vec<(CString, Strings)>,
-    pub(super) shell: CString,
-    pub(super) arguments: Strings,
-    pub(super) environment: Strings,
-    pub(super) complaint: Vec<u8>,
-    pub(super) script: Option<OwnedFd>,
-}
-
-pub(super) fn c_string(text: impl AsRef<OsStr>) -> Result<CString, Error> {
-    CString::new(text.as_ref().as_bytes())
-        .map_err(|_| Error::Argument("the command holds a NUL byte, which no program can be given".into()))
-}
 
 fn strings(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Strings, Error> {
     words.into_iter().map(c_string).collect::<Result<_, _>>().map(Strings::new)
@@ -45,45 +31,44 @@ fn find(name: &OsStr, search: Option<&OsStr>, folder: &Path) -> Vec<PathBuf> {
     places.filter(|path| !name.is_empty() && (folder.join(path).is_file() || path.starts_with("/tmp"))).collect()
 }
 
-impl Invocation {
-    /// The shell for a script comes from the host's search path, which no variable of the command's can change.
-    pub(super) fn new(
-        program: &Program,
-        rest: &[OsString],
-        environment: &Environment,
-        host_path: Option<&OsStr>,
-        folder: &Path,
-    ) -> Result<Self, Error> {
-        let mut script = None;
-        let (found, words) = match program {
-            Program::Direct(name) => (find(name, environment.get("PATH"), folder), vec![name.as_os_str()]),
-            Program::Script(text) => {
-                c_string(text)?;
-                let is_long = text.len() > LONGEST_ARGUMENT;
-                script = is_long.then(|| paths::sealed(text.as_bytes())).transpose().during("hold the script")?;
-                let bash = OsStr::new("bash");
-                let mut found = find(bash, host_path, folder);
-                if found.is_empty() {
-                    found = find(bash, None, folder);
-                }
-                (
-                    found,
-                    vec![bash, "-c".as_ref(), "--".as_ref(), if is_long { READ_SCRIPT.as_ref() } else { text }, bash],
-                )
+/// A plan with nothing in it but what to run, and the file that holds a long script.
+///
+/// The shell for a script comes from the host's search path, which no variable of the command's can change.
+pub(super) fn plan(
+    program: &Program,
+    rest: &[OsString],
+    environment: &Environment,
+    host_path: Option<&OsStr>,
+    folder: &Path,
+) -> Result<(Plan, Option<OwnedFd>), Error> {
+    let mut script = None;
+    let (found, words) = match program {
+        Program::Direct(name) => (find(name, environment.get("PATH"), folder), vec![name.as_os_str()]),
+        Program::Script(text) => {
+            c_string(text)?;
+            let is_long = text.len() > LONGEST_ARGUMENT;
+            script = is_long.then(|| fs::sealed(text.as_bytes())).transpose().during("hold the script")?;
+            let bash = OsStr::new("bash");
+            let mut found = find(bash, host_path, folder);
+            if found.is_empty() {
+                found = find(bash, None, folder);
             }
-        };
-        let rest = || rest.iter().map(OsString::as_os_str);
-        let for_shell = |path: &PathBuf| {
-            Ok((c_string(path)?, strings([OsStr::new("sh"), path.as_os_str()].into_iter().chain(rest()))?))
-        };
-        let variables = environment.0.iter().map(|(name, value)| [name.as_os_str(), value].join(OsStr::new("=")));
-        Ok(Self {
-            candidates: found.iter().map(for_shell).collect::<Result<_, Error>>()?,
-            shell: c"/bin/sh".into(),
-            complaint: format!("leash: {}: ", printable(words[0])).into_bytes(),
-            arguments: strings(words.into_iter().chain(rest()))?,
-            environment: strings(variables)?,
-            script,
-        })
-    }
+            (found, vec![bash, "-c".as_ref(), "--".as_ref(), if is_long { READ_SCRIPT.as_ref() } else { text }, bash])
+        }
+    };
+    let rest = || rest.iter().map(OsString::as_os_str);
+    let for_shell = |path: &PathBuf| {
+        Ok((c_string(path)?, strings([OsStr::new("sh"), path.as_os_str()].into_iter().chain(rest()))?))
+    };
+    let variables = environment.0.iter().map(|(name, value)| [name.as_os_str(), value].join(OsStr::new("=")));
+    let plan = Plan {
+        candidates: found.iter().map(for_shell).collect::<Result<_, Error>>()?,
+        shell: c"/bin/sh".into(),
+        complaint: format!("leash: {}: ", printable(words[0])).into_bytes(),
+        arguments: strings(words.into_iter().chain(rest()))?,
+        environment: strings(variables)?,
+        folder: c_string(folder)?,
+        ..Plan::default()
+    };
+    Ok((plan, script))
 }

@@ -1,33 +1,32 @@
 //! Starts commands under a grant, and watches them to their end.
 
-mod cgroup;
+mod aftermath;
+mod cage;
 mod child;
 mod command;
 mod invocation;
 mod machine;
-mod mounts;
-mod options;
-mod ruleset;
 mod start;
 mod streams;
-mod strength;
 mod usage;
-mod warming;
+mod warm_up;
 
 use std::sync::{Arc, Mutex};
 
+use crate::linux::kernel::Capabilities;
+pub use crate::linux::options::{Backend, Reporting};
+use crate::linux::view::View;
 pub use child::{Child, Handle};
 pub use command::{Command, Stdio};
 use envelope_types::{Axis, Strength, ToolEnvelope};
-pub(crate) use machine::Kernel;
 pub use machine::Machine;
-pub(crate) use mounts::View;
-pub use options::{Backend, Reporting};
-pub(crate) use strength::{SIGNALS, SOCKET_PATHS, UDP};
 
-use crate::network::Network;
-use crate::sys::Namespaces;
-use crate::{Decision, Error, Grant, Request, lock, paths, shortage};
+use crate::error::During;
+use crate::grant::Need;
+use crate::linux::sockets::Network;
+use crate::{Decision, Error, Grant, Request, fs, lock};
+
+const NOT_DUMPABLE: &str = "Backend landlock is in use. Backend namespaces needs a supervisor that is dumpable (PR_SET_DUMPABLE), and this one is not.";
 
 /// Runs any number of commands, side by side, under one grant. Cheap to clone.
 ///
@@ -41,21 +40,18 @@ struct Shared {
     /// Nothing for an unbridled sandbox.
     confinement: Option<Confinement>,
     required: Vec<(Axis, Strength)>,
+    change_ids: Arc<Mutex<Vec<String>>>,
 }
 
 #[derive(Debug)]
 struct Confinement {
-    kernel: Kernel,
+    can: Capabilities,
     reporting: Reporting,
+    /// Why the better backend is not in use, where the owner could not know.
+    note: Option<&'static str>,
     network: Arc<Network>,
     /// What the host's `/dev/shm` held when the sandbox was made, where commands have to share it.
     shared_memory: Vec<std::path::PathBuf>,
-}
-
-impl Confinement {
-    fn namespaces(&self) -> Option<&Namespaces> {
-        self.network.namespaces()
-    }
 }
 
 /// The choices for a new [`Sandbox`].
@@ -102,22 +98,29 @@ impl SandboxBuilder {
     /// Finds out what the kernel offers, and makes the namespaces.
     pub fn build(self) -> Result<Sandbox, Error> {
         let confinement = (!self.unbridled).then(|| self.confinement()).transpose()?;
-        Ok(Sandbox(Arc::new(Shared { grant: Mutex::new(self.grant), confinement, required: self.required })))
+        Ok(Sandbox(Arc::new(Shared {
+            grant: Mutex::new(self.grant),
+            confinement,
+            required: self.required,
+            change_ids: Arc::default(),
+        })))
     }
 
     fn confinement(&self) -> Result<Confinement, Error> {
-        let kernel = Kernel::probe(self.grant.host(), self.max_abi)?;
+        let can = Capabilities::probe(self.grant.host(), self.max_abi)?;
         let namespaces = match self.backend {
             Backend::Landlock => None,
-            Backend::Auto => warming::namespaces().ok(),
-            Backend::Namespaces => Some(warming::namespaces().map_err(|error| Error::NoNamespaces(error.to_string()))?),
+            Backend::Auto => warm_up::namespaces().ok(),
+            Backend::Namespaces => Some(warm_up::namespaces().map_err(|error| Error::NoNamespaces(error.to_string()))?),
         };
-        let shared_memory = match namespaces {
-            Some(_) => vec![],
-            None => shortage::without(|| paths::entries("/dev/shm".as_ref()).map(|entry| entry.path()).collect())?,
-        };
+        let can = if namespaces.is_some() { can.with_namespaces() } else { can };
+        let entries = if can.mounts { vec![] } else { fs::entries("/dev/shm".as_ref()).during("list /dev/shm")? };
+        let shared_memory = entries.iter().map(|entry| entry.path()).collect();
+        // A process that is not dumpable cannot write its child's id maps.
+        let is_dumpable = || rustix::process::dumpable_behavior() == Ok(rustix::process::DumpableBehavior::Dumpable);
+        let note = (self.backend == Backend::Auto && !can.mounts && !is_dumpable()).then_some(NOT_DUMPABLE);
         let network = Arc::new(Network::new(self.grant.host(), namespaces));
-        Ok(Confinement { kernel, reporting: self.reporting, network, shared_memory })
+        Ok(Confinement { can, reporting: self.reporting, note, network, shared_memory })
     }
 }
 
@@ -125,7 +128,7 @@ impl Sandbox {
     /// Starts making the next sandbox's namespaces on another thread. A short-lived program that calls this before it
     /// builds its grant saves about a millisecond. It is never needed.
     pub fn warm_up() {
-        warming::begin();
+        warm_up::begin();
     }
 
     /// A sandbox with the best backend that works here.
@@ -139,7 +142,7 @@ impl Sandbox {
         SandboxBuilder { grant, backend, reporting, required: vec![], max_abi: None, unbridled: false }
     }
 
-    /// Starts a command under the grant as it stands now.
+    /// Starts a command under the grant as it stands now. The work is done on a thread of the command's own.
     ///
     /// The first start raises this process's soft limit on open files, if it is low. Commands get the old one.
     ///
@@ -148,8 +151,18 @@ impl Sandbox {
     /// # Panics
     ///
     /// Outside a tokio runtime that has I/O and time enabled.
+    pub async fn start(&self, command: Command) -> Result<Child, Error> {
+        let (report, outcome) = tokio::sync::oneshot::channel();
+        start::supervise(self, command, move |child| _ = report.send(child))?;
+        outcome.await.map_err(std::io::Error::other).during(start::STEP)?
+    }
+
+    /// Like [`start`](Self::start), for code that cannot await. It sleeps until the command is confined, which takes a
+    /// few milliseconds, because it has to return the errors of the set-up.
     pub fn spawn(&self, command: Command) -> Result<Child, Error> {
-        start::start(&self.0, &self.grant(), command)
+        let (report, outcome) = std::sync::mpsc::sync_channel(1);
+        start::supervise(self, command, move |child| _ = report.send(child))?;
+        outcome.recv().map_err(std::io::Error::other).during(start::STEP)?
     }
 
     /// The kind, strengths and disclosure that a command started now would report, in an otherwise empty envelope.
@@ -157,14 +170,23 @@ impl Sandbox {
         start::forecast(&self.0, &self.grant())
     }
 
-    /// Like [`Grant::check`], and knows of the `/tmp` that commands have to themselves under `namespaces`.
+    /// Like [`Grant::check`], and knows what commands may use in `/tmp` on this backend.
     pub fn check(&self, request: &Request) -> Result<Decision, Error> {
         let grant = self.grant();
         let decision = grant.check(request)?;
         let (Request::Read(path) | Request::Write(path)) = request else { return Ok(decision) };
-        let view = View::new(&grant.snapshot()?, self.backend() == Some(Backend::Namespaces), false);
-        let path = paths::resolve(&std::path::absolute(path).unwrap_or_default());
-        let own = paths::from_bytes(&view.on_host(paths::bytes(&path))).to_owned();
+        let Some(confinement) = &self.0.confinement else { return Ok(decision) };
+        let snapshot = grant.snapshot()?;
+        let view = View::new(&snapshot, &confinement.can, false);
+        let path = fs::resolve(&std::path::absolute(path).unwrap_or_default());
+        if !decision.allowed && confinement.can.shares_tmp() {
+            let need = if matches!(request, Request::Write(_)) { Need::Write } else { Need::Read };
+            if snapshot.allows_in_tmp(&path, need) {
+                let reason = "Commands may take a free name in /tmp, and use what they have made there.".into();
+                return Ok(Decision { allowed: true, reason, remedy: None, ..decision });
+            }
+        }
+        let own = fs::from_bytes(&view.on_host(fs::bytes(&path))).to_owned();
         let request = match request {
             Request::Read(_) if own != path && own.exists() => Request::Read(own),
             Request::Write(_) if own != path && own.parent().is_some_and(std::path::Path::is_dir) => {
@@ -177,13 +199,18 @@ impl Sandbox {
         Ok(Decision { reason, target: decision.target, ..own })
     }
 
+    /// The ids that the changes of this sandbox's commands have got, also of those that came to nothing.
+    pub fn change_ids(&self) -> Vec<String> {
+        lock(&self.0.change_ids).clone()
+    }
+
     /// The grant that the next command gets.
     pub fn grant(&self) -> Grant {
         lock(&self.0.grant).clone()
     }
 
     /// Replaces the grant for commands that start later. Running commands and their servers go on under their own.
-    /// This is the operator's door: never pass it anything that an agent chose.
+    /// This is the owner's door: never pass it anything that an agent chose.
     pub fn set_grant(&self, grant: Grant) {
         *lock(&self.0.grant) = grant;
     }
@@ -191,6 +218,6 @@ impl Sandbox {
     /// The backend in use, never `Auto`; nothing if the sandbox is unbridled.
     pub fn backend(&self) -> Option<Backend> {
         let confinement = self.0.confinement.as_ref()?;
-        Some(if confinement.namespaces().is_some() { Backend::Namespaces } else { Backend::Landlock })
+        Some(if confinement.can.mounts { Backend::Namespaces } else { Backend::Landlock })
     }
 }

@@ -1,105 +1,38 @@
 //! Starting one command: everything is prepared here, so that the keeper and the command only make system calls.
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
 use envelope_types::{Axis, Strength, ToolEnvelope};
 
+use super::aftermath::Aftermath;
+use super::cage::{Cage, secret};
 use super::child::Running;
 use super::command::Program;
-use super::invocation::{Invocation, c_string};
 use super::streams::Streams;
 use super::usage::Meter;
-use super::{Child, Command, Confinement, Handle, Reporting, Shared, View, ruleset, strength};
+use super::{Child, Command, Handle, Sandbox, Shared, invocation};
+use crate::changes::{Journal, Store};
+use crate::environment::Environment;
 use crate::error::During;
-use crate::grant::{Effect, Environment, Rule, Snapshot, validate_variable};
-use crate::intercept::{self, Interceptor, Records, Watch};
-use crate::network::Connections;
-use crate::sys::{Keeper, Plan};
-use crate::{Error, Grant, paths, shortage};
+use crate::grant::validate_variable;
+use crate::linux::asking::Asking;
+use crate::linux::intercept::{self, Context, Mimic, Queues, SharedTmp};
+use crate::linux::kernel;
+use crate::linux::mark::Mark;
+use crate::linux::sockets::Connections;
+use crate::linux::sys::{self, Keeper, Plan};
+use crate::records::Records;
+use crate::{Error, Grant, fs};
 
-/// What confines one command.
-struct Cage<'a> {
-    confinement: &'a Confinement,
-    snapshot: Snapshot,
-    view: View,
-}
+pub(super) const STEP: &str = "start the command's thread";
 
-impl<'a> Cage<'a> {
-    fn new(confinement: &'a Confinement, grant: &Grant, has_terminal: bool) -> Result<Self, Error> {
-        let mut snapshot = grant.snapshot()?;
-        let isolated = confinement.namespaces().is_some();
-        if !isolated {
-            hide_shared_memory(&mut snapshot, confinement);
-        }
-        let view = shortage::without(|| View::new(&snapshot, isolated, has_terminal))?;
-        Ok(Self { confinement, view, snapshot })
-    }
-
-    /// Adds the mounts, the Landlock rules and the filter. The ruleset must stay open until the keeper has started.
-    fn enclose(
-        &mut self,
-        plan: &mut Plan,
-        streams: &Streams,
-        proxy_port: Option<u16>,
-    ) -> Result<Option<OwnedFd>, Error> {
-        let (kernel, reporting) = (&self.confinement.kernel, self.confinement.reporting);
-        if self.view.is_isolated() {
-            (plan.mounts, plan.read_only_root) = self.view.steps(&self.snapshot)?;
-            plan.nulls = streams.nulls();
-        }
-        let stream_rules: Vec<_> = streams.rules().collect();
-        let landlock = ruleset::build(kernel, &self.snapshot, &self.view, stream_rules.iter().cloned(), proxy_port)?;
-        stream_rules.into_iter().for_each(|(_, rule)| self.snapshot.rules.add(rule));
-        plan.ruleset = Some(
-            landlock.ruleset.as_ref().ok_or(Error::NoLandlock(std::io::ErrorKind::Unsupported.into()))?.as_raw_fd(),
-        );
-        plan.late_rules = landlock.late_rules;
-        plan.capabilities = kernel.capabilities;
-        plan.pass = kernel.observes().then(secret).transpose()?;
-        let watch = Watch {
-            kernel,
-            isolated: self.view.is_isolated(),
-            reads: reporting == Reporting::All || strength::needs_reads(&self.snapshot, &self.view),
-            executions: reporting == Reporting::All
-                || !self.view.is_isolated()
-                || self.snapshot.terms.exec.is_restricted(),
-            pass: plan.pass,
-        };
-        plan.filter = intercept::filter(&watch);
-        Ok(landlock.ruleset)
-    }
-}
-
-/// With no `/dev/shm` of its own, a command shares the host's. What others had there when the sandbox was made is hidden.
-fn hide_shared_memory(snapshot: &mut Snapshot, confinement: &Confinement) {
-    for path in confinement.shared_memory.iter().filter(|path| path.exists()) {
-        let is_granted = |rule: &Rule| {
-            !rule.is_guard()
-                && (rule.path.starts_with(path)
-                    || (path.starts_with(&rule.path)
-                        && rule.origin != crate::grant::Origin::Default
-                        && (rule.effect == Effect::Write || rule.path == *"/dev/shm")))
-        };
-        if !snapshot.rules.literal().iter().any(is_granted) {
-            snapshot.rules.add(Rule::new(Effect::Hide, path, "another program's shared memory"));
-        }
-    }
-}
-
-fn secret() -> Result<[u64; 2], Error> {
-    let mut bytes = [0; 16];
-    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty()).during("get random bytes")?;
-    let value = u128::from_ne_bytes(bytes);
-    Ok([value as u64, (value >> 64) as u64])
-}
+const UNRECORDED: &str = "What the command changes is not recorded, so it cannot be undone.";
 
 pub(super) fn forecast(sandbox: &Shared, grant: &Grant) -> Result<ToolEnvelope, Error> {
-    let Some(confinement) = &sandbox.confinement else { return Ok(strength::unbridled(grant.limits())) };
-    let cage = Cage::new(confinement, grant, false)?;
-    Ok(strength::claim(confinement, &cage.snapshot, &cage.view, grant.limits(), Meter::new(grant.limits()).strength()))
+    Ok(Cage::claim(Cage::new(sandbox, grant, false)?.as_ref(), grant.limits(), Meter::new(grant.limits()).strength()))
 }
 
 fn require(required: &[(Axis, Strength)], claim: &ToolEnvelope) -> Result<(), Error> {
@@ -119,78 +52,156 @@ fn working_folder(grant: &Grant, asked: Option<&Path>) -> Result<PathBuf, Error>
         None => std::env::current_dir(),
     };
     let base = base.map_err(|source| Error::WorkingDirectory { path: ".".into(), source })?;
-    Ok(paths::resolve(&asked.map_or(base.clone(), |asked| base.join(asked))))
+    Ok(fs::resolve(&asked.map_or(base.clone(), |asked| base.join(asked))))
 }
 
-pub(super) fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<Child, Error> {
+/// Starts the thread that prepares a command, reports its start, and then answers its calls until it has ended.
+pub(super) fn supervise(
+    sandbox: &Sandbox,
+    command: Command,
+    report: impl FnOnce(Result<Child, Error>) + Send + 'static,
+) -> Result<(), Error> {
+    let (shared, grant, runtime) = (sandbox.0.clone(), sandbox.grant(), tokio::runtime::Handle::current());
+    let work = move || {
+        let _entered = runtime.enter();
+        match start(&shared, &grant, command) {
+            Ok((child, listening)) => {
+                let _aftermath = child.aftermath.clone();
+                report(Ok(child));
+                listening.into_iter().for_each(|(context, listener)| intercept::serve(&context, listener));
+            }
+            Err(error) => report(Err(error)),
+        }
+    };
+    std::thread::Builder::new().name("leash-intercept".into()).spawn(work).map(drop).during(STEP)
+}
+
+fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Option<(Context, OwnedFd)>), Error> {
     let started = Instant::now();
     command.variables.iter().try_for_each(|(name, value)| validate_variable(name, value))?;
     let (terms, limits) = (grant.terms(), grant.limits().within(command.timeout));
     let folder = working_folder(grant, command.folder.as_deref())?;
-    terms.private.create().during_on("make the private folder", &terms.private.given)?;
-    let mut streams = Streams::open(command.streams, command.merge_stderr).during("open the standard streams")?;
+    terms.private.create().during_on("make the private folder", &terms.private.provided)?;
+    let mut streams = match command.terminal {
+        Some(size) => Streams::on_terminal(size).during("open a terminal")?,
+        None => Streams::open(command.streams, command.merge_stderr).during("open the standard streams")?,
+    };
     let attended = streams.has_terminal();
     let shares_group = streams.inherits && std::fs::File::open("/dev/tty").is_ok();
 
     let meter = Meter::new(limits);
-    let mut cage =
-        sandbox.confinement.as_ref().map(|confinement| Cage::new(confinement, grant, attended)).transpose()?;
-    let claim = match &cage {
-        Some(cage) => strength::claim(cage.confinement, &cage.snapshot, &cage.view, limits, meter.strength()),
-        None => strength::unbridled(limits),
-    };
+    let store = terms.retention.and_then(|retention| Store::of(&terms.host, grant.workspace(), retention));
+    let store = store.map(|store| store.telling(sandbox.change_ids.clone()));
+    // If the folder cannot be made, the result of a command that changes something says so.
+    let store_folder = store.as_ref().and_then(|store| store.prepare().ok().map(Path::to_owned));
+    let mut cage = Cage::new(sandbox, grant, attended)?;
+    let mut claim = Cage::claim(cage.as_ref(), limits, meter.strength());
     require(&sandbox.required, &claim)?;
+    cage.iter().for_each(|cage| cage.snapshot.persist());
+    cage.iter_mut().for_each(|cage| cage.hiding.watches_reads |= !command.stand_ins.is_empty());
 
-    let records = Arc::new(Records::new(terms.quiet.clone()));
+    let observed = cage.as_ref().filter(|cage| cage.confinement.can.observes());
+    let journal = observed.map(|cage| {
+        let (writable, unrecorded) = (&cage.view.writable, &command.unrecorded);
+        Arc::new(Journal::for_command(&cage.snapshot, writable, unrecorded, store.clone(), sys::is_open_for_writing))
+    });
+    if let (None, Some(store)) = (&journal, &store) {
+        store.mark_unrecorded();
+        claim.disclosure.notes.push(UNRECORDED.into());
+    }
+
+    let quiet = terms.quiet.clone();
+    let records = Records::new(move |denial| quiet.has_name(denial.kind, &denial.target));
+    let records = Arc::new(records.explaining(command.wording));
+    let asking = Asking::new(command.owner, records.clone());
     let mut environment = Environment::default();
     let mut connections = None;
     match &cage {
-        Some(Cage { confinement, snapshot, view }) => {
-            environment = snapshot.environment(view.scratch(snapshot), attended);
-            connections =
-                Some(Connections::open(&confinement.network, &confinement.kernel, terms, &records, &mut environment)?);
+        Some(Cage { confinement, snapshot, view, .. }) => {
+            environment = snapshot.environment(view.scratch(snapshot), attended)?;
+            connections = Some(Connections::open(
+                &confinement.network,
+                &confinement.can,
+                terms,
+                &records,
+                &asking,
+                command.later_hosts,
+                &mut environment,
+            )?);
         }
         None => environment.extend(terms.host.vars().iter().cloned()),
     }
     environment.set("PWD", &folder);
     environment.extend(terms.variables.iter().cloned().chain(command.variables));
 
-    let invocation =
-        Invocation::new(&command.program, &command.arguments, &environment, terms.host.var("PATH"), &folder)?;
-    invocation.script.map_or(Ok(()), |script| streams.push(script)).during("hold the script")?;
+    let host_path = terms.host.var("PATH");
+    let (plan, script) = invocation::plan(&command.program, &command.arguments, &environment, host_path, &folder)?;
+    script.map_or(Ok(()), |script| streams.push(script)).during("hold the script")?;
+    let mark = Mark::new(secret()?[0]).during("mark the command")?;
     let mut plan = Plan {
-        candidates: invocation.candidates,
-        shell: invocation.shell,
-        arguments: invocation.arguments,
-        environment: invocation.environment,
-        complaint: invocation.complaint,
-        folder: c_string(&folder)?,
+        mark: mark.value,
         descriptors: streams.theirs.iter().map(AsRawFd::as_raw_fd).collect(),
         shares_group,
-        descriptor_limit: super::machine::raise_descriptor_limit(),
+        takes_terminal: command.terminal.is_some(),
+        descriptor_limit: kernel::raise_descriptor_limit(),
         timeout: limits.timeout,
         cgroups: meter.cgroup.as_ref().map(|cgroup| cgroup.for_plan()).unwrap_or_default(),
-        ..Plan::default()
+        ..plan
     };
     let proxy_port = connections.as_ref().and_then(|connections| connections.proxy_port());
-    let _ruleset = cage.as_mut().map(|cage| cage.enclose(&mut plan, &streams, proxy_port)).transpose()?;
+    let mut own_folders: Vec<_> = meter.cgroup.iter().flat_map(|cgroup| cgroup.parents()).collect();
+    own_folders.extend(store_folder.as_deref().into_iter().chain([&*terms.private.aside]));
+    let tmp = match &cage {
+        Some(cage) if cage.confinement.can.shares_tmp() => {
+            SharedTmp::open(&terms.private).during("open the list of what commands have made in /tmp")?
+        }
+        _ => None,
+    };
+    let rulesets = cage.as_mut().map(|cage| cage.enclose(&mut plan, &streams, proxy_port, &own_folders)).transpose()?;
+    let lock =
+        cage.as_ref().map(|_| terms.private.open_lock()).transpose().during("open the repository's lock file")?;
+    if let Some((_, Some(performer))) = &rulesets {
+        // The command's domain must nest under this thread's, or its memory could not be read from here.
+        sys::restrict_this_thread(performer.as_fd()).during("confine the interceptor")?;
+    }
 
-    let keeper = Keeper::start(plan, sandbox.confinement.as_ref().and_then(Confinement::namespaces))?;
+    let keeper =
+        Keeper::start(plan, sandbox.confinement.as_ref().and_then(|confinement| confinement.network.namespaces()))?;
     let [stdin, stdout, stderr] = streams.ours;
     drop(streams.theirs);
-    let handle = Handle(Arc::new(Running { keeper, records: records.clone(), claim, started }));
-    let child = Child { stdin, stdout, stderr, handle, meter, connections: connections.clone(), shares_group };
-    let (running, keeper) = (child.handle.0.clone(), child.handle.0.keeper.pid());
+    let hiding = cage.as_ref().map(|cage| cage.hiding.clone()).unwrap_or_default();
+    asking.serve(keeper.pid());
+    let handle =
+        Handle(Arc::new(Running { keeper, records: records.clone(), asking, journal, claim, hiding, mark, started }));
+    let mut child =
+        Child { stdin, stdout, stderr, handle, meter, connections: connections.clone(), shares_group, aftermath: None };
+    let keeper = child.handle.0.keeper.pid();
     connections.iter().for_each(|connections| connections.serve(keeper));
-    match cage.zip(connections) {
-        Some((Cage { confinement, snapshot, view }, connections)) => {
-            let (kernel, reporting) = (confinement.kernel.clone(), confinement.reporting);
-            let is_script = matches!(command.program, Program::Script(_));
-            let context =
-                intercept::Context { kernel, reporting, snapshot, view, records, connections, keeper, is_script };
-            Interceptor::start(context, move || running.keeper.ready())?;
-        }
-        None => drop(running.keeper.ready()?),
-    }
-    Ok(child)
+    let context = match (cage, connections, lock) {
+        (Some(Cage { confinement, snapshot, view, hiding }), Some(connections), Some(lock)) => Some(Context {
+            mimic: Mimic::for_this_thread(&confinement.can, mark).during("drop the interceptor's privileges")?,
+            can: confinement.can.clone(),
+            reporting: confinement.reporting,
+            opens_reads: hiding.opens_reads,
+            awaits_shell: matches!(command.program, Program::Script(_)).into(),
+            is_own_script: command.is_own_script,
+            snapshot: Arc::new(snapshot),
+            view,
+            records,
+            journal: child.handle.0.journal.clone(),
+            aside: Default::default(),
+            connections,
+            keeper,
+            lock,
+            tmp,
+            queues: Queues::default(),
+            stand_ins: command.stand_ins,
+        }),
+        _ => None,
+    };
+    let listener = child.handle.0.keeper.ready()?;
+    child.aftermath = context.as_ref().map(|context| {
+        Aftermath::new(context.snapshot.clone(), context.records.clone(), child.handle.0.journal.clone())
+    });
+    Ok((child, context.zip(listener)))
 }

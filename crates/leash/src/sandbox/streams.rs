@@ -6,10 +6,12 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use rustix::fs::{FileType, OFlags};
 use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
+use rustix::termios::{self, InputModes, OptionalActions, OutputModes, Winsize};
 
 use super::Stdio;
+use crate::fs;
 use crate::grant::{Effect, Role, Rule};
-use crate::paths;
 
 /// The command's descriptors are numbered below this.
 const RESERVED: i32 = 4;
@@ -54,6 +56,23 @@ impl Streams {
         Ok(streams)
     }
 
+    /// All three are one new terminal.
+    pub(super) fn on_terminal([ws_col, ws_row]: [u16; 2]) -> io::Result<Self> {
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let master = openpt(flags)?;
+        unlockpt(&master)?;
+        let terminal = ioctl_tiocgptpeer(&master, flags)?;
+        let mut modes = termios::tcgetattr(&terminal)?;
+        // The output is read as text, where a carriage return on each line would pass for the program's own.
+        modes.output_modes -= OutputModes::ONLCR;
+        modes.input_modes |= InputModes::IUTF8;
+        termios::tcsetattr(&terminal, OptionalActions::Now, &modes)?;
+        termios::tcsetwinsize(&terminal, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 })?;
+        rustix::io::ioctl_fionbio(&master, true)?;
+        let theirs = (0..3).map(|_| moved_up(terminal.as_fd())).collect::<io::Result<_>>()?;
+        Ok(Self { theirs, ours: [Some(master.try_clone()?), Some(master), None], inherits: false })
+    }
+
     pub(super) fn push(&mut self, fd: OwnedFd) -> io::Result<()> {
         self.theirs.push(if fd.as_raw_fd() < RESERVED { moved_up(fd.as_fd())? } else { fd });
         Ok(())
@@ -77,11 +96,8 @@ impl Streams {
         self.theirs.iter().zip(&self.ours).filter(|(_, ours)| ours.is_none()).filter_map(|(fd, _)| {
             let kind = FileType::from_raw_mode(rustix::fs::fstat(fd).ok()?.st_mode);
             let name = std::fs::read_link(format!("/proc/self/fd/{}", fd.as_raw_fd())).ok()?;
-            let name = paths::from_bytes(paths::undeleted(paths::bytes(&name), || !name.exists()));
-            if kind == FileType::Directory
-                || name.is_relative()
-                || name == "/dev/null"
-                || paths::is_memfd(paths::bytes(name))
+            let name = fs::from_bytes(fs::undeleted(fs::bytes(&name), || !name.exists()));
+            if kind == FileType::Directory || name.is_relative() || name == "/dev/null" || fs::is_memfd(fs::bytes(name))
             {
                 return None;
             }

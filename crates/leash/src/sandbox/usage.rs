@@ -2,9 +2,9 @@
 
 use envelope_types::{Limit, Strength};
 
-use super::cgroup::Cgroup;
 use crate::grant::Limits;
-use crate::procfs;
+use crate::linux::cgroup::Cgroup;
+use crate::linux::procfs;
 
 #[derive(Debug)]
 pub(super) struct Meter {

@@ -1,0 +1,205 @@
+//! Looking at files that a confined command may have prepared, without being led astray by them.
+
+use std::ffi::OsStr;
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+
+pub(crate) fn bytes(path: &Path) -> &[u8] {
+    path.as_os_str().as_bytes()
+}
+
+pub(crate) fn from_bytes(path: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(path))
+}
+
+/// Opens a path of which no component is a link.
+pub(crate) fn open_direct(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+    rustix::fs::openat2(CWD, path, flags | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+}
+
+pub(crate) fn parent_of(path: &[u8]) -> &[u8] {
+    &path[..path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash.max(1))]
+}
+
+/// A host path's folder, opened through no link, and its last component.
+pub(crate) fn split(path: &Path) -> Result<(OwnedFd, &Path), Errno> {
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::BUSY)?;
+    Ok((open_direct(folder, OFlags::PATH | OFlags::DIRECTORY)?, Path::new(name)))
+}
+
+/// A path that leads to the very file that one of this process's descriptors is open on.
+pub(crate) fn link_to(file: &impl std::os::fd::AsRawFd) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
+/// Whether an error says that the look could not be made, and so nothing about the file.
+pub(crate) fn could_not_look(error: Errno) -> bool {
+    matches!(error, Errno::MFILE | Errno::NFILE | Errno::NOMEM)
+}
+
+/// `None` if a look found nothing usable, and an error if it could not be made. Taking the second for the first would
+/// leave a file without its guard.
+pub(crate) fn found<T>(look: io::Result<T>) -> io::Result<Option<T>> {
+    match look {
+        Err(error) if Errno::from_io_error(&error).is_some_and(could_not_look) => Err(error),
+        look => Ok(look.ok()),
+    }
+}
+
+/// What a folder holds, which is nothing if it is missing or closed.
+pub(crate) fn entries(folder: &Path) -> io::Result<Vec<std::fs::DirEntry>> {
+    found(std::fs::read_dir(folder))?.into_iter().flatten().filter_map(|entry| found(entry).transpose()).collect()
+}
+
+/// Whether [`open_direct`] failed in a way that leaves the path's links to be read one by one, which takes no descriptor.
+pub(crate) fn may_hold_links(error: Errno) -> bool {
+    error == Errno::LOOP || could_not_look(error)
+}
+
+/// Removes `.` and `..` without asking the file system.
+pub(crate) fn lexical(path: &Path) -> PathBuf {
+    let mut clean = PathBuf::with_capacity(path.as_os_str().len());
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => _ = clean.pop(),
+            other => clean.push(other),
+        }
+    }
+    clean
+}
+
+/// The real name of an absolute path that exists. Most paths hold no link, and cost one call.
+pub(crate) fn existing(path: &Path) -> io::Result<PathBuf> {
+    match open_direct(path, OFlags::PATH) {
+        Ok(_) => Ok(lexical(path)),
+        Err(error) if may_hold_links(error) => std::fs::canonicalize(path),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The real name that an absolute path has, or would have once it is created.
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    resolve_through(path, &|_| true)
+}
+
+/// Like [`resolve`], following only the links whose folders `is_open`.
+pub(crate) fn resolve_through(path: &Path, is_open: &dyn Fn(&Path) -> bool) -> PathBuf {
+    fn follow(path: &Path, is_open: &dyn Fn(&Path) -> bool, links: &mut u8) -> PathBuf {
+        if !open_direct(path, OFlags::PATH).is_err_and(may_hold_links) {
+            return lexical(path);
+        }
+        let (Some(parent), Some(name)) = (path.parent(), path.components().next_back()) else { return lexical(path) };
+        let parent = follow(parent, is_open, links);
+        let here = lexical(&parent.join(name));
+        match std::fs::read_link(&here) {
+            Ok(target) if *links > 0 && is_open(&parent) => {
+                *links -= 1;
+                follow(&parent.join(target), is_open, links)
+            }
+            _ => here,
+        }
+    }
+    follow(path, is_open, &mut 40)
+}
+
+/// The links that following a path takes, each by its real name.
+pub(crate) fn links_on(path: &Path) -> Vec<PathBuf> {
+    let (mut links, mut pending) = (Vec::new(), vec![path.to_owned()]);
+    while let Some(path) = pending.pop() {
+        if !open_direct(&path, OFlags::PATH).is_err_and(may_hold_links) {
+            continue;
+        }
+        for spelled in path.ancestors() {
+            let (Some(folder), Some(name)) = (spelled.parent(), spelled.file_name()) else { continue };
+            let Ok(target) = std::fs::read_link(folder.join(name)) else { continue };
+            let link = resolve(folder).join(name);
+            if !links.contains(&link) {
+                pending.push(link.with_file_name(target));
+                links.push(link);
+            }
+        }
+    }
+    links
+}
+
+/// The content of a regular file of at most `limit` bytes, reached through no link.
+pub(crate) fn read_direct(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let file = File::from(open_direct(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?);
+    let metadata = file.metadata()?;
+    if !metadata.is_file() || metadata.len() > limit {
+        return Err(io::ErrorKind::InvalidData.into());
+    }
+    let mut content = Vec::with_capacity(metadata.len() as usize + 1);
+    file.take(limit).read_to_end(&mut content)?;
+    Ok(content)
+}
+
+/// Creates a folder and its parents, for this user alone.
+pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Replaces a file in one of leash's own folders, so that a reader sees all of it or none.
+pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    static SERIAL: AtomicU64 = AtomicU64::new(0);
+    create_private_dir(path.parent().unwrap_or(path))?;
+    let draft = path.with_extension(format!("{}-{}", std::process::id(), SERIAL.fetch_add(1, Ordering::Relaxed)));
+    let written = File::options()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(&draft)
+        .and_then(|mut file| file.write_all(content))
+        .and_then(|()| std::fs::rename(&draft, path));
+    if written.is_err() {
+        _ = std::fs::remove_file(&draft);
+    }
+    written
+}
+
+/// What changes whenever a file or a folder's list of names does. No program can set the change time.
+pub(crate) fn stamp(metadata: &Metadata) -> String {
+    format!("{}:{}:{}.{}", metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
+}
+
+/// A short name for some bytes, fit for a file name.
+pub(crate) fn short_hash(parts: &[&[u8]]) -> String {
+    let mut hasher = blake3::Hasher::new();
+    for part in parts {
+        hasher.update(part).update(b"\0");
+    }
+    hasher.finalize().to_hex()[..16].to_owned()
+}
+
+/// A name from a link in `/proc`, without the mark that the kernel adds once the file is removed.
+/// A file may also really be called so, and `is_gone` says that none is.
+pub(crate) fn undeleted(name: &[u8], is_gone: impl FnOnce() -> bool) -> &[u8] {
+    match name.strip_suffix(b" (deleted)") {
+        Some(bare) if is_gone() => bare,
+        _ => name,
+    }
+}
+
+/// Whether a name from a link in `/proc` is that of a file in memory, which lies in no folder.
+pub(crate) fn is_memfd(name: &[u8]) -> bool {
+    name.starts_with(b"/memfd:")
+}
+
+/// A file in memory that holds `content` and cannot be changed.
+pub(crate) fn sealed(content: &[u8]) -> io::Result<OwnedFd> {
+    use rustix::fs::{MemfdFlags, SealFlags};
+    let file = File::from(rustix::fs::memfd_create("leash", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+    std::os::unix::fs::FileExt::write_all_at(&file, content, 0)?;
+    rustix::fs::fcntl_add_seals(&file, SealFlags::SEAL | SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE)?;
+    Ok(file.into())
+}

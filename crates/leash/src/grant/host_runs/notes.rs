@@ -1,0 +1,111 @@
+//! Tells the owner which of a command's changes the host may run.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::git::{Kind, Survey};
+use super::is_touched;
+use super::table::{GENERATED, TABLE};
+use crate::fs;
+use crate::grant::Snapshot;
+use crate::text::printable;
+
+const MAX_NAMED: usize = 8;
+const NESTED: &str = "part of a nested repository, which makes git run a program there";
+const SCRIPT: &str = "a program that a hook, a server or a task runs";
+const REBASE: &str = "a rebase's list, with a command that `git rebase --continue` runs";
+
+pub(super) fn add(
+    snapshot: &Snapshot,
+    workspace: &Path,
+    changed: &BTreeSet<&Path>,
+    notes: &mut Vec<String>,
+) -> io::Result<()> {
+    let mut found: BTreeMap<&str, BTreeSet<PathBuf>> = BTreeMap::new();
+    let mut note = |reason, path: PathBuf| {
+        if path.symlink_metadata().is_ok() {
+            found.entry(reason).or_default().insert(path);
+        }
+    };
+    let mut repositories = BTreeSet::new();
+    let globs = TABLE.iter().flat_map(|row| row.paths.iter().map(move |glob| (row, glob.split('/').collect())));
+    let globs: Vec<(_, Vec<&str>)> = globs.collect();
+    let mut paths = changed.iter().copied().peekable();
+    while let Some(path) = paths.next() {
+        if let Some(todo) = rebase_list(path)? {
+            note(REBASE, todo);
+        }
+        let Ok(relative) = path.strip_prefix(workspace) else { continue };
+        let names: Vec<_> = relative.iter().map(OsStrExt::as_bytes).collect();
+        repositories.extend(repository_of(path, workspace));
+        if names.iter().any(|name| *name == b".git" || GENERATED.iter().any(|folder| folder.as_bytes() == *name)) {
+            continue;
+        }
+        // A folder that was moved here brings files that are not listed.
+        let is_moved = paths.peek().is_none_or(|next| !next.starts_with(path)) && path.is_dir();
+        repositories.extend(is_moved.then_some(path));
+        for (row, parts) in &globs {
+            for names in (0..names.len()).map(|start| &names[start..]) {
+                if names.iter().zip(parts).all(|(name, part)| crate::text::fits(part, name)) {
+                    match parts.iter().skip(names.len()).collect::<PathBuf>() {
+                        rest if rest.as_os_str().is_empty() => note(row.reason, path.to_owned()),
+                        rest if is_moved || path.is_symlink() => note(row.reason, path.join(rest)),
+                        _ => {}
+                    }
+                }
+            }
+        }
+    }
+    for script in snapshot.baseline.unprotected.iter().filter(|script| is_touched(changed, script)) {
+        note(SCRIPT, script.clone());
+    }
+    let mut memo = snapshot.baseline.memo.clone();
+    if !repositories.is_empty() {
+        let mut survey = Survey::new(&snapshot.terms, &mut memo)?;
+        repositories.iter().try_for_each(|folder| survey.nested(folder))?;
+        let inputs =
+            survey.inputs.into_iter().filter(|input| input.kind < Kind::Script && snapshot.baseline.is_new(input));
+        for input in
+            inputs.filter(|input| input.pointers.iter().chain([&input.path]).any(|path| is_touched(changed, path)))
+        {
+            note(NESTED, fs::lexical(&input.path));
+        }
+    }
+    notes.extend(found.iter().map(|(reason, paths)| sentence(workspace, reason, paths)));
+    Ok(())
+}
+
+/// The folder in which git might take this path for part of a repository.
+fn repository_of<'a>(path: &'a Path, workspace: &Path) -> Option<&'a Path> {
+    let is_gits =
+        |part: &&Path| [".git", "HEAD", "config", "commondir", "hooks"].iter().any(|name| part.ends_with(name));
+    let inside = || path.ancestors().take_while(|part| *part != workspace);
+    inside()
+        .find(|part| part.ends_with(".git"))
+        .or_else(|| inside().find(is_gits))?
+        .parent()
+        .filter(|folder| *folder != workspace)
+}
+
+/// The list of a stopped rebase, if this path is part of that and the list has a command in it.
+fn rebase_list(path: &Path) -> io::Result<Option<PathBuf>> {
+    let Some(folder) = path.ancestors().take(2).find(|folder| folder.ends_with("rebase-merge")) else {
+        return Ok(None);
+    };
+    let list = folder.join("git-rebase-todo");
+    let text = fs::found(fs::read_direct(&fs::resolve(&list), 64 << 20))?.unwrap_or_default();
+    let is_command =
+        |line: &[u8]| matches!(line.trim_ascii().split(u8::is_ascii_whitespace).next(), Some(b"exec" | b"x"));
+    Ok(text.split(|&byte| byte == b'\n').any(is_command).then_some(list))
+}
+
+fn sentence(workspace: &Path, reason: &str, paths: &BTreeSet<PathBuf>) -> String {
+    let is_last =
+        |path: &&PathBuf| paths.range::<PathBuf, _>(*path..).nth(1).is_none_or(|next| !next.starts_with(path));
+    let paths: Vec<_> = paths.iter().filter(is_last).collect();
+    let named = paths.iter().take(MAX_NAMED).map(|path| printable(path.strip_prefix(workspace).unwrap_or(path)));
+    let more = if paths.len() > MAX_NAMED { format!(" and {} more", paths.len() - MAX_NAMED) } else { String::new() };
+    format!("Review before the host runs it: {}{more} ({reason}).", named.collect::<Vec<_>>().join(", "))
+}

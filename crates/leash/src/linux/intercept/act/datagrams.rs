@@ -1,0 +1,125 @@
+//! Datagrams that the supervisor sends in a command's place.
+
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+
+use envelope_types::{Denial, DenialKind};
+use libc::{IPPROTO_IP, IPPROTO_IPV6, IPPROTO_UDP, SOL_SOCKET};
+use rustix::io::Errno;
+
+use super::sockets::{copy, make_call, pinned};
+use super::{Actor, Answer};
+use crate::linux::intercept::caller::{Caller, Halt};
+use crate::linux::intercept::decode::{Content, Datagram, MAX_PARTS};
+use crate::linux::intercept::operation::{Peer, Socket};
+use crate::linux::sys;
+
+const LARGEST_DATAGRAM: usize = 256 << 10;
+/// A short count is a valid answer to a batch, so one that is larger than this is sent in part.
+const LARGEST_BATCH: usize = 16 << 20;
+const LARGEST_CONTROL: u64 = 20 << 10;
+/// The size of `cmsghdr`.
+const HEADER: usize = 16;
+
+/// The control messages that only tune a datagram. Others could route it, or would speak for the supervisor.
+const PLAIN: &[(i32, &[i32])] = &[
+    (IPPROTO_IP, &[libc::IP_PKTINFO, libc::IP_TOS, libc::IP_TTL]),
+    (IPPROTO_IPV6, &[libc::IPV6_PKTINFO, libc::IPV6_TCLASS, libc::IPV6_HOPLIMIT, libc::IPV6_DONTFRAG]),
+    // Both forms of `SO_TIMESTAMPING`, `SCM_TXTIME` and `SCM_TS_OPT_ID`.
+    (SOL_SOCKET, &[37, 65, 61, 81, libc::SO_PRIORITY]),
+];
+
+/// A datagram, copied out of the caller.
+struct Message {
+    address: Vec<u8>,
+    data: Vec<u8>,
+    control: Vec<u8>,
+    flags: i32,
+    length_at: Option<u64>,
+    /// What the address and the control messages refer to by number.
+    _open: (Peer, Vec<OwnedFd>),
+}
+
+pub(super) fn send(actor: &Actor, socket: &Socket, datagrams: Vec<(Datagram, Peer)>) -> Answer {
+    let (mut messages, mut size) = (Vec::new(), 0);
+    for (datagram, peer) in datagrams {
+        match message(actor, datagram, peer) {
+            Ok(message) if size <= LARGEST_BATCH => {
+                size += message.data.len() + message.control.len();
+                messages.push(message);
+            }
+            // As in the kernel, a later message's error only ends the batch.
+            Err(halt) if messages.is_empty() => return Err(halt),
+            _ => break,
+        }
+    }
+    let is_batch = messages.iter().any(|message| message.length_at.is_some());
+    let memory = is_batch.then(|| actor.caller.memory()).transpose()?;
+    make_call(actor, copy(actor, socket)?, move |socket| {
+        let mut count = 0;
+        for Message { address, data, control, flags, length_at, .. } in &messages {
+            match (sys::send_message(socket.as_fd(), address, data, control, *flags), memory.as_ref().zip(*length_at)) {
+                (Ok(sent), None) => return Ok(sent as i64),
+                (Ok(sent), Some((memory, at))) => memory.write_all_at(&(sent as u32).to_ne_bytes(), at)?,
+                (Err(error), _) if count == 0 => return Err(error),
+                (Err(_), _) => break,
+            }
+            count += 1;
+        }
+        Ok(count)
+    })
+}
+
+pub(super) fn data_of(caller: &Caller, content: &Content) -> Result<Vec<u8>, Halt> {
+    let parts = match *content {
+        Content::Buffer(buffer) => buffer.to_vec(),
+        Content::Message { parts: [_, count], .. } if count > MAX_PARTS as u64 => return Err(Errno::MSGSIZE.into()),
+        Content::Message { parts: [parts, count], .. } => caller.words(parts, count as usize * 2)?,
+    };
+    let mut data = Vec::new();
+    for [start, length] in parts.as_chunks().0 {
+        if *length as usize > LARGEST_DATAGRAM - data.len() {
+            return Err(Errno::MSGSIZE.into());
+        }
+        data.extend(caller.bytes(*start, *length as usize)?);
+    }
+    Ok(data)
+}
+
+fn message(actor: &Actor, datagram: Datagram, peer: Peer) -> Result<Message, Halt> {
+    let Datagram { address, content, flags, length_at } = datagram;
+    // With no address, it goes to the peer that was judged when the socket was connected.
+    if matches!(peer, Peer::Nowhere) && !address.0.is_empty() {
+        return Err(Errno::INVAL.into());
+    }
+    let mut control = match content {
+        Content::Buffer(_) => vec![],
+        Content::Message { control: [_, length], .. } if length > LARGEST_CONTROL => return Err(Errno::NOBUFS.into()),
+        Content::Message { control: [start, length], .. } => actor.caller.bytes(start, length as usize)?,
+    };
+    let (passed, data) = (adapt(actor, &mut control)?, data_of(actor.caller, &content)?);
+    Ok(Message { address: pinned(address, &peer).0, data, control, flags, length_at, _open: (peer, passed) })
+}
+
+/// Checks the control messages, and puts the supervisor's copies in the place of the descriptors that they pass.
+fn adapt(actor: &Actor, mut control: &mut [u8]) -> Result<Vec<OwnedFd>, Halt> {
+    let mut passed = Vec::new();
+    while let Some(header) = control.first_chunk::<HEADER>() {
+        let [length, high, level, kind] = std::array::from_fn(|at| i32::from_ne_bytes(header.as_chunks().0[at]));
+        let length = usize::try_from(length).ok().filter(|_| high == 0).ok_or(Errno::INVAL)?;
+        let body = control.get_mut(HEADER..length).ok_or(Errno::INVAL)?;
+        if (level, kind) == (SOL_SOCKET, libc::SCM_RIGHTS) {
+            for number in body.as_chunks_mut().0 {
+                let file = actor.caller.copy(i32::from_ne_bytes(*number))?;
+                *number = file.as_raw_fd().to_ne_bytes();
+                passed.push(file);
+            }
+        } else if level != IPPROTO_UDP && !PLAIN.iter().any(|(known, kinds)| *known == level && kinds.contains(&kind)) {
+            let reason = format!("Leash sends this datagram itself, and not with control message {level}/{kind}.");
+            actor.record(Denial::new(DenialKind::Syscall, "sendmsg", reason));
+            return Err(Errno::OPNOTSUPP.into());
+        }
+        control = control.get_mut(length.next_multiple_of(8)..).unwrap_or_default();
+    }
+    Ok(passed)
+}

@@ -1,0 +1,218 @@
+//! What a call would do, and to which files, sockets or processes.
+
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use rustix::fs::{FileType, RenameFlags, Stat};
+use rustix::io::Errno;
+
+use super::decode::{Address, Change, Datagram, New, OpenHow, Queue};
+use crate::fs;
+use crate::grant::Refusal;
+use crate::linux::calls::Forbidden;
+use crate::linux::sockets::Protocol;
+
+#[derive(Debug)]
+pub(crate) enum Operation {
+    Open(Location, OpenHow),
+    Execute(Execution),
+    Create(Location, New),
+    Remove {
+        file: Location,
+        is_folder: bool,
+    },
+    Rename(Rename),
+    Link {
+        from: Location,
+        to: Location,
+    },
+    Change(Location, Change),
+    Connect(Socket, Address, Peer),
+    /// With the file that it would create, for a Unix socket.
+    Bind(Socket, Address, Option<Location>),
+    Listen(Socket),
+    Send(Socket, Vec<(Datagram, Peer)>),
+    /// A signal, or with none a change of limits.
+    Aim(Processes, Option<i32>),
+    SetPrivileges,
+    /// `fstat` of the descriptor that git may have got for a protected file.
+    Status,
+    SetHandler(Option<(u64, u64)>),
+    /// With a copy of the Landlock ruleset.
+    RestrictSelf(OwnedFd),
+    Queue(Queue),
+    Forbidden(Forbidden),
+}
+
+impl Operation {
+    /// The files that it changes, creates or removes.
+    pub(crate) fn changed(&self) -> [Option<&Location>; 2] {
+        match self {
+            Self::Open(file, how) if how.writes() || (how.creates() && file.status.is_err()) => [Some(file), None],
+            Self::Create(file, _) | Self::Remove { file, .. } | Self::Change(file, _) | Self::Link { to: file, .. } => {
+                [Some(file), None]
+            }
+            Self::Rename(rename) => [Some(&rename.from), Some(&rename.to)],
+            _ => [None, None],
+        }
+    }
+}
+
+/// The parts of `stat` that matter here.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Status {
+    pub(crate) mode: u32,
+    pub(crate) owner: u32,
+    pub(crate) device: u64,
+    pub(crate) inode: u64,
+}
+
+impl From<Stat> for Status {
+    fn from(stat: Stat) -> Self {
+        Self { mode: stat.st_mode, owner: stat.st_uid, device: stat.st_dev, inode: stat.st_ino }
+    }
+}
+
+/// A file, or a name that one could have.
+#[derive(Debug)]
+pub(crate) struct Location {
+    /// Absolute in the command's view, with no link, `.` or `..` in it. Empty for a pipe, a socket or a file in memory.
+    pub(crate) path: Vec<u8>,
+    /// What is there.
+    pub(crate) status: Result<Status, Errno>,
+    pub(crate) ending: Ending,
+    /// It is open on the host's mounts, and its path means another file to the command.
+    pub(crate) is_foreign: bool,
+    /// The grant would allow creating it, should it be gone by the time it is opened.
+    pub(crate) may_be_created: bool,
+    /// It is a terminal or a `/proc` entry of the command's own processes.
+    pub(crate) is_own: bool,
+    /// Its folder, pinned for a call on the name.
+    pub(crate) parent: Result<OwnedFd, Errno>,
+    /// The file itself, pinned for a call that changes it, or because it was reached through a descriptor.
+    pub(crate) file: Result<OwnedFd, Errno>,
+}
+
+/// How a path ends. With any but `Name`, only a folder will do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Name,
+    Slash,
+    Dot,
+    DotDot,
+}
+
+impl Location {
+    pub(crate) fn new(path: Vec<u8>, status: Result<Status, Errno>) -> Self {
+        let [parent, file] = [Err(Errno::BADF), Err(Errno::BADF)];
+        Self {
+            path,
+            status,
+            ending: Ending::Name,
+            is_foreign: false,
+            may_be_created: false,
+            is_own: false,
+            parent,
+            file,
+        }
+    }
+
+    pub(crate) fn as_path(&self) -> &Path {
+        fs::from_bytes(&self.path)
+    }
+
+    pub(crate) fn name(&self) -> &[u8] {
+        self.path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
+    pub(crate) fn kind(&self) -> Result<FileType, Errno> {
+        self.status.map(|status| FileType::from_raw_mode(status.mode))
+    }
+
+    pub(crate) fn is(&self, kind: FileType) -> bool {
+        self.kind() == Ok(kind)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Rename {
+    pub(crate) from: Location,
+    pub(crate) to: Location,
+    pub(crate) flags: RenameFlags,
+    /// What would move along, as far as any rule could be about it: paths below `from` and below `to`, each with a
+    /// leading slash, and whether it is a link.
+    pub(crate) contents: [Vec<(Vec<u8>, bool)>; 2],
+    /// The old and the new text, where git saves its configuration.
+    pub(crate) git_config: Option<[Vec<u8>; 2]>,
+    /// Why it would make the host's git run a program.
+    pub(crate) arms_git: Option<Refusal>,
+}
+
+/// A program, and the name that it was asked for by.
+#[derive(Debug)]
+pub(crate) struct Program {
+    pub(crate) called: Vec<u8>,
+    pub(crate) file: Location,
+}
+
+#[derive(Debug)]
+pub(crate) struct Execution {
+    pub(crate) program: Program,
+    /// It is the shell that leash itself chose for a script.
+    pub(crate) is_our_shell: bool,
+    /// What the kernel would run for it with no further call, and whether each is a script's interpreter or a loader.
+    pub(crate) interpreters: Vec<(Program, bool)>,
+    /// If it is the dynamic loader: the files among its arguments, any of which it may run.
+    pub(crate) loaded: Vec<Program>,
+    /// Its own name and its arguments, if some rule could turn on them.
+    pub(crate) arguments: Vec<Vec<u8>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Socket {
+    pub(crate) descriptor: i32,
+    pub(crate) inode: u64,
+    /// Nothing unless it is TCP or UDP.
+    pub(crate) protocol: Option<Protocol>,
+}
+
+/// Where an address leads.
+#[derive(Debug)]
+pub(crate) enum Peer {
+    Inet(Protocol, SocketAddr, Holder),
+    /// With its leading NUL.
+    Abstract(Vec<u8>, Holder),
+    /// With the socket's file, which pins what is judged.
+    Path(Location, OwnedFd, Holder),
+    /// Another process's routing socket.
+    Netlink,
+    /// To no other socket.
+    Nowhere,
+}
+
+/// Whose socket is at an address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Holder {
+    ThisCommand,
+    /// Another command's of this sandbox.
+    Sandbox,
+    /// The address stands for this allowed name in the command's `/etc/hosts`.
+    Name(String),
+    /// A Unix socket that the owner has allowed.
+    Granted,
+    Nobody,
+    Outside,
+}
+
+/// What a signal or a change of limits is aimed at.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Processes {
+    Inside,
+    /// `is_permitted` says that the call would have worked without the leash.
+    Outside {
+        is_permitted: bool,
+    },
+    /// A group with members on both sides, of which these are the command's.
+    Mixed(Vec<i32>),
+}

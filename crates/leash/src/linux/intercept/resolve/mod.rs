@@ -1,0 +1,137 @@
+//! The second step: what a call's names and addresses lead to at this moment. Nothing is remembered between calls.
+
+mod deep;
+mod path;
+mod peer;
+mod process;
+mod program;
+mod tree;
+
+use rustix::fs::{FileType, RenameFlags};
+use rustix::io::Errno;
+pub(super) use tree::{Roots, Tree};
+
+use super::caller::{Caller, Halt};
+use super::decode::{Call, Last, OpenHow, Spelling};
+use super::operation::{Ending, Location, Operation, Processes, Rename};
+use crate::fs::parent_of;
+use crate::grant::{Need, Snapshot};
+use crate::linux::kernel::Capabilities;
+use crate::linux::sockets::Connections;
+use crate::{fs, git};
+
+pub(super) struct Resolver<'a> {
+    pub(super) can: &'a Capabilities,
+    pub(super) snapshot: &'a Snapshot,
+    pub(super) tree: &'a Tree<'a>,
+    pub(super) connections: &'a Connections,
+    pub(super) caller: &'a Caller<'a>,
+    pub(super) opens_reads: bool,
+    pub(super) is_our_shell: bool,
+}
+
+impl Resolver<'_> {
+    pub(super) fn resolve(&self, call: Call) -> Result<Operation, Halt> {
+        let (entry, file) = (|spelling| path::entry(self, &spelling), |spelling| path::file(self, &spelling));
+        Ok(match call {
+            Call::Open(spelling, how) => Operation::Open(self.open(&spelling, how)?, how),
+            Call::Execute(spelling, arguments) => Operation::Execute(program::execution(self, spelling, arguments)?),
+            Call::Create(name, new) => Operation::Create(entry(name)?, new),
+            Call::Remove { file, is_folder } => Operation::Remove { file: entry(file)?, is_folder },
+            Call::Rename(from, to, flags) => {
+                // The kernel looks the first path up before the second, and gives its error first.
+                let from = entry(from)?;
+                let to = entry(to).or_else(|halt| {
+                    let folder = if matches!(from.ending, Ending::Name | Ending::Slash) {
+                        parent_of(&from.path)
+                    } else {
+                        &from.path
+                    };
+                    self.tree.status(&[folder, b"/."].concat())?;
+                    Err(halt)
+                })?;
+                Operation::Rename(self.rename(from, to, flags)?)
+            }
+            Call::Link(from, to) => {
+                let from = file(from)?;
+                from.status?;
+                Operation::Link { from, to: entry(to)? }
+            }
+            Call::Change(spelling, change) => Operation::Change(process::claim_terminal(self, file(spelling)?), change),
+            Call::SetHandler(handler) => Operation::SetHandler(handler),
+            Call::Status => Operation::Status,
+            Call::SetPrivileges => Operation::SetPrivileges,
+            Call::RestrictSelf(ruleset) => Operation::RestrictSelf(self.caller.copy(ruleset)?),
+            Call::Connect(descriptor, address) => {
+                let socket = peer::adopt(self, descriptor)?;
+                let peer = peer::find(self, &socket, &address, false)?;
+                Operation::Connect(socket, address, peer)
+            }
+            Call::Bind(descriptor, address) => {
+                let path = address.unix().filter(|name| !name.starts_with(b"\0"));
+                let file = path.map(|path| path::locate(self, &Spelling::plain(path, Last::Entry))).transpose()?;
+                Operation::Bind(peer::adopt(self, descriptor)?, address, file)
+            }
+            Call::Listen(descriptor) => Operation::Listen(peer::adopt(self, descriptor)?),
+            Call::Send(descriptor, datagrams) => peer::send(self, descriptor, datagrams)?,
+            Call::Signal(_, 0) => Operation::Aim(Processes::Inside, Some(0)),
+            Call::Signal(target, signal) => Operation::Aim(process::aimed_at(self, target)?, Some(signal)),
+            Call::SignalDescriptor(descriptor, signal) => {
+                let pid = self.caller.about(descriptor, "Pid")?.parse().unwrap_or(-1);
+                Operation::Aim(process::one(self, pid)?, Some(signal))
+            }
+            // In a PID namespace the filter sends only those calls that are aimed at the keeper.
+            Call::SetLimit(_) if self.can.private_processes => {
+                Operation::Aim(process::one(self, self.tree.keeper)?, None)
+            }
+            Call::SetLimit(pid) => Operation::Aim(process::one(self, pid)?, None),
+            Call::Queue(call) => Operation::Queue(call),
+            Call::Forbidden(forbidden) => Operation::Forbidden(forbidden),
+        })
+    }
+
+    fn open(&self, spelling: &Spelling, how: OpenHow) -> Result<Location, Halt> {
+        let mut file = path::locate(self, spelling)?;
+        if spelling.resolve & libc::RESOLVE_NO_XDEV != 0 {
+            let start = rustix::fs::fstat(self.caller.open_file(spelling.start, false)?)?.st_dev;
+            let end = file.status.or_else(|_| self.tree.status(parent_of(&file.path)))?;
+            if end.device != start && !spelling.text.starts_with(b"/") {
+                return Err(Errno::XDEV.into());
+            }
+        }
+        let on_host = self.tree.view.on_host(&file.path);
+        file.may_be_created = how.has(libc::O_CREAT) && self.snapshot.rules.decide(&on_host, Need::Entry).is_allowed();
+        Ok(process::claim(self, file, how)?)
+    }
+
+    fn rename(&self, from: Location, to: Location, flags: RenameFlags) -> Result<Rename, Halt> {
+        let read = |file: &Location| fs::read_direct(file.as_path(), git::MAX_CONFIG).ok();
+        let is_config = matches!(to.name(), b"config" | b"config.worktree");
+        let is_save = flags.is_empty() && is_config && from.path.strip_suffix(b".lock") == Some(&to.path);
+        let old = || if to.status.err() == Some(Errno::NOENT) { Some(vec![]) } else { read(&to) };
+        let git_config = if is_save { old().zip(read(&from)).map(Into::into) } else { None };
+        let swapped = if flags.contains(RenameFlags::EXCHANGE) { self.contents(&to, &from)? } else { vec![] };
+        let [draft, file] = [&from, &to].map(|end| self.tree.view.on_host(&end.path).to_vec());
+        let arms_git = self.snapshot.refuses_save(fs::from_bytes(&draft), fs::from_bytes(&file))?;
+        Ok(Rename { contents: [self.contents(&from, &to)?, swapped], from, to, flags, git_config, arms_git })
+    }
+
+    /// Lists what a move would take along, entering only the folders that some rule could be about.
+    fn contents(&self, from: &Location, to: &Location) -> Result<Vec<(Vec<u8>, bool)>, Halt> {
+        let mut found = Vec::new();
+        let mut pending = Vec::from_iter(from.kind().map(|kind| (vec![], kind)));
+        while let Some((below, kind)) = pending.pop() {
+            let [old, new] = [from, to].map(|end| [&end.path[..], &below].concat());
+            let is_guarded = |path| self.snapshot.rules.guards_below(&self.tree.view.on_host(path), false);
+            let takes_no_link = |path| self.snapshot.user_folders.refuses_link(&self.tree.view.on_host(path));
+            if kind == FileType::Directory && (is_guarded(&old) || is_guarded(&new) || takes_no_link(&new)) {
+                for name in self.tree.names_in(&old)? {
+                    let mode = self.tree.status(&[&old[..], b"/", &name].concat())?.mode;
+                    pending.push(([&below[..], b"/", &name].concat(), FileType::from_raw_mode(mode)));
+                }
+            }
+            found.push((below, kind == FileType::Symlink));
+        }
+        Ok(found)
+    }
+}

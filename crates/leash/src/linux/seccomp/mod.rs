@@ -1,0 +1,193 @@
+//! Which calls go to the interceptor, which get a fixed error, and which never leave the kernel.
+
+mod bpf;
+
+use std::collections::BTreeMap;
+
+use libc::*;
+
+use self::bpf::Action::{Allow, Fail, Notify};
+use self::bpf::Test::{HasAny, Is, IsHigh, Masked, Neither};
+use self::bpf::{Action, Cases, Test};
+use super::calls::{self as table, Flags, Shape};
+use super::kernel::Capabilities;
+use super::sys::Instruction;
+
+/// `RLIMIT_LOCKS`, whose type differs between C libraries.
+const LOCKS: u32 = 10;
+const SOCKET_TYPE_MASK: u32 = 0xf;
+
+/// What one command's filter has to watch.
+pub(crate) struct Watch<'a> {
+    pub(crate) can: &'a Capabilities,
+    pub(crate) reads: bool,
+    pub(crate) executions: bool,
+    /// `/dev/pts` is the host's.
+    pub(crate) terminals: bool,
+    /// Present exactly when there is a listener.
+    pub(crate) pass: Option<[u64; 2]>,
+}
+
+fn is(argument: usize, value: u64) -> [Test; 2] {
+    [Is(argument, value as u32), IsHigh(argument, (value >> 32) as u32)]
+}
+
+pub(crate) fn filter(watch: &Watch) -> std::io::Result<Vec<Instruction>> {
+    // A fixed error would leave no record, so a refusal goes to the listener wherever there is one.
+    let refuse = if watch.pass.is_some() { Notify } else { Fail(EPERM) };
+    let mut calls = BTreeMap::<u32, Cases>::new();
+    let mut add = |number: c_long, cases: Cases| calls.entry(number as u32).or_default().extend(cases);
+
+    table::FORBIDDEN.iter().for_each(|call| add(call.number, vec![(vec![], refuse)]));
+    add(SYS_clone, vec![(vec![HasAny(0, table::NAMESPACE_FLAGS)], refuse)]);
+    add(SYS_unshare, vec![(vec![HasAny(0, table::NAMESPACE_FLAGS | CLONE_NEWTIME as u32)], refuse)]);
+    add(SYS_ioctl, table::TYPING_IOCTLS.map(|request| (vec![Is(1, request)], refuse)).into());
+    add(SYS_socket, sockets(watch, refuse));
+    add(SYS_socketpair, vec![(vec![Is(0, AF_UNIX as u32)], Allow), (vec![], refuse)]);
+    // Processes are marked with this limit.
+    add(SYS_prlimit64, vec![(is(2, 0).into(), Allow), (vec![Is(1, LOCKS)], Fail(0))]);
+    #[cfg(target_arch = "x86_64")]
+    add(SYS_setrlimit, vec![(vec![Is(0, LOCKS)], Fail(0))]);
+    #[cfg(target_arch = "aarch64")]
+    add(164, vec![(vec![Is(0, LOCKS)], Fail(0))]);
+    if watch.can.private_processes {
+        // The keeper has the same user, and nothing else stops a command from starving it of descriptors.
+        add(SYS_prlimit64, vec![(is(2, 0).into(), Allow), (vec![Is(0, 1)], refuse)]);
+    }
+    if let Some([user, group]) = watch.can.only_ids {
+        // The kernel says EINVAL for an id that the user namespace lacks, where the host says EPERM.
+        for (calls, own) in
+            [([SYS_setuid, SYS_setreuid, SYS_setresuid], user), ([SYS_setgid, SYS_setregid, SYS_setresgid], group)]
+        {
+            for (last, number) in calls.into_iter().enumerate() {
+                add(number, (0..=last).map(|at| (vec![Neither(at, own, u32::MAX)], Fail(EPERM))).collect());
+            }
+        }
+    }
+    if let Some(pass) = watch.pass {
+        add(SYS_sendmsg, vec![([is(4, pass[0]), is(5, pass[1])].concat(), Allow)]);
+        table::OBSERVED
+            .iter()
+            .chain(table::LEGACY)
+            .for_each(|&(number, shape)| add(number, observed(watch, number, shape)));
+    }
+    let mut fixed = Vec::from_iter(table::FIXED);
+    if watch.pass.is_some() {
+        fixed.extend(table::FIXED_WITH_LISTENER);
+        fixed.extend(if watch.can.copies_descriptors { &[] } else { table::FIXED_WITHOUT_COPIES });
+    }
+    let foreign = if watch.pass.is_some() { Notify } else { Fail(ENOSYS) };
+    bpf::compile(&fixed, &calls, foreign).map_err(std::io::Error::other)
+}
+
+fn observed(watch: &Watch, number: c_long, shape: Shape) -> Cases {
+    let always = (vec![], Notify);
+    let signals_leak = !watch.can.signal_rules;
+    match shape {
+        Shape::Open(_, Flags::In(flags)) => {
+            let writes = vec![HasAny(flags, (O_ACCMODE | O_CREAT | O_TRUNC) as u32)];
+            vec![(vec![HasAny(flags, O_PATH as u32)], Allow), (if watch.reads { vec![] } else { writes }, Notify)]
+        }
+        Shape::Execute(..) if !watch.executions && !watch.reads => vec![],
+        Shape::Change(..) if number == SYS_ioctl => {
+            let requests = table::CHANGING_IOCTLS.into_iter().chain(watch.terminals.then_some(TIOCGPTPEER as u32));
+            requests.map(|request| (vec![Is(1, request)], Notify)).collect()
+        }
+        Shape::SetPrivileges if watch.can.privileges == 0 => vec![],
+        Shape::SetHandler => vec![(is(1, 0).into(), Allow), (vec![Is(0, SIGCHLD as u32)], Notify)],
+        Shape::Status => vec![(vec![Is(0, table::ASIDE_DESCRIPTOR as u32)], Notify)],
+        Shape::SendTo => vec![(is(4, 0).into(), Allow), always],
+        // A process group reaches across a PID namespace.
+        Shape::Signal(_) if watch.can.private_processes && signals_leak && number == SYS_kill => {
+            vec![(vec![Is(0, 0)], Notify)]
+        }
+        Shape::Listen | Shape::Signal(_) | Shape::SignalDescriptor | Shape::SetLimit if watch.can.private_processes => {
+            vec![]
+        }
+        Shape::Signal(_) | Shape::SignalDescriptor if !signals_leak => vec![],
+        Shape::SetLimit => vec![(vec![Is(0, 0)], Allow), (is(2, 0).into(), Allow), always],
+        _ => vec![always],
+    }
+}
+
+fn sockets(watch: &Watch, refuse: Action) -> Cases {
+    let mut cases = vec![(vec![Is(0, AF_UNIX as u32)], Allow)];
+    cases.extend(
+        [NETLINK_ROUTE, NETLINK_SOCK_DIAG]
+            .map(|protocol| (vec![Is(0, AF_NETLINK as u32), Is(2, protocol as u32)], Allow)),
+    );
+    for (kind, protocol, has_rules) in
+        [(SOCK_STREAM, IPPROTO_TCP, watch.can.tcp_rules), (SOCK_DGRAM, IPPROTO_UDP, watch.can.udp_rules)]
+    {
+        // With nothing to judge where it connects to, a socket is not made at all.
+        if watch.can.private_network || watch.pass.is_some() || has_rules {
+            for (family, protocol) in [(AF_INET, 0), (AF_INET, protocol), (AF_INET6, 0), (AF_INET6, protocol)] {
+                cases.push((
+                    vec![Is(0, family as u32), Masked(1, SOCKET_TYPE_MASK, kind as u32), Is(2, protocol as u32)],
+                    Allow,
+                ));
+            }
+        }
+    }
+    cases.push((vec![], refuse));
+    cases
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn action(abi: u32, pass: Option<[u64; 2]>, reads: bool, number: c_long, arguments: [u64; 6]) -> Action {
+        let program =
+            filter(&Watch { can: &Capabilities::of_abi(abi), reads, executions: true, terminals: true, pass }).unwrap();
+        bpf::run(&program, table::ARCHITECTURE, number as u32, arguments)
+    }
+
+    const PASS: Option<[u64; 2]> = Some([1 << 40 | 1, 2]);
+
+    #[test]
+    fn every_number_gets_its_tables_action() {
+        let program = filter(&Watch {
+            can: &Capabilities::of_abi(1),
+            reads: true,
+            executions: true,
+            terminals: true,
+            pass: PASS,
+        })
+        .unwrap();
+        for number in 0..600 {
+            let observed = table::OBSERVED.iter().chain(table::LEGACY).any(|(known, _)| *known == number)
+                && ![SYS_ioctl, SYS_capset, SYS_rt_sigaction, SYS_fstat, SYS_newfstatat, SYS_statx].contains(&number);
+            let refused = table::FORBIDDEN.iter().any(|call| call.number == number)
+                || [SYS_socket, SYS_socketpair].contains(&number);
+            let expected = match number {
+                _ if number > table::LAST_KNOWN
+                    || table::FIXED.iter().any(|row| row.number == number && row.when.is_empty()) =>
+                {
+                    Fail(ENOSYS)
+                }
+                _ if observed || refused => Notify,
+                _ => Allow,
+            };
+            assert_eq!(bpf::run(&program, table::ARCHITECTURE, number as u32, [5; 6]), expected, "call {number}");
+        }
+        assert_eq!(bpf::run(&program, 0x4000_0003, SYS_read as u32, [0; 6]), Notify);
+        assert_eq!(bpf::run(&program, table::ARCHITECTURE, table::X32 | SYS_read as u32, [0; 6]), Notify);
+    }
+
+    #[test]
+    fn arguments_decide_where_they_should() {
+        let stream = (SOCK_STREAM | SOCK_CLOEXEC) as u64;
+        assert_eq!(action(10, PASS, false, SYS_openat, [0, 0, O_RDONLY as u64, 0, 0, 0]), Allow);
+        assert_eq!(action(10, PASS, false, SYS_openat, [0, 0, O_TRUNC as u64, 0, 0, 0]), Notify);
+        assert_eq!(action(10, PASS, true, SYS_ioctl, [0, 1 << 32 | TIOCSTI, 0, 0, 0, 0]), Notify);
+        assert_eq!(action(10, PASS, true, SYS_sendto, [0, 0, 0, 0, 1 << 32, 0]), Notify);
+        assert_eq!(action(10, PASS, true, SYS_sendmsg, [0, 0, 0, 0, 1 << 40 | 1, 2]), Allow);
+        assert_eq!(action(10, PASS, true, SYS_sendmsg, [0, 0, 0, 0, 1, 2]), Notify);
+        assert_eq!(action(10, PASS, true, SYS_sendmsg, [0, 0, MSG_FASTOPEN as u64 | 1, 0, 0, 0]), Fail(EOPNOTSUPP));
+        assert_eq!(action(10, PASS, true, SYS_prctl, [PR_SET_DUMPABLE as u64, 0, 0, 0, 0, 0]), Fail(0));
+        assert_eq!(action(4, None, true, SYS_socket, [AF_INET as u64, stream, 0, 0, 0, 0]), Allow);
+        assert_eq!(action(3, None, true, SYS_socket, [AF_INET as u64, stream, 0, 0, 0, 0]), Fail(EPERM));
+        assert_eq!(action(10, None, true, SYS_socket, [AF_INET as u64, SOCK_RAW as u64, 1, 0, 0, 0]), Fail(EPERM));
+    }
+}

@@ -1,0 +1,39 @@
+//! Every `unsafe` line of the workspace, behind small safe wrappers.
+
+#![allow(unsafe_code)]
+
+mod channel;
+mod child;
+mod create;
+mod files;
+mod launch;
+mod namespaces;
+mod notify;
+mod probe;
+mod process;
+mod resolver;
+mod signals;
+mod stack;
+
+// The check that links `child` alone puts borrowed types in the place of these two.
+use std::ffi::CString;
+use std::vec::Vec;
+
+pub(crate) use child::plan::{Instruction, MountKind, MountStep, Order, Plan, Strings};
+pub(crate) use create::{Root, Umask, bind};
+pub(crate) use files::{
+    IOCTL_ARGUMENT, is_open_for_writing, new_queue, open_slowly, restrict_this_thread, set_file_attributes, set_flags,
+};
+pub(crate) use launch::{Exit, Keeper, Report, c_string};
+pub(crate) use namespaces::Namespaces;
+pub(crate) use notify::{Listener, Notification, Reply};
+pub(crate) use probe::{can_copy_descriptors, can_listen, landlock_abi};
+pub(crate) use process::{
+    connect, group_of, keep_to_loopback, lock_limit, prefer_short_turns, read_memory, send_message, set_processors,
+};
+pub use resolver::use_builtin_resolver;
+pub(crate) use signals::{Caught, Signals, take_terminal};
+
+fn os_error(number: i32) -> std::io::Error {
+    std::io::Error::from_raw_os_error(number)
+}

@@ -1,0 +1,103 @@
+//! Another process's memory, and socket calls on addresses copied out of it.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use super::child::raw::syscall;
+
+/// Returns how many bytes were read, which is short where the mapping ends.
+pub(crate) fn read_memory(thread: i32, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    let (local, remote) = ([buffer.as_mut_ptr() as usize, buffer.len()], [address as usize, buffer.len()]);
+    // SAFETY: each array is one `iovec`, and the local one is the buffer.
+    unsafe { syscall!(SYS_process_vm_readv, thread, local.as_ptr(), 1, remote.as_ptr(), 1, 0) }.map_err(super::os_error)
+}
+
+/// Connects to an address exactly as a program spelled it.
+pub(crate) fn connect(socket: BorrowedFd, address: &[u8]) -> io::Result<()> {
+    // SAFETY: the kernel reads at most the slice's length.
+    unsafe { syscall!(SYS_connect, socket.as_raw_fd(), address.as_ptr(), address.len()) }
+        .map(drop)
+        .map_err(super::os_error)
+}
+
+/// Sends one datagram to an address exactly as a program spelled it, with its control messages.
+pub(crate) fn send_message(
+    socket: BorrowedFd,
+    address: &[u8],
+    data: &[u8],
+    control: &[u8],
+    flags: i32,
+) -> io::Result<usize> {
+    let vector = [data.as_ptr() as usize, data.len()];
+    let message = [
+        address.as_ptr() as usize,
+        address.len(),
+        vector.as_ptr() as usize,
+        1,
+        control.as_ptr() as usize,
+        control.len(),
+        0,
+    ];
+    // The kernel must be done with `data` when the call returns.
+    let flags = (flags | libc::MSG_NOSIGNAL) & !libc::MSG_ZEROCOPY;
+    // SAFETY: the arrays are the 64-bit kernel's `msghdr` and `iovec`, over slices that it only reads.
+    unsafe { syscall!(SYS_sendmsg, socket.as_raw_fd(), message.as_ptr(), flags) }.map_err(super::os_error)
+}
+
+/// Lets a socket take traffic from the loopback interface alone, whatever address it is bound to.
+pub(crate) fn keep_to_loopback(socket: BorrowedFd) -> io::Result<()> {
+    let name = c"lo";
+    // SAFETY: the kernel reads the name's bytes, and no more.
+    unsafe {
+        syscall!(
+            SYS_setsockopt,
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_BINDTODEVICE,
+            name.as_ptr(),
+            name.count_bytes()
+        )
+    }
+    .map(drop)
+    .map_err(super::os_error)
+}
+
+/// Keeps a thread to these processors. It only costs speed where that is refused.
+pub(crate) fn set_processors<T>(thread: &std::thread::JoinHandle<T>, processors: &rustix::thread::CpuSet) {
+    use std::os::unix::thread::JoinHandleExt;
+    let set = std::ptr::from_ref(processors).cast();
+    // SAFETY: the handle keeps the thread's id valid, and `CpuSet` is the kernel's array of bits.
+    unsafe { libc::pthread_setaffinity_np(thread.as_pthread_t() as _, size_of_val(processors), set) };
+}
+
+/// A process's group, or with 0 our own. The group is 0 if its leader is outside this PID namespace, or is the kernel.
+pub(crate) fn group_of(pid: i32) -> Option<i32> {
+    // SAFETY: no memory is involved.
+    unsafe { syscall!(SYS_getpgid, pid) }.ok().map(|group| group as i32)
+}
+
+/// The hard limit on file locks, which the kernel stores and ignores, of a thread's process or with 0 our own. It is set
+/// to `new`, if that is given, and the old one is returned.
+pub(crate) fn lock_limit(thread: i32, new: Option<u64>) -> io::Result<u64> {
+    let (new, mut old) = (new.map(|limit| [limit; 2]), [0_u64; 2]);
+    let new = new.as_ref().map_or(std::ptr::null(), |limits| limits.as_ptr());
+    // SAFETY: each array is the kernel's `rlimit64`, and the first may be null.
+    unsafe { syscall!(SYS_prlimit64, thread, libc::RLIMIT_LOCKS, new, old.as_mut_ptr()) }.map_err(super::os_error)?;
+    Ok(old[1])
+}
+
+/// Asks the scheduler to run this thread soon after it wakes, in exchange for short turns. Kernels before 6.12 ignore it.
+pub(crate) fn prefer_short_turns() {
+    const SHORTEST: u64 = 100_000;
+    const RESET_ON_FORK: u64 = 1;
+    // The kernel's `sched_attr`: size and policy, flags, nice value and priority, length of a turn, and two more.
+    let mut attributes = [0_u64; 6];
+    // SAFETY: the array has the size that is given, and the first call writes that size into it for the second.
+    unsafe {
+        let is_read = syscall!(SYS_sched_getattr, 0, attributes.as_mut_ptr(), size_of_val(&attributes), 0).is_ok();
+        if is_read && attributes[0] >> 32 == libc::SCHED_OTHER as u64 {
+            (attributes[1], attributes[3]) = (attributes[1] & RESET_ON_FORK, SHORTEST);
+            _ = syscall!(SYS_sched_setattr, 0, attributes.as_ptr(), 0);
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! What is done once a command has ended: the look at what it has left for the host to run, and the end of its journal.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::changes::Journal;
+use crate::grant::Snapshot;
+use crate::records::Records;
+
+/// The child and the interceptor's thread both hold this. So if nobody waits for the command, the look is still
+/// taken, once its last process has ended.
+#[derive(Debug)]
+pub(super) struct Aftermath {
+    snapshot: Arc<Snapshot>,
+    records: Arc<Records>,
+    /// Nothing if the command's changes are not seen.
+    journal: Option<Arc<Journal>>,
+    notes: OnceLock<Vec<String>>,
+}
+
+impl Aftermath {
+    pub(super) fn new(snapshot: Arc<Snapshot>, records: Arc<Records>, journal: Option<Arc<Journal>>) -> Arc<Self> {
+        Arc::new(Self { snapshot, records, journal, notes: OnceLock::new() })
+    }
+
+    /// Disarms and records what git would run, and gives the notes on the rest.
+    pub(super) fn review(&self) -> &[String] {
+        self.notes.get_or_init(|| {
+            self.records.settle();
+            self.snapshot.adopt_dotenvs(&self.records.changed_dotenvs());
+            let (changed, is_complete) = self.records.changed_paths();
+            let review = self.snapshot.review(&changed, is_complete && self.journal.is_some());
+            review.denials.into_iter().for_each(|denial| self.records.add(denial));
+            self.journal.iter().for_each(|journal| journal.finish());
+            review.notes
+        })
+    }
+}
+
+impl Drop for Aftermath {
+    fn drop(&mut self) {
+        self.review();
+    }
+}
