@@ -1,8 +1,12 @@
-//! Why a call could not be made.
+//! Why a call could not be made, or the configuration not be used.
 
+use std::io;
+use std::path::PathBuf;
+
+use leash::printable;
 use serde_json::{Value, json};
 
-use crate::ConfigError;
+use crate::text::{bounded, bounded_list};
 
 /// Why a command could not be started or a call not be made. A command that fails is a result, not an error.
 #[derive(Debug, thiserror::Error)]
@@ -64,9 +68,14 @@ impl Error {
         }
     }
 
+    /// The error's text, with the middle of any line over 4 KiB left out, and 64 KiB at most.
+    pub fn message(&self) -> String {
+        bounded(&self.to_string())
+    }
+
     /// `{"error": {"code", "message"}}`.
     pub fn to_json(&self) -> Value {
-        json!({ "error": { "code": self.code(), "message": self.to_string() } })
+        json!({ "error": { "code": self.code(), "message": self.message() } })
     }
 
     /// The code of a result that ends in this error, after a shell's habits.
@@ -79,4 +88,61 @@ impl Error {
             Self::Cancelled => 130,
         }
     }
+}
+
+/// Why the configuration cannot be used or changed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// A file says something that is not understood.
+    #[error("{}:{line}: {problem}", printable(path))]
+    Invalid {
+        /// The file.
+        path: PathBuf,
+        /// The line, from 1.
+        line: usize,
+        /// What is wrong there.
+        problem: String,
+    },
+    /// Routes, credentials or policies have these faults, each of which starts with its place.
+    #[error("{}", bounded_list(.0).join("; "))]
+    Policies(Vec<String>),
+    /// A file cannot be read.
+    #[error("cannot read {}: {cause}", printable(path))]
+    Unreadable {
+        /// The file.
+        path: PathBuf,
+        /// Why not.
+        cause: io::Error,
+    },
+    /// A first `leash.toml` cannot be written.
+    #[error("cannot create {}: {cause}", printable(path))]
+    NotCreated {
+        /// The file.
+        path: PathBuf,
+        /// Why not.
+        cause: io::Error,
+    },
+    /// The workspace that was named cannot be used.
+    #[error("cannot use {} as the workspace: {cause}; name a folder that exists", printable(path))]
+    Workspace {
+        /// The folder as it was given.
+        path: PathBuf,
+        /// Why not.
+        cause: io::Error,
+    },
+    /// Leash's state cannot be changed.
+    #[error(
+        "cannot write {}: {cause}; leash's state can be changed only by its owner, from outside any sandbox",
+        printable(path)
+    )]
+    Unwritable {
+        /// The file in the state folder.
+        path: PathBuf,
+        /// Why not.
+        cause: io::Error,
+    },
+    /// There is no place for state.
+    #[error("there is nowhere to keep leash's state; set HOME or XDG_STATE_HOME")]
+    NoStateFolder,
 }

@@ -4,6 +4,9 @@
 //! - [`Sources`] loads `leash.toml` and its neighbours, and a [`Session`] keeps a sandbox in step with them.
 //! - A [`Toolbox`] dispatches calls to each [`Tool`]: [`BashTool`], [`JobTool`], [`ReadOutputTool`],
 //!   [`VerifyCommandTool`], [`RunSandboxTool`], [`DescribePoliciesTool`], and your own.
+//!   [`results`] has the types of their data.
+//! - [`Findings`], [`Suggestion`] and [`PrunedFiles`] serve the owner: what this machine enforces, what to allow next,
+//!   and clearing out old files.
 //!
 //! Everything runs on tokio, with I/O and time enabled. One thread is enough.
 //!
@@ -26,40 +29,51 @@
 
 #![forbid(unsafe_code)]
 
-mod bash;
+mod builtin;
+mod changes;
 mod config;
+mod doctor;
 mod error;
-mod jobs;
+mod feed;
+mod offload;
 mod policy;
-mod read_output;
-mod render;
+mod prune;
+pub mod results;
 mod runner;
 mod schema;
 mod session;
+mod suggest;
 mod text;
-mod toolbox;
-mod verify;
+mod tool;
 
-pub use bash::BashTool;
-pub use config::{
-    Allowance, Config, ConfigError, CredentialConfig, EdgeConfig, EnvConfig, ExecConfig, FsConfig, HistoryConfig,
-    KeptFlags, LimitsConfig, McpConfig, NetConfig, NodeConfig, PolicyConfig, ReportConfig, RouteConfig, Settings,
-    Sources, Starter, UnitError, VerifyConfig, WorkspaceFile, parse_duration, parse_size,
+pub use builtin::bash::BashTool;
+pub use builtin::describe_policies::DescribePoliciesTool;
+pub use builtin::job::JobTool;
+pub use builtin::read_output::ReadOutputTool;
+pub use builtin::run_sandbox::{
+    RunSandboxTool, SandboxArgs, SandboxContextArgs, SandboxNodeArgs, SandboxOnError, SandboxResponseArgs,
 };
-pub use error::Error;
-pub use jobs::JobTool;
-pub use policy::{
-    DescribePoliciesTool, RunSandboxTool, SandboxArgs, SandboxContextArgs, SandboxNodeArgs, SandboxOnError,
-    SandboxResponseArgs,
-};
-pub use read_output::ReadOutputTool;
-pub use runner::{Runner, Running};
-pub use schema::flat_schema;
-pub use session::Session;
-pub use toolbox::{
-    ExecutionContext, FinishedCall, Reach, Tool, ToolDefinition, ToolFuture, ToolOutput, Toolbox, parse_arguments,
-};
+pub use builtin::undo::{UndoReport, UndoTool};
 #[cfg(fuzzing)]
 #[doc(hidden)]
-pub use verify::fuzz;
-pub use verify::{OnVerdict, VERIFY_SENTINEL, Verdict, VerifyCommandTool, VerifyWitness, parse_latest_verify};
+pub use builtin::verify::fuzz;
+pub use builtin::verify::{VERIFY_SENTINEL, Verdict, VerifyCommandTool, VerifyResult, parse_latest_verify};
+pub use capture::Stream;
+pub use changes::{LineKind, Patch, describe_changes, name_changes};
+pub use config::{
+    Allowance, Config, CredentialConfig, EdgeConfig, EnvConfig, ExecConfig, FsConfig, HistoryConfig, KeptFlags,
+    LimitsConfig, McpConfig, NetConfig, NodeConfig, PolicyConfig, ReportConfig, RouteConfig, Settings, Sources,
+    Starter, UndoConfig, UnitError, VerifyConfig, WorkspaceFile, parse_duration, parse_size,
+};
+pub use doctor::{Advice, Findings, Mechanism, UndoUsage};
+pub use error::{ConfigError, Error};
+pub use feed::{OutputPiece, OutputReceiver, OutputSender, output_channel};
+pub use prune::PrunedFiles;
+pub use runner::{Runner, Running};
+pub use schema::flat_schema;
+pub use session::{OnVerdict, Session, VerifyWitness};
+pub use suggest::Suggestion;
+pub use tool::{
+    ExecutionContext, FinishedCall, Reach, Tool, ToolDefinition, ToolFuture, ToolOutput, Toolbox, check_arguments_size,
+    parse_arguments,
+};

@@ -2,7 +2,15 @@
 
 use std::time::Duration;
 
-use crate::config::LONGEST;
+use envelope_types::abridge;
+
+pub(crate) const MAX_ITEM: usize = 1 << 10;
+const MAX_ITEMS: usize = 50;
+const MAX_LINE: usize = 4 << 10;
+const MAX_MESSAGE: usize = 64 << 10;
+
+/// Longer than anyone waits, and short enough to add to any clock reading.
+pub(crate) const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
 /// The known word that is closest to a mistyped one.
 pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
@@ -10,6 +18,11 @@ pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
     let likeness =
         |known: &&str| strsim::jaro_winkler(&word, known) + strsim::normalized_damerau_levenshtein(&word, known);
     known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}
+
+/// The nearest known word as a suggestion, or nothing if no word is known.
+pub(crate) fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(word, known).map(|known| format!(" (did you mean `{known}`?)")).unwrap_or_default()
 }
 
 /// Outside text as one short, printable line.
@@ -33,4 +46,16 @@ pub(crate) fn push_lines(out: &mut String, text: &str) {
 /// A number of seconds from a tool's arguments, however large.
 pub(crate) fn seconds(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(LONGEST).min(LONGEST)
+}
+
+/// A message that may quote outside text, at a length that is fit to show to a model.
+pub(crate) fn bounded(message: &str) -> String {
+    let lines: Vec<_> = message.split('\n').map(|line| abridge(line, MAX_LINE)).collect();
+    abridge(&lines.join("\n"), MAX_MESSAGE).into_owned()
+}
+
+/// Bounds each item of a list of notes or faults, and their number.
+pub(crate) fn bounded_list(items: &[String]) -> Vec<String> {
+    let more = (items.len() > MAX_ITEMS).then(|| format!("{} more are not shown.", items.len() - MAX_ITEMS));
+    items.iter().take(MAX_ITEMS).map(|item| abridge(item, MAX_ITEM).into_owned()).chain(more).collect()
 }

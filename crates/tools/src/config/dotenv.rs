@@ -1,7 +1,7 @@
 //! Takes values out of a dotenv file.
 //!
 //! Values are literal. The usual loaders expand `${NAME}` from their own environment, which here would hand the
-//! operator's secrets to whoever wrote the file.
+//! owner's secrets to whoever wrote the file.
 
 use std::collections::BTreeMap;
 

@@ -8,7 +8,8 @@ use std::{fmt, fs};
 
 use leash::{Host, shell_word};
 
-use super::{Config, ConfigError, state};
+use super::{Config, state};
+use crate::ConfigError;
 
 /// One flag that widens the grant. It displays as it would be typed.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -31,7 +32,7 @@ impl Allowance {
     #[must_use]
     pub fn resolved(self, host: &Host) -> Self {
         let real = |path: PathBuf| {
-            let path = super::settings::expand_home(host, &path);
+            let path = super::settings::expanded(host, &path);
             let existing =
                 path.ancestors().find_map(|part| Some((part.canonicalize().ok()?, path.strip_prefix(part).ok()?)));
             existing.map_or_else(|| path.clone(), |(real, rest)| real.components().chain(rest.components()).collect())
@@ -40,6 +41,15 @@ impl Allowance {
             Self::Read(path) => Self::Read(real(path)),
             Self::Write(path) => Self::Write(real(path)),
             other => other,
+        }
+    }
+
+    /// Whether its path no longer exists, so that no grant can have it.
+    pub(crate) fn is_gone(&self, workspace: Option<&Path>) -> bool {
+        match self {
+            Self::Read(path) => !path.exists(),
+            Self::Write(path) => !path.exists() && !workspace.is_some_and(|workspace| path.starts_with(workspace)),
+            _ => false,
         }
     }
 
@@ -62,7 +72,10 @@ impl Allowance {
     /// A flag from a later release reads as nothing, which only grants less.
     fn from_record(record: &[u8]) -> Option<Self> {
         let mut words = record.strip_suffix(b"\0")?.splitn(2, |&byte| byte == b' ');
-        let (flag, value) = (words.next()?, OsStr::from_bytes(words.next()?));
+        Self::from_words(words.next()?, OsStr::from_bytes(words.next()?))
+    }
+
+    pub(super) fn from_words(flag: &[u8], value: &OsStr) -> Option<Self> {
         Some(match flag {
             b"--read" => Self::Read(value.into()),
             b"--write" => Self::Write(value.into()),
@@ -77,7 +90,9 @@ impl Allowance {
 impl fmt::Display for Allowance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (flag, value) = self.words();
-        write!(f, "{flag} {}", shell_word(value))
+        // As a word of its own, a value that starts with a dash would be taken for a flag.
+        let joint = if value.as_bytes().starts_with(b"-") { '=' } else { ' ' };
+        write!(f, "{flag}{joint}{}", shell_word(value))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -68,6 +69,34 @@ fn parsed<T: FromStr<Err: Display>, E: de::Error>(text: &str) -> Result<T, E> {
 
 pub(super) fn list<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(from: D) -> Result<Vec<T>, D::Error> {
     from.deserialize_any(Texts { list: true })?.iter().map(|text| parsed(text)).collect()
+}
+
+/// Space around a path is taken for a slip, unless a slash follows it, or the path is absolute and exists as written.
+pub(super) fn grants<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+    let path = |text: &String| match Path::new(text) {
+        exact if text.trim() != text && exact.is_absolute() && exact.symlink_metadata().is_ok() => Ok(exact.to_owned()),
+        _ => trimmed_path(text),
+    };
+    from.deserialize_any(Texts { list: true })?.iter().map(path).collect()
+}
+
+/// A restriction with space around it holds both with that space and without.
+pub(super) fn guards<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<PathBuf>, D::Error> {
+    let mut paths = Vec::new();
+    for text in from.deserialize_any(Texts { list: true })? {
+        paths.push(trimmed_path(&text)?);
+        if text.trim() != text {
+            paths.push(text.into());
+        }
+    }
+    Ok(paths)
+}
+
+fn trimmed_path<E: de::Error>(text: &str) -> Result<PathBuf, E> {
+    match text.strip_suffix('/').filter(|name| name.ends_with(char::is_whitespace)) {
+        Some(name) => Ok(name.trim_start().into()),
+        None => parsed(text),
+    }
 }
 
 pub(super) fn some_list<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Error> {

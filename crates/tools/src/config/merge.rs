@@ -2,16 +2,20 @@
 //!
 //! Both functions take every struct apart, so a new key does not compile until it has a rule in each.
 
+use std::collections::HashSet;
+use std::hash::Hash;
+
 use super::shape::{
     Config, EnvConfig, ExecConfig, FsConfig, HistoryConfig, LimitsConfig, McpConfig, NetConfig, ReportConfig,
-    VerifyConfig,
+    UndoConfig, VerifyConfig,
 };
 use crate::runner::DEFAULT_CAP;
 
 impl Config {
     /// Adds a layer: lists grow, and a single value replaces the earlier one.
     pub fn add(&mut self, layer: Self) {
-        let Self { fs, exec, net, env, report, limits, verify, history, mcp, routes, credentials, policies } = layer;
+        let Self { fs, exec, net, env, report, limits, verify, history, undo, mcp, routes, credentials, policies } =
+            layer;
 
         let FsConfig { read, write, hide, protect } = fs;
         append(&mut self.fs.read, read);
@@ -19,20 +23,23 @@ impl Config {
         append(&mut self.fs.hide, hide);
         append(&mut self.fs.protect, protect);
 
-        let ExecConfig { allow, deny } = exec;
+        let ExecConfig { allow, deny, ask } = exec;
         if let Some(allow) = allow {
             append(self.exec.allow.get_or_insert_default(), allow);
         }
         append(&mut self.exec.deny, deny);
+        append(&mut self.exec.ask, ask);
 
-        let NetConfig { allow, publish, resolve, ca } = net;
+        let NetConfig { allow, deny, ask, publish, resolve, ca } = net;
+        append(&mut self.net.deny, deny);
+        append(&mut self.net.ask, ask);
         append(&mut self.net.allow, allow);
         append(&mut self.net.publish, publish);
         self.net.resolve.extend(resolve);
         replace(&mut self.net.ca, ca);
 
         let EnvConfig { pass, set, from_file } = env;
-        self.env.set.retain(|name, _| !pass.contains(name));
+        pass.iter().for_each(|name| _ = self.env.set.remove(name));
         append(&mut self.env.pass, pass);
         self.env.set.extend(set);
         for (file, names) in from_file {
@@ -57,9 +64,15 @@ impl Config {
         let McpConfig { job_after } = mcp;
         replace(&mut self.mcp.job_after, job_after);
 
-        let HistoryConfig { record, denials } = history;
+        let HistoryConfig { record, denials, commands } = history;
         replace(&mut self.history.record, record);
         replace(&mut self.history.denials, denials);
+        replace(&mut self.history.commands, commands);
+
+        let UndoConfig { enabled, max_size, keep_for } = undo;
+        replace(&mut self.undo.enabled, enabled);
+        replace(&mut self.undo.max_size, max_size);
+        replace(&mut self.undo.keep_for, keep_for);
 
         // Of two routes for one host the last wins, so one that is repeated has to move there.
         self.routes.retain(|route| !routes.contains(route));
@@ -78,11 +91,12 @@ impl Config {
             exec,
             limits,
             verify,
-            net: _,
+            net,
             env: _,
             report: _,
             mcp: _,
             history: _,
+            undo: _,
             credentials,
             routes: _,
             policies: _,
@@ -95,12 +109,20 @@ impl Config {
         append(&mut self.fs.hide, hide);
         append(&mut self.fs.protect, protect);
 
-        let ExecConfig { allow, deny } = exec;
+        let ExecConfig { allow, deny, ask } = exec;
         match (&mut self.exec.allow, allow) {
-            (Some(allowed), Some(allow)) => allowed.retain(|program| allow.contains(program)),
+            (Some(allowed), Some(allow)) => {
+                let allow: HashSet<_> = allow.iter().collect();
+                allowed.retain(|program| allow.contains(program));
+            }
             (allowed, allow) => replace(allowed, allow),
         }
         append(&mut self.exec.deny, deny);
+        append(&mut self.exec.ask, ask);
+
+        // A question about a host can end in more than was allowed, so `ask` needs trust.
+        let NetConfig { deny, allow: _, ask: _, publish: _, resolve: _, ca: _ } = net;
+        append(&mut self.net.deny, deny);
 
         let LimitsConfig { timeout, memory, processes, output } = limits;
         lower(&mut self.limits.timeout, timeout);
@@ -116,8 +138,9 @@ impl Config {
     }
 }
 
-fn append<T: PartialEq>(list: &mut Vec<T>, mut more: Vec<T>) {
-    more.retain(|item| !list.contains(item));
+fn append<T: Eq + Hash>(list: &mut Vec<T>, mut more: Vec<T>) {
+    let known: HashSet<_> = list.iter().collect();
+    more.retain(|item| !known.contains(item));
     list.append(&mut more);
 }
 
@@ -161,5 +184,7 @@ mod tests {
     #[test]
     fn a_layer_that_only_narrows_needs_no_trust() {
         assert!(!Config::default().narrow(config("fs.hide = 'a'\nexec.deny = 'docker'\nlimits.timeout = 5")));
+        assert!(!Config::default().narrow(config("exec.ask = 'git push'\nnet.deny = 'a.test'")));
+        assert!(Config::default().narrow(config("net.ask = '*'")));
     }
 }

@@ -4,13 +4,16 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use envelope_types::abridge;
 use rustix::fs::{Mode, OFlags};
 
-use super::{Config, ConfigError};
+use super::Config;
+use crate::ConfigError;
+use crate::text::{MAX_ITEM, excerpt};
 
 const MAX_BYTES: u64 = 1 << 20;
 
-/// Reads a file that the operator named, which may be a link or a pipe.
+/// Reads a file that the owner named, which may be a link or a pipe.
 pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
     read_bounded(File::open(path)?)
 }
@@ -52,9 +55,12 @@ pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Config, ConfigError> {
     let mut config: Config = toml::from_str(&text).map_err(|error| {
         let line = line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
         let problem = explain_unknown_key(error.message()).unwrap_or_else(|| error.message().to_owned());
-        invalid(line, leash::printable(problem + text.lines().nth(line - 1).map_or("", paste_damage)))
+        invalid(
+            line,
+            leash::printable(&*abridge(&problem, MAX_ITEM)) + text.lines().nth(line - 1).map_or("", paste_damage),
+        )
     })?;
-    config.mark_origins(path, &text);
+    config.mark_locations(path, &text);
     Ok(config)
 }
 
@@ -96,7 +102,7 @@ fn explain_unknown_key(message: &str) -> Option<String> {
         [] => format!("did you mean `{}`?", crate::text::nearest(key, known.iter().copied())?),
         tables => format!("it belongs under {}.", tables.join(" or ")),
     };
-    Some(format!("unknown key `{key}`; {advice} The keys here are: {}", known.join(", ")))
+    Some(format!("unknown key `{}`; {advice} The keys here are: {}", excerpt(key), known.join(", ")))
 }
 
 fn tables_with(key: &str) -> Vec<String> {

@@ -23,7 +23,7 @@ pub struct RouteConfig {
     /// The name of a policy.
     pub policy: String,
     #[serde(skip)]
-    pub(crate) origin: Origin,
+    pub(crate) location: Location,
 }
 
 /// One `[credentials.NAME]` table. It has exactly one of `env`, `file` and `command`.
@@ -48,7 +48,7 @@ pub struct CredentialConfig {
     #[serde(deserialize_with = "lenient::one")]
     pub allow_http: Option<bool>,
     #[serde(skip)]
-    pub(crate) origin: Origin,
+    pub(crate) location: Location,
 }
 
 /// One `[policies.NAME]` table.
@@ -61,7 +61,7 @@ pub struct PolicyConfig {
     /// How they are wired. Absent: in a chain, in order.
     pub edges: Option<Vec<EdgeConfig>>,
     #[serde(skip)]
-    pub(crate) origin: Origin,
+    pub(crate) location: Location,
 }
 
 /// One node of a policy.
@@ -78,7 +78,7 @@ pub struct NodeConfig {
     #[serde(default)]
     pub config: Map<String, Value>,
     #[serde(skip)]
-    pub(crate) origin: Origin,
+    pub(crate) location: Location,
 }
 
 /// One edge of a policy.
@@ -91,21 +91,21 @@ pub struct EdgeConfig {
     /// `NODE.in`, or `client.in`.
     pub to: String,
     #[serde(skip)]
-    pub(crate) origin: Origin,
+    pub(crate) location: Location,
 }
 
 /// The file and line of an entry that can be checked only once every layer is in. It is no part of the entry's meaning.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Origin(Option<(PathBuf, usize)>);
+pub(crate) struct Location(Option<(PathBuf, usize)>);
 
-impl PartialEq for Origin {
+impl PartialEq for Location {
     fn eq(&self, _: &Self) -> bool {
         true
     }
 }
 
 /// The start of a message, such as `leash.toml:3: `.
-impl fmt::Display for Origin {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.as_ref().map_or(Ok(()), |(path, line)| write!(f, "{}:{line}: ", leash::printable(path)))
     }
@@ -113,35 +113,35 @@ impl fmt::Display for Origin {
 
 impl Config {
     /// Whether some credential is read from this variable.
-    pub(super) fn holds_credential(&self, variable: &OsStr) -> bool {
+    pub(crate) fn holds_credential(&self, variable: &OsStr) -> bool {
         self.credentials.values().any(|credential| credential.env.as_deref().is_some_and(|name| variable == name))
     }
 
-    /// Gives each entry its origin in the text that it was read from.
-    pub(super) fn mark_origins(&mut self, path: &Path, text: &str) {
+    /// Gives each entry its location in the text that it was read from.
+    pub(super) fn mark_locations(&mut self, path: &Path, text: &str) {
         if self.routes.is_empty() && self.credentials.is_empty() && self.policies.is_empty() {
             return;
         }
         let Ok(root) = DeTable::parse(text) else { return };
         let breaks: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
         let line = |entry: &Spanned<DeValue<'_>>| 1 + breaks.partition_point(|&at| at < entry.span().start);
-        let origin = |entry: Entry<'_, '_>| Origin(entry.map(|entry| (path.to_owned(), line(entry))));
+        let location = |entry: Entry<'_, '_>| Location(entry.map(|entry| (path.to_owned(), line(entry))));
         let [routes, credentials, policies] = ["routes", "credentials", "policies"].map(|key| root.get_ref().get(key));
 
         for (index, route) in self.routes.iter_mut().enumerate() {
-            route.origin = origin(item(routes, index));
+            route.location = location(item(routes, index));
         }
         for (name, credential) in &mut self.credentials {
-            credential.origin = origin(field(credentials, name));
+            credential.location = location(field(credentials, name));
         }
         for (name, policy) in &mut self.policies {
             let entry = field(policies, name);
-            policy.origin = origin(entry);
+            policy.location = location(entry);
             for (index, node) in policy.nodes.iter_mut().enumerate() {
-                node.origin = origin(item(field(entry, "nodes"), index));
+                node.location = location(item(field(entry, "nodes"), index));
             }
             for (index, edge) in policy.edges.iter_mut().flatten().enumerate() {
-                edge.origin = origin(item(field(entry, "edges"), index));
+                edge.location = location(item(field(entry, "edges"), index));
             }
         }
     }

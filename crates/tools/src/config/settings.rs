@@ -6,17 +6,18 @@ use std::{fmt, io};
 use leash::net::is_proxy_variable;
 use leash::{Host, printable};
 
-use super::{Allowance, Config, ConfigError, KeptFlags, WorkspaceFile, dotenv, parse, state};
+use super::{Config, KeptFlags, WorkspaceFile, dotenv, parse, state};
+use crate::ConfigError;
 
 /// Where the configuration comes from.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Sources {
-    /// The operator's environment, which locates the user's config and leash's state.
+    /// The owner's environment, which locates the user's config and leash's state.
     pub host: Host,
     /// The workspace. Without one, it is found from the current folder.
     pub workspace: Option<PathBuf>,
-    /// One more config file, which is trusted because the operator names it.
+    /// One more config file, which is trusted because the owner names it.
     pub config_file: Option<PathBuf>,
     /// The last layer.
     pub flags: Config,
@@ -35,7 +36,7 @@ impl Sources {
         if self.workspace.is_none() {
             return Ok(self.host.find_workspace(&std::env::current_dir().map_err(unusable)?));
         }
-        match expand_home(&self.host, folder).canonicalize().map_err(unusable)? {
+        match expanded(&self.host, folder).canonicalize().map_err(unusable)? {
             real if real.is_dir() => Ok(Some(real)),
             _ => Err(unusable(io::ErrorKind::NotADirectory.into())),
         }
@@ -48,7 +49,7 @@ impl Sources {
 
     pub(crate) fn load_for(&self, workspace: Option<PathBuf>) -> Result<Settings, ConfigError> {
         let mut settings = Settings::new(self.host.clone(), workspace);
-        let named = self.config_file.as_deref().map(|path| expand_home(&self.host, path));
+        let named = self.config_file.as_deref().map(|path| expanded(&self.host, path));
         let named_real = named.as_ref().and_then(|path| path.canonicalize().ok()).filter(|real| real.is_file());
 
         settings.add_user_file()?;
@@ -65,6 +66,7 @@ impl Sources {
         // It is trusted whatever it says, so no command may rewrite it for the next.
         settings.config.fs.protect.extend(named_real);
         settings.gather_variables();
+        settings.notes = crate::text::bounded_list(&settings.notes);
         Ok(settings)
     }
 }
@@ -73,7 +75,7 @@ impl Sources {
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The operator's environment.
+    /// The owner's environment.
     pub host: Host,
     /// The workspace, if there is one.
     pub workspace: Option<PathBuf>,
@@ -82,7 +84,7 @@ pub struct Settings {
     /// What each result should disclose, such as a `leash.toml` that is not trusted.
     pub notes: Vec<String>,
     /// The values that `[env] from_file` names.
-    pub(super) from_files: Vec<(String, String)>,
+    pub(crate) from_files: Vec<(String, String)>,
 }
 
 impl Settings {
@@ -151,12 +153,7 @@ impl Settings {
         });
         for allowance in kept {
             // A path that has gone since must not stop every later command.
-            let is_gone = match &allowance {
-                Allowance::Read(path) => !path.exists(),
-                Allowance::Write(path) => !path.exists() && !path.starts_with(workspace),
-                _ => false,
-            };
-            if is_gone {
+            if allowance.is_gone(Some(workspace)) {
                 self.notes.push(format!(
                     "A kept flag names a path that no longer exists. \
                      Drop it with `leash-cli allow --remove {allowance}`."
@@ -211,7 +208,7 @@ impl Settings {
 
     /// A path of the config as an absolute one: it may be under `~`, or relative to the workspace.
     pub fn locate(&self, typed: &Path) -> PathBuf {
-        let path = expand_home(&self.host, typed);
+        let path = expanded(&self.host, typed);
         match &self.workspace {
             Some(workspace) => workspace.join(path),
             None => std::path::absolute(&path).unwrap_or(path),
@@ -251,6 +248,7 @@ pub(crate) fn read_secret_file(path: &Path, workspace: Option<&Path>) -> io::Res
     parse::decode(&parse::read_untrusted(&path.canonicalize()?)?).map_err(|_| io::Error::other("it is not UTF-8 text"))
 }
 
-pub(super) fn expand_home(host: &Host, path: &Path) -> PathBuf {
-    path.strip_prefix("~").ok().zip(host.home()).map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))
+/// With no home folder, `~` is an ordinary name.
+pub(super) fn expanded(host: &Host, path: &Path) -> PathBuf {
+    host.expand_home(path).unwrap_or_else(|| path.to_owned())
 }

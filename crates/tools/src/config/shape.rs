@@ -35,6 +35,8 @@ pub struct Config {
     pub mcp: McpConfig,
     /// What history keeps.
     pub history: HistoryConfig,
+    /// What is kept so that changes can be undone.
+    pub undo: UndoConfig,
     /// Hosts whose HTTP requests go through a policy.
     pub routes: Vec<RouteConfig>,
     /// Secrets that policies send and commands never see, by name.
@@ -49,19 +51,19 @@ pub struct Config {
 #[non_exhaustive]
 pub struct FsConfig {
     /// Paths that may be read.
-    #[serde(deserialize_with = "lenient::list")]
+    #[serde(deserialize_with = "lenient::grants")]
     #[schemars(schema_with = "list_schema")]
     pub read: Vec<PathBuf>,
     /// Paths that may be read and written.
-    #[serde(deserialize_with = "lenient::list")]
+    #[serde(deserialize_with = "lenient::grants")]
     #[schemars(schema_with = "list_schema")]
     pub write: Vec<PathBuf>,
     /// Paths or globs that can be neither read nor changed.
-    #[serde(deserialize_with = "lenient::list")]
+    #[serde(deserialize_with = "lenient::guards")]
     #[schemars(schema_with = "list_schema")]
     pub hide: Vec<PathBuf>,
     /// Paths or globs that cannot be changed.
-    #[serde(deserialize_with = "lenient::list")]
+    #[serde(deserialize_with = "lenient::guards")]
     #[schemars(schema_with = "list_schema")]
     pub protect: Vec<PathBuf>,
 }
@@ -75,10 +77,14 @@ pub struct ExecConfig {
     #[serde(deserialize_with = "lenient::some_list")]
     #[schemars(schema_with = "list_schema")]
     pub allow: Option<Vec<String>>,
-    /// Programs that may not run, by name or path.
+    /// Programs that may not run, by name or path. Subcommands and options may follow, as in `git push --force`.
     #[serde(deserialize_with = "lenient::list")]
     #[schemars(schema_with = "list_schema")]
     pub deny: Vec<String>,
+    /// Programs that wait while the owner is asked, written as for `deny`. With nobody to ask, they may not run.
+    #[serde(deserialize_with = "lenient::list")]
+    #[schemars(schema_with = "list_schema")]
+    pub ask: Vec<String>,
 }
 
 /// The `[net]` table.
@@ -90,6 +96,14 @@ pub struct NetConfig {
     #[serde(deserialize_with = "lenient::hosts")]
     #[schemars(schema_with = "list_schema")]
     pub allow: Vec<String>,
+    /// What may not be reached, whatever allows it. Written as for `allow`, but no port means every port.
+    #[serde(deserialize_with = "lenient::hosts")]
+    #[schemars(schema_with = "list_schema")]
+    pub deny: Vec<String>,
+    /// Hosts whose connections wait while the owner is asked, written as for `allow`. `*` is every public host.
+    #[serde(deserialize_with = "lenient::hosts")]
+    #[schemars(schema_with = "list_schema")]
+    pub ask: Vec<String>,
     /// Ports of servers inside that the host may reach, on its loopback.
     #[serde(deserialize_with = "lenient::list")]
     pub publish: Vec<NonZeroU16>,
@@ -194,6 +208,27 @@ pub struct HistoryConfig {
     /// Whether the paths and hosts of denials are kept, for `leash-cli suggest`. True by default.
     #[serde(deserialize_with = "lenient::one")]
     pub denials: Option<bool>,
+    /// Whether each command's text is kept, with known secrets taken out. False by default.
+    #[serde(deserialize_with = "lenient::one")]
+    pub commands: Option<bool>,
+}
+
+/// The `[undo]` table.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "the table [undo]")]
+#[non_exhaustive]
+pub struct UndoConfig {
+    /// Whether the old content of changed files is kept. True by default, unless calls are not recorded.
+    #[serde(deserialize_with = "lenient::one")]
+    pub enabled: Option<bool>,
+    /// How much is kept for one workspace. `1GiB` by default.
+    #[serde(deserialize_with = "lenient::size")]
+    #[schemars(schema_with = "unit_schema")]
+    pub max_size: Option<u64>,
+    /// How long a change is kept. `7d` by default.
+    #[serde(deserialize_with = "lenient::duration")]
+    #[schemars(schema_with = "unit_schema")]
+    pub keep_for: Option<Duration>,
 }
 
 impl Config {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use leash::Host;
 
-use super::ConfigError;
+use crate::ConfigError;
 
 /// The folder, shared by all of a repository's worktrees. It may not exist.
 pub(super) fn folder(host: &Host, workspace: &Path) -> Option<PathBuf> {

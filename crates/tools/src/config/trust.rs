@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use leash::Host;
 
-use super::{Config, ConfigError, parse, state};
+use super::{Config, parse, state};
+use crate::ConfigError;
 
 /// A workspace's `leash.toml`, as it was at one moment. What is shown is thus what is trusted.
 #[derive(Debug, Clone)]

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-/// Longer than anyone waits, and short enough to add to any clock reading.
-pub(crate) const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+use crate::text::LONGEST;
 
 /// A size or a duration that could not be read.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

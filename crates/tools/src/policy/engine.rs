@@ -6,28 +6,28 @@ use envelope_types::{Denial, DenialKind};
 use leash::net::Upstream;
 use leash::net::http::StatusCode;
 
-use super::exchange::{Exchange, Response};
-use super::graph::{ERROR, Graph, SUCCESS, Target, Vertex};
-use super::live::Live;
-use super::nodes::{Context, Exit, Failure, Refusal};
+use super::graph::{Graph, Target, Vertex};
+use super::http::Failure;
+use super::http::exchange::{Exchange, Response};
+use super::nodes::{Context, ERROR, Exit, Live, Refusal, SUCCESS};
 use super::trace::{Edge, Passage, Trace};
 
 /// How long a trial may take.
-const TRIAL_TIME: Duration = Duration::from_secs(30);
+pub(crate) const TRIAL_TIME: Duration = Duration::from_secs(30);
 
 /// One walk through a graph.
-pub(super) struct Walk<'a> {
-    pub(super) graph: &'a Graph,
+pub(crate) struct Walk<'a> {
+    pub(crate) graph: &'a Graph,
     /// The stored policy's name.
-    pub(super) policy: Option<&'a str>,
-    pub(super) upstream: &'a Upstream,
-    pub(super) live: &'a Live,
+    pub(crate) policy: Option<&'a str>,
+    pub(crate) upstream: &'a Upstream,
+    pub(crate) live: &'a Live,
 }
 
 impl Walk<'_> {
     /// Leaves the answer in the exchange. With a trace it is a trial, which reads each response whole and has a
     /// deadline.
-    pub(super) async fn run(&self, exchange: &mut Exchange, mut trace: Option<&mut Trace>) {
+    pub(crate) async fn run(&self, exchange: &mut Exchange, mut trace: Option<&mut Trace>) {
         let deadline = trace.is_some().then(|| tokio::time::Instant::now() + TRIAL_TIME);
         let mut at = self.graph.entry;
         while let Target::Node(index) = at {

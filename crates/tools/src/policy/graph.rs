@@ -3,58 +3,55 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::advice;
-use super::credential::Credential;
-use super::nodes::{self, Build, Kind, Needs, Node};
-use crate::text::excerpt;
+use super::nodes::{self, Build, ERROR, Kind, Needs, Node, Patterns, SUCCESS};
+use super::secrets::credential::Credential;
+use crate::text::{did_you_mean, excerpt};
 use crate::{EdgeConfig, NodeConfig};
 
-pub(super) const MAX_NODES: usize = 200;
-pub(super) const CLIENT: &str = "client";
+pub(crate) const MAX_NODES: usize = 200;
+pub(crate) const CLIENT: &str = "client";
 const LISTENER: &str = "listener";
-pub(super) const SUCCESS: &str = "success";
-pub(super) const ERROR: &str = "error";
 
-pub(super) struct Graph {
-    pub(super) entry: Target,
-    pub(super) vertices: Vec<Vertex>,
+pub(crate) struct Graph {
+    pub(crate) entry: Target,
+    pub(crate) vertices: Vec<Vertex>,
     /// Whether a response must come uncompressed, because some node reads it.
-    pub(super) reads_response: bool,
+    pub(crate) reads_response: bool,
     /// Headers and parameters that hold secrets in this graph, whatever they are called.
-    pub(super) secret_names: Vec<String>,
+    pub(crate) secret_names: Vec<String>,
 }
 
-pub(super) struct Vertex {
-    pub(super) id: Arc<str>,
-    pub(super) kind: &'static Kind,
-    pub(super) node: Box<dyn Node>,
-    pub(super) needs: Needs,
-    pub(super) wires: Wires,
+pub(crate) struct Vertex {
+    pub(crate) id: Arc<str>,
+    pub(crate) kind: &'static Kind,
+    pub(crate) node: Box<dyn Node>,
+    pub(crate) needs: Needs,
+    pub(crate) wires: Wires,
 }
 
 type Wires = BTreeMap<&'static str, Target>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Target {
+pub(crate) enum Target {
     Node(usize),
     Client,
 }
 
-pub(super) enum Wiring<'a> {
+pub(crate) enum Wiring<'a> {
     Chain { errors_to_client: bool },
     Edges(&'a [EdgeConfig]),
 }
 
 /// What a fault is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Site {
+pub(crate) enum Site {
     Whole,
     Node(usize),
     Edge(usize),
 }
 
 /// Each with words that start with its place.
-pub(super) type Faults = Vec<(Site, String)>;
+pub(crate) type Faults = Vec<(Site, String)>;
 
 /// A node as far as wiring cares. One of an unknown type has no kind, and its ports are not judged.
 struct Outline {
@@ -65,7 +62,7 @@ struct Outline {
 
 impl Graph {
     /// Without `credentials`, a `credential` node is a fault.
-    pub(super) fn compile(
+    pub(crate) fn compile(
         nodes: &[NodeConfig],
         wiring: &Wiring<'_>,
         credentials: Option<&BTreeMap<String, Arc<Credential>>>,
@@ -78,10 +75,10 @@ impl Graph {
         }
         let mut faults = Faults::new();
         let mut outlines = outline(nodes, &mut faults);
-        let (mut built, mut secret_names) = (Vec::new(), Vec::new());
+        let (mut built, mut secret_names, mut patterns) = (Vec::new(), Vec::new(), Patterns::default());
         for (index, (config, outline)) in nodes.iter().zip(&outlines).enumerate() {
             let Some(kind) = outline.kind else { continue };
-            let mut build = Build::new(format!("nodes[{index}].config"), credentials);
+            let mut build = Build::new(format!("nodes[{index}].config"), credentials, &mut patterns);
             built.extend((kind.build)(config.config.clone(), &mut build).map(|node| (kind, node, build.needs)));
             faults.extend(build.faults.into_iter().map(|fault| (Site::Node(index), fault)));
             secret_names.extend(build.secret_names);
@@ -101,7 +98,12 @@ impl Graph {
         Ok(graph)
     }
 
-    pub(super) fn id_of(&self, target: Target) -> &str {
+    /// Whether a request can make its nodes compute for long.
+    pub(crate) fn needs_own_thread(&self) -> bool {
+        self.vertices.iter().any(|Vertex { needs, .. }| needs.own_thread || needs.request_body || needs.response_body)
+    }
+
+    pub(crate) fn id_of(&self, target: Target) -> &str {
         match target {
             Target::Node(index) => &self.vertices[index].id,
             Target::Client => CLIENT,
@@ -131,7 +133,7 @@ fn outline(nodes: &[NodeConfig], faults: &mut Faults) -> Vec<Outline> {
         if [LISTENER, CLIENT].contains(&node.node_type.as_str()) {
             fault(format!("type: `{}` is added by itself, so leave it out", node.node_type));
         } else if kind.is_none() {
-            let advice = advice(&node.node_type, nodes::KINDS.iter().map(|kind| kind.name));
+            let advice = did_you_mean(&node.node_type, nodes::KINDS.iter().map(|kind| kind.name));
             fault(format!("type: unknown type `{}`{advice}", excerpt(&node.node_type)));
         }
         if [LISTENER, CLIENT].contains(&id.as_str()) {
@@ -234,7 +236,7 @@ fn split<'a>(outlines: &[Outline], end: &'a str) -> (&'a str, Option<&'a str>) {
 fn find(outlines: &[Outline], id: &str) -> Result<usize, String> {
     outlines.iter().position(|outline| outline.id == id).ok_or_else(|| {
         let known = outlines.iter().map(|outline| outline.id.as_str()).chain([LISTENER, CLIENT]);
-        format!("dangling edge: there is no node `{}`{}", excerpt(id), advice(id, known))
+        format!("dangling edge: there is no node `{}`{}", excerpt(id), did_you_mean(id, known))
     })
 }
 

@@ -1,45 +1,24 @@
 //! Policies: small graphs of nodes that an HTTP request passes through, live or on trial.
 //!
-//! [`graph`] turns a description into a checked graph, and [`engine`] walks an [`exchange`] through it. [`live`] puts
-//! that behind the proxy, and [`trial`] behind a tool.
+//! [`graph`] turns a description of [`nodes`] into a checked graph, and [`engine`] walks an [`http`] exchange through
+//! it. [`route`] puts that behind the proxy.
 //!
 //! A credential's value never enters an exchange, where templates, commands and traces could reach it. It is put into
-//! the request only as that leaves, and the answer is [scrubbed](scrub) of it before any node sees it.
+//! the request only as that leaves, and the answer is [scrubbed](secrets::scrub) of it before any node sees it.
 
-mod budget;
-mod credential;
-mod describe;
-mod engine;
-mod exchange;
-mod fit;
-mod graph;
-mod header_schema;
-mod json;
-mod live;
-mod nodes;
-mod parts;
-mod path_glob;
-mod redact;
-mod scrub;
+pub(crate) mod engine;
+pub(crate) mod graph;
+pub(crate) mod http;
+pub(crate) mod nodes;
+mod route;
+pub(crate) mod secrets;
 mod stored;
-mod subject;
-mod template;
-mod trace;
-mod trial;
+pub(crate) mod trace;
 
-pub(crate) use credential::known_secrets;
-pub use describe::DescribePoliciesTool;
-pub(crate) use live::Live;
-pub(crate) use scrub::Scrubber;
+pub(crate) use nodes::Live;
+pub(crate) use secrets::REDACTED;
+pub(crate) use secrets::credential::known_secrets;
+pub(crate) use secrets::credential::spellings;
+pub(crate) use secrets::redact::is_secret_name;
+pub(crate) use secrets::scrub::Scrubber;
 pub(crate) use stored::Policies;
-pub use trial::{
-    RunSandboxTool, SandboxArgs, SandboxContextArgs, SandboxNodeArgs, SandboxOnError, SandboxResponseArgs,
-};
-
-/// What stands for a secret.
-const REDACTED: &str = "<redacted>";
-
-/// The nearest known word as a suggestion, or nothing if no word is known.
-fn advice<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    crate::text::nearest(word, known).map(|known| format!(" (did you mean `{known}`?)")).unwrap_or_default()
-}

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use leash::net::{HostRule, NetRules};
 
-use super::advice;
-use super::credential::Credential;
 use super::graph::{Graph, Site, Wiring};
-use super::live::{Live, PolicyRoute};
-use crate::text::excerpt;
+use super::nodes::Live;
+use super::route::PolicyRoute;
+use super::secrets::credential::Credential;
+use crate::text::{did_you_mean, excerpt};
 use crate::{ConfigError, Settings};
 
 pub(crate) struct Policies {
-    pub(super) graphs: BTreeMap<String, Arc<Graph>>,
-    pub(super) routes: Vec<(HostRule, String)>,
+    pub(crate) graphs: BTreeMap<String, Arc<Graph>>,
+    pub(crate) routes: Vec<(HostRule, String)>,
 }
 
 impl Policies {
@@ -23,7 +23,7 @@ impl Policies {
         let (config, mut faults) = (&settings.config, Vec::new());
         let mut credentials = BTreeMap::new();
         for (name, credential) in &config.credentials {
-            let mut fault = |text| faults.push(format!("{}credentials.{}: {text}", credential.origin, excerpt(name)));
+            let mut fault = |text| faults.push(format!("{}credentials.{}: {text}", credential.location, excerpt(name)));
             credentials.insert(name.clone(), Arc::new(Credential::new(name, credential, settings, &mut fault)));
         }
 
@@ -34,26 +34,26 @@ impl Policies {
             match Graph::compile(&policy.nodes, &wiring, Some(&credentials)) {
                 Ok(graph) => _ = graphs.insert(name.clone(), Arc::new(graph)),
                 Err(found) => faults.extend(found.into_iter().map(|(site, text)| {
-                    let origin = match site {
-                        Site::Node(index) => &policy.nodes[index].origin,
-                        Site::Edge(index) => &edges.unwrap_or_default()[index].origin,
-                        Site::Whole => &policy.origin,
+                    let location = match site {
+                        Site::Node(index) => &policy.nodes[index].location,
+                        Site::Edge(index) => &edges.unwrap_or_default()[index].location,
+                        Site::Whole => &policy.location,
                     };
-                    format!("{origin}policies.{}.{text}", excerpt(name))
+                    format!("{location}policies.{}.{text}", excerpt(name))
                 })),
             }
         }
 
         let mut routes = Vec::new();
         for route in &config.routes {
-            let mut fault = |text: String| faults.push(format!("{}routes: {text}", route.origin));
+            let mut fault = |text: String| faults.push(format!("{}routes: {text}", route.location));
             match route.host.parse::<HostRule>() {
                 Ok(rule) if rule.unix_path().is_some() => fault("a Unix socket cannot be routed".into()),
                 Ok(rule) => routes.push((rule, route.policy.clone())),
                 Err(error) => fault(error.to_string()),
             }
             if !config.policies.contains_key(&route.policy) {
-                let advice = advice(&route.policy, config.policies.keys().map(String::as_str));
+                let advice = did_you_mean(&route.policy, config.policies.keys().map(String::as_str));
                 fault(format!("there is no policy `{}`{advice}", excerpt(&route.policy)));
             }
         }

@@ -1,19 +1,45 @@
 //! Joins the sandbox and the capture of output into one envelope.
 
+mod flood;
+mod input;
 mod output;
 mod running;
+mod tap;
+
+use std::sync::Arc;
 
 use capture::{Keep, SpillStore};
 use envelope_types::ToolEnvelope;
-use leash::{Command, Sandbox, Stdio};
+use leash::{Child, Command, Grant, Owner, Sandbox, Stdio};
 
 use self::output::Output;
 pub use self::running::Running;
 pub(crate) use self::running::{Extras, remainder};
+pub(crate) use self::tap::Tap;
 use crate::Error;
 
-/// How much of each stream an envelope keeps, unless the operator says otherwise.
+/// How much of each stream an envelope keeps, unless the owner says otherwise.
 pub(crate) const DEFAULT_CAP: usize = 16 << 10;
+
+/// The columns and rows of a command's own terminal. It is wide, so that programs break few lines.
+const TERMINAL: [u16; 2] = [200, 50];
+
+/// What one call adds to its questions.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Asker {
+    /// In place of the conversation's.
+    pub(crate) owner: Option<Arc<dyn Owner>>,
+    /// The agent's own words.
+    pub(crate) reason: Option<String>,
+}
+
+/// What a runner's commands are part of.
+pub(crate) trait Conversation: std::fmt::Debug + Send + Sync {
+    /// Whom a command under this grant asks.
+    fn owner(self: Arc<Self>, grant: Grant, asker: Asker) -> Option<Arc<dyn Owner>>;
+    /// Takes each envelope before anyone else.
+    fn saw(&self, envelope: &mut ToolEnvelope);
+}
 
 /// Runs commands in a sandbox, and gives an envelope for each. Cheap to clone.
 #[derive(Debug, Clone)]
@@ -24,12 +50,13 @@ pub struct Runner {
     keep: Keep,
     spill: Option<SpillStore>,
     notes: Vec<String>,
+    conversation: Option<Arc<dyn Conversation>>,
 }
 
 impl Runner {
     /// A runner that keeps the head and tail of each stream, 16 KiB together, and saves nothing.
     pub fn new(sandbox: Sandbox) -> Self {
-        Self { sandbox, cap: DEFAULT_CAP, keep: Keep::HeadAndTail, spill: None, notes: Vec::new() }
+        Self { sandbox, cap: DEFAULT_CAP, keep: Keep::HeadAndTail, spill: None, notes: Vec::new(), conversation: None }
     }
 
     /// Sets how many bytes of each stream an envelope keeps, and which.
@@ -46,6 +73,15 @@ impl Runner {
     pub fn with_notes(mut self, notes: impl IntoIterator<Item = String>) -> Self {
         self.notes.extend(notes);
         self
+    }
+
+    /// The same sandbox and conversation, with nothing saved and no notes.
+    pub(crate) fn plain(&self) -> Self {
+        Self { conversation: self.conversation.clone(), ..Self::new(self.sandbox.clone()) }
+    }
+
+    pub(crate) fn within(self, conversation: Arc<dyn Conversation>) -> Self {
+        Self { conversation: Some(conversation), ..self }
     }
 
     /// The sandbox that commands run in.
@@ -65,22 +101,38 @@ impl Runner {
     }
 
     async fn run_with(&self, command: Command, extras: Extras) -> Result<ToolEnvelope, Error> {
-        let running = self.start_with(command, extras)?;
+        let running = self.start_with(command, extras).await?;
         running.ended().await;
         running.look()
     }
 
-    /// Starts a command, with `input` as its standard input if there is any.
+    /// Starts a command, with `input` as its standard input if there is any. The thread sleeps until the command is
+    /// confined, as in [`Sandbox::spawn`].
     ///
     /// # Panics
     ///
     /// Outside a tokio runtime that has I/O and time enabled.
     pub fn start(&self, command: Command, input: Option<Vec<u8>>) -> Result<Running, Error> {
-        self.start_with(command, Extras { input, ..Extras::default() })
+        let extras = Extras { input, ..Extras::default() };
+        self.watch(self.sandbox.spawn(self.prepare(command, &extras)?)?, extras)
     }
 
-    pub(crate) fn start_with(&self, command: Command, extras: Extras) -> Result<Running, Error> {
-        let child = self.sandbox.spawn(if extras.input.is_some() { command.stdin(Stdio::Piped) } else { command })?;
+    pub(crate) async fn start_with(&self, command: Command, extras: Extras) -> Result<Running, Error> {
+        self.watch(self.sandbox.start(self.prepare(command, &extras)?).await?, extras)
+    }
+
+    fn prepare(&self, mut command: Command, extras: &Extras) -> Result<Command, Error> {
+        if extras.has_terminal {
+            input::column_after(0, extras.input.as_deref().unwrap_or_default())?;
+            command = command.terminal(TERMINAL[0], TERMINAL[1]);
+        } else if extras.input.is_some() || extras.awaits_input {
+            command = command.stdin(Stdio::Piped);
+        }
+        let owner = self.conversation.clone().and_then(|it| it.owner(self.sandbox.grant(), extras.asker.clone()));
+        Ok(owner.into_iter().fold(command, Command::owner))
+    }
+
+    fn watch(&self, child: Child, extras: Extras) -> Result<Running, Error> {
         let output = Output::new(self, [child.stdout.is_some(), child.stderr.is_some()]);
         Running::watch(child, output, extras)
             .map_err(|error| Error::failed(format!("cannot watch the command's pipes, so it was ended: {error}")))

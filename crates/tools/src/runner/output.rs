@@ -1,9 +1,12 @@
 //! A command's two streams, on their way into its envelope.
 
-use capture::{Capture, SpillStore, Spilled, Stream};
+use std::sync::Arc;
+
+use capture::{Capture, Captured, SpillStore, Spilled, Stream};
 use envelope_types::ToolEnvelope;
 
-use super::Runner;
+use super::tap::Tap;
+use super::{Conversation, Runner};
 
 const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 
@@ -11,14 +14,25 @@ const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
 pub(super) struct Output {
     /// In the order of [`STREAMS`]. A stream that is not piped has none.
     captures: [Option<Capture>; 2],
+    /// What was left at the end, until it is looked at.
+    last: [Option<Captured>; 2],
     store: Option<SpillStore>,
     notes: Vec<String>,
+    conversation: Option<Arc<dyn Conversation>>,
+    pub(super) tap: Tap,
 }
 
 impl Output {
     pub(super) fn new(runner: &Runner, piped: [bool; 2]) -> Self {
         let captures = piped.map(|is_piped| is_piped.then(|| Capture::new(runner.cap, runner.keep)));
-        let mut output = Self { captures, store: runner.spill.clone(), notes: runner.notes.clone() };
+        let mut output = Self {
+            captures,
+            last: [None, None],
+            store: runner.spill.clone(),
+            notes: runner.notes.clone(),
+            conversation: runner.conversation.clone(),
+            tap: Tap::default(),
+        };
         output.begin_spill();
         output
     }
@@ -34,27 +48,36 @@ impl Output {
     }
 
     pub(super) fn push(&mut self, stream: Stream, bytes: &[u8]) {
-        if let Some(capture) = &mut self.captures[usize::from(stream == Stream::Stderr)] {
+        let index = usize::from(stream == Stream::Stderr);
+        if let Some(capture) = &mut self.captures[index] {
             capture.push(bytes);
+            self.tap.push(index, bytes);
         }
+    }
+
+    /// Ends both streams and closes their spill files, since nobody may ever look.
+    pub(super) fn finish(&mut self) {
+        self.last = self.captures.each_mut().map(|capture| capture.as_mut().map(Capture::finish));
     }
 
     /// Moves the output since the last look into the envelope.
     pub(super) fn take_into(&mut self, envelope: &mut ToolEnvelope) {
-        let has_ended = envelope.exit_code.is_some();
         envelope.disclosure.notes.splice(0..0, self.notes.iter().cloned());
+        self.conversation.iter().for_each(|conversation| conversation.saw(envelope));
+        self.tap.looked();
         let fields = [
             (&mut envelope.stdout, &mut envelope.stdout_bytes, &mut envelope.stdout_truncated),
             (&mut envelope.stderr, &mut envelope.stderr_bytes, &mut envelope.stderr_truncated),
         ];
-        for ((capture, stream), (text, bytes, truncated)) in self.captures.iter_mut().zip(STREAMS).zip(fields) {
+        let sources = self.captures.iter_mut().zip(&mut self.last).zip(STREAMS);
+        for (((capture, last), stream), (text, bytes, truncated)) in sources.zip(fields) {
             let Some(capture) = capture else { continue };
-            let kept = if has_ended { capture.finish() } else { capture.take() };
-            if let Some(spilled) = kept.spilled {
+            let captured = last.take().unwrap_or_else(|| capture.take());
+            if let Some(spilled) = captured.spilled {
                 envelope.output_id = envelope.output_id.take().or(spilled.id().map(str::to_owned));
                 envelope.disclosure.notes.extend(shortfall(stream, &spilled));
             }
-            (*text, *bytes, *truncated) = (Some(kept.text), Some(kept.raw_bytes), kept.truncated);
+            (*text, *bytes, *truncated) = (Some(captured.text), Some(captured.raw_bytes), captured.truncated);
         }
         self.begin_spill();
     }

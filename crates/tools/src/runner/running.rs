@@ -1,17 +1,24 @@
 //! A command that has started, and the task that watches it.
 
 use std::io::{self, Read};
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use capture::Stream;
-use envelope_types::ToolEnvelope;
+use envelope_types::{Denial, ToolEnvelope};
 use leash::{Child, Handle};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use regex::Regex;
+use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
+use super::input::Input;
 use super::output::Output;
+use super::tap::Search;
+use super::{Asker, flood};
 use crate::Error;
+use crate::feed::Feed;
 
 /// The most that a pipe can be made to hold without privilege.
 const PIPE_CAPACITY: u64 = 1 << 20;
@@ -28,6 +35,7 @@ pub struct Running {
 
 #[derive(Debug)]
 struct State {
+    input: Option<Input>,
     output: Output,
     phase: Phase,
 }
@@ -40,6 +48,13 @@ enum Phase {
     Lost(String),
 }
 
+impl State {
+    fn end(&mut self, phase: Phase) {
+        self.output.finish();
+        (self.input, self.phase) = (None, phase);
+    }
+}
+
 fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
     state.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -47,7 +62,14 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
 /// What a command gets beside its own description.
 #[derive(Debug, Default)]
 pub(crate) struct Extras {
+    /// All of its input.
     pub(crate) input: Option<Vec<u8>>,
+    /// With no `input`, its standard input stays open for [`Running::send`].
+    pub(crate) awaits_input: bool,
+    pub(crate) has_terminal: bool,
+    pub(crate) asker: Asker,
+    /// Where standard output and standard error also go.
+    pub(crate) feeds: [Option<Feed>; 2],
     /// Given back when the command ends.
     pub(crate) slot: Option<OwnedSemaphorePermit>,
     pub(crate) in_foreground: bool,
@@ -55,22 +77,32 @@ pub(crate) struct Extras {
 
 impl Running {
     pub(super) fn watch(mut child: Child, output: Output, extras: Extras) -> io::Result<Self> {
+        let Extras { input: given, feeds, slot, in_foreground, has_terminal, .. } = extras;
+        let terminal = child.stdin.as_ref().filter(|_| has_terminal).map(|end| end.try_clone()).transpose()?;
+        // A terminal's other end is read and written as a pipe is.
+        let sender = if has_terminal { pipe::Sender::from_owned_fd_unchecked } else { pipe::Sender::from_owned_fd };
+        let receiver =
+            if has_terminal { pipe::Receiver::from_owned_fd_unchecked } else { pipe::Receiver::from_owned_fd };
         let pipes = Pipes {
-            stdin: child.stdin.take().map(pipe::Sender::from_owned_fd).transpose()?,
-            stdout: child.stdout.take().map(pipe::Receiver::from_owned_fd).transpose()?,
-            stderr: child.stderr.take().map(pipe::Receiver::from_owned_fd).transpose()?,
+            stdout: child.stdout.take().map(receiver).transpose()?,
+            stderr: child.stderr.take().map(receiver).transpose()?,
+            feeds,
         };
+        let stdin = child.stdin.take().map(sender).transpose()?;
+        let (mut input, writing) = stdin.map(|stdin| Input::open(stdin, terminal)).unzip();
+        if let (Some(input), Some(given)) = (&mut input, given) {
+            input.send(given, true).map_err(io::Error::other)?;
+        }
         let (sender, alive) = watch::channel(());
-        let state = Arc::new(Mutex::new(State { output, phase: Phase::Running(child.handle()) }));
+        let state = Arc::new(Mutex::new(State { input, output, phase: Phase::Running(child.handle()) }));
         let shared = state.clone();
         tokio::spawn(async move {
-            let Extras { input, slot, in_foreground } = extras;
             let end = async { if in_foreground { child.wait_in_foreground().await } else { child.wait().await } };
-            let phase = match pipes.serve_until(end, input.unwrap_or_default(), &shared).await {
+            let phase = match pipes.serve_until(end, writing, &shared).await {
                 Ok(envelope) => Phase::Ended(Box::new(envelope)),
                 Err(error) => Phase::Lost(error.to_string()),
             };
-            lock(&shared).phase = phase;
+            lock(&shared).end(phase);
             drop((slot, sender));
         });
         Ok(Self { state, alive })
@@ -97,6 +129,56 @@ impl Running {
         }
     }
 
+    /// Adds to the command's input, and with `then_end` ends that.
+    pub(crate) fn send(&self, bytes: Vec<u8>, then_end: bool) -> Result<(), Error> {
+        let state = &mut *lock(&self.state);
+        match (&mut state.input, &state.phase) {
+            (Some(input), _) => input.send(bytes, then_end),
+            (None, Phase::Running(_)) => Err(Error::invalid_input(
+                "this job takes no input; start it with `background` or `tty` to send it some",
+            )),
+            (None, _) => Err(Error::failed("the job has ended, so nothing was sent; wait for it to see how")),
+        }
+    }
+
+    /// Waits until the output since the last look has a match. False if the command ends without one.
+    pub(crate) async fn shows(&self, pattern: Regex) -> bool {
+        let (mut growth, mut search, mut from) = (lock(&self.state).output.tap.growth(), Search::new(pattern), None);
+        loop {
+            let has_ended = self.exit_code().is_some();
+            let pieces = lock(&self.state).output.tap.read_on(&mut from);
+            match tokio::task::spawn_blocking(move || (search.finds(pieces), search)).await {
+                Ok((false, same)) if !has_ended => search = same,
+                outcome => return outcome.is_ok_and(|(found, _)| found),
+            }
+            tokio::select! {
+                _ = growth.changed() => {}
+                () = self.ended() => {}
+            }
+        }
+    }
+
+    /// Waits until the command has written something more, and then nothing for this long.
+    pub(crate) async fn pauses(&self, length: Duration) {
+        let mut growth = lock(&self.state).output.tap.growth();
+        _ = growth.changed().await;
+        while tokio::time::timeout(length, growth.changed()).await.is_ok() {}
+    }
+
+    pub(crate) fn last_line(&self) -> Option<String> {
+        lock(&self.state).output.tap.last_line()
+    }
+
+    /// Gives every denial up to when it is called, even after this has been dropped.
+    pub(crate) fn denials_later(&self) -> impl FnOnce() -> Vec<Denial> + Send + use<> {
+        let state = self.state.clone();
+        move || match &lock(&state).phase {
+            Phase::Running(handle) => handle.envelope().denials,
+            Phase::Ended(envelope) => envelope.denials.clone(),
+            Phase::Lost(_) => Vec::new(),
+        }
+    }
+
     /// The envelope as it stands: every denial so far, the output since the last look, and no exit code until the end.
     pub fn look(&self) -> Result<ToolEnvelope, Error> {
         let mut state = lock(&self.state);
@@ -117,17 +199,29 @@ impl Drop for Running {
 }
 
 struct Pipes {
-    stdin: Option<pipe::Sender>,
     stdout: Option<pipe::Receiver>,
     stderr: Option<pipe::Receiver>,
+    feeds: [Option<Feed>; 2],
 }
 
 impl Pipes {
-    async fn serve_until<T>(self, end: impl Future<Output = T>, input: Vec<u8>, state: &Mutex<State>) -> T {
-        let Self { stdin, mut stdout, mut stderr } = self;
+    async fn serve_until<T>(
+        self,
+        end: impl Future<Output = T>,
+        writing: Option<impl Future<Output = ()>>,
+        state: &Mutex<State>,
+    ) -> T {
+        let Self { mut stdout, mut stderr, feeds: [mut out_feed, mut err_feed] } = self;
+        let [mut out_flood, mut err_flood] = [None, None];
         let transfer = async {
-            let (out, err) = (read(&mut stdout, Stream::Stdout, state), read(&mut stderr, Stream::Stderr, state));
-            tokio::join!(feed(stdin, input), out, err);
+            let out = read(&mut stdout, &mut out_flood, &mut out_feed, Stream::Stdout, state);
+            let err = read(&mut stderr, &mut err_flood, &mut err_feed, Stream::Stderr, state);
+            let writing = async {
+                if let Some(writing) = writing {
+                    writing.await;
+                }
+            };
+            tokio::join!(writing, out, err);
             std::future::pending().await
         };
         // The end comes first, since a flood of output would use up each turn before it was looked at.
@@ -136,39 +230,52 @@ impl Pipes {
             outcome = end => outcome,
             never = transfer => never,
         };
-        for (pipe, stream) in [(stdout, Stream::Stdout), (stderr, Stream::Stderr)] {
-            if let Some(pipe) = pipe {
-                lock(state).output.push(stream, &remainder(pipe));
+        let streams = [(stdout, out_flood, out_feed, Stream::Stdout), (stderr, err_flood, err_feed, Stream::Stderr)];
+        for (pipe, flood, feed, stream) in streams {
+            let Some(rest) = pipe.map(remainder).or(flood.map(held)) else { continue };
+            lock(state).output.push(stream, &rest);
+            if let Some(feed) = feed {
+                feed.finish(&rest);
             }
         }
         outcome
     }
 }
 
-async fn feed(stdin: Option<pipe::Sender>, input: Vec<u8>) {
-    if let Some(mut stdin) = stdin {
-        // A command need not read its input.
-        let _ = stdin.write_all(&input).await;
-    }
-}
-
-async fn read(pipe: &mut Option<pipe::Receiver>, stream: Stream, state: &Mutex<State>) {
-    let Some(pipe) = pipe else { return };
+/// A pipe that floods moves from `watched` to `flooding`.
+async fn read(
+    watched: &mut Option<pipe::Receiver>,
+    flooding: &mut Option<OwnedFd>,
+    feed: &mut Option<Feed>,
+    stream: Stream,
+    state: &Mutex<State>,
+) {
+    let Some(pipe) = watched else { return };
     let sink = |bytes: &[u8]| lock(state).output.push(stream, bytes);
-    // Reading a pipe fails only when the runtime shuts down, and then nobody waits for the result.
+    // Reading a pipe fails only when the runtime shuts down, and a terminal when its last user has gone.
+    if let Some(feed) = feed {
+        let _ = feed.drain(pipe, sink).await;
+        return;
+    }
     let mut start = AsyncReadExt::take(&mut *pipe, FLOOD);
-    if capture::drain(&mut start, sink).await.is_ok() && start.limit() == 0 {
-        // Pipe memory is rationed for each user, so only a flood gets a large one. It works without, more slowly.
-        let _ = rustix::pipe::fcntl_setpipe_size(&*pipe, PIPE_CAPACITY as usize);
+    if capture::drain(&mut start, sink).await.is_err() || start.limit() > 0 {
+        return;
+    }
+    // Pipe memory is rationed for each user, so only a flood gets a large one. It works without, more slowly.
+    if rustix::pipe::fcntl_setpipe_size(&*pipe, PIPE_CAPACITY as usize).is_err() {
         let _ = capture::drain(pipe, sink).await;
+    } else if let Some(Ok(pipe)) = watched.take().map(pipe::Receiver::into_nonblocking_fd) {
+        flood::drain(flooding.insert(pipe), sink).await;
     }
 }
 
 /// What a pipe holds now. Its end is not awaited: a process outside the tree may have been handed the other side.
 pub(crate) fn remainder(pipe: pipe::Receiver) -> Vec<u8> {
+    pipe.into_nonblocking_fd().map(held).unwrap_or_default()
+}
+
+fn held(pipe: OwnedFd) -> Vec<u8> {
     let mut rest = Vec::new();
-    if let Ok(pipe) = pipe.into_nonblocking_fd() {
-        let _ = io::PipeReader::from(pipe).take(PIPE_CAPACITY).read_to_end(&mut rest);
-    }
+    let _ = io::PipeReader::from(pipe).take(PIPE_CAPACITY).read_to_end(&mut rest);
     rest
 }

@@ -71,9 +71,9 @@ pub(super) fn find(host: &Host, workspace: &Path) -> Vec<String> {
         hosts.extend(variables.filter_map(|name| host.var(name)?.to_str()).flat_map(of_urls));
         for file in ecosystem.files {
             // The user's own files are often links into a folder of dot files.
-            let path = match file.strip_prefix("~/") {
-                Some(rest) => host.home().and_then(|home| home.join(rest).canonicalize().ok()),
-                None => Some(workspace.join(file)),
+            let path = match host.expand_home(file.as_ref()) {
+                Some(path) if path.is_relative() => Some(workspace.join(path)),
+                in_home => in_home.and_then(|path| path.canonicalize().ok()),
             };
             let text = path.map(|path| peek(&path)).unwrap_or_default();
             hosts.extend(text.lines().filter(|line| ecosystem.is_named_by(line)).flat_map(of_urls));

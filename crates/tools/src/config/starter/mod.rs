@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use leash::Host;
 use serde::Serialize;
 
-use super::{ConfigError, WorkspaceFile, parse};
+use super::{WorkspaceFile, parse};
+use crate::ConfigError;
 
 /// A short, commented config for a project.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Build, Context, DENIED, Exit, Failure, NodeType, Refusal};
-use crate::policy::credential::names_host;
-use crate::policy::exchange::{Exchange, Request};
-use crate::policy::path_glob::normalize_glob;
+use crate::policy::http::exchange::{Exchange, Request};
+use crate::policy::http::path_glob::normalize_glob;
+use crate::policy::secrets::credential::names_host;
 use crate::text::excerpt;
 
 #[derive(Deserialize, JsonSchema)]

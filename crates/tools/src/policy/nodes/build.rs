@@ -7,38 +7,56 @@ use std::sync::Arc;
 use leash::net::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use serde_json::Value;
 
-use super::Failure;
-use crate::policy::credential::Credential;
-use crate::policy::exchange::Exchange;
-use crate::policy::fit::below;
-use crate::policy::subject::{Subject, text_of};
-use crate::policy::template::Template;
+use super::{Failure, Patterns};
+use crate::policy::http::exchange::Exchange;
+use crate::policy::http::subject::{Subject, text_of};
+use crate::policy::http::template::Template;
+use crate::policy::secrets::credential::Credential;
+use crate::schema::fit::below;
 use crate::text::excerpt;
 
 const MAX_HEADERS: usize = 100;
+/// Each reading parses the body, and a node cannot be interrupted between them.
+const MAX_BODY_READS: usize = 1000;
 
 /// Collects the faults of one node's config, and what the node will need.
-pub(in crate::policy) struct Build<'a> {
+pub(crate) struct Build<'a> {
     pub(super) place: String,
     /// None in nodes mode.
     pub(super) credentials: Option<&'a BTreeMap<String, Arc<Credential>>>,
-    pub(in crate::policy) faults: Vec<String>,
-    pub(in crate::policy) needs: Needs,
+    pub(crate) faults: Vec<String>,
+    pub(crate) needs: Needs,
     /// Headers and parameters that the node takes for secret.
-    pub(in crate::policy) secret_names: Vec<String>,
+    pub(crate) secret_names: Vec<String>,
+    pub(super) patterns: &'a mut Patterns,
+    body_reads: usize,
 }
 
 /// A body that no node needs is never held in memory.
 #[derive(Debug, Clone, Copy, Default)]
-pub(in crate::policy) struct Needs {
-    pub(in crate::policy) request_body: bool,
-    pub(in crate::policy) response_body: bool,
-    pub(in crate::policy) sends_request: bool,
+pub(crate) struct Needs {
+    pub(crate) request_body: bool,
+    pub(crate) response_body: bool,
+    pub(crate) sends_request: bool,
+    /// It may compute for long even with no body.
+    pub(crate) own_thread: bool,
 }
 
 impl<'a> Build<'a> {
-    pub(in crate::policy) fn new(place: String, credentials: Option<&'a BTreeMap<String, Arc<Credential>>>) -> Self {
-        Self { place, credentials, faults: Vec::new(), needs: Needs::default(), secret_names: Vec::new() }
+    pub(crate) fn new(
+        place: String,
+        credentials: Option<&'a BTreeMap<String, Arc<Credential>>>,
+        patterns: &'a mut Patterns,
+    ) -> Self {
+        Self {
+            place,
+            credentials,
+            faults: Vec::new(),
+            needs: Needs::default(),
+            secret_names: Vec::new(),
+            patterns,
+            body_reads: 0,
+        }
     }
 
     /// An empty `key` means the config as a whole.
@@ -54,6 +72,12 @@ impl<'a> Build<'a> {
     pub(super) fn will_read(&mut self, subject: &Subject) {
         self.needs.request_body |= matches!(subject, Subject::RequestBody(_));
         self.needs.response_body |= matches!(subject, Subject::ResponseBody(_));
+        if matches!(subject, Subject::RequestBody(_) | Subject::ResponseBody(_)) {
+            self.body_reads += 1;
+            if self.body_reads == MAX_BODY_READS + 1 {
+                self.fault("", format_args!("is over the limit of {MAX_BODY_READS} readings of a body"));
+            }
+        }
     }
 
     pub(super) fn template(&mut self, key: &str, text: &str) -> Template {
@@ -93,7 +117,8 @@ impl<'a> Build<'a> {
     }
 
     pub(super) fn regex(&mut self, key: &str, pattern: &str) -> Option<regex::bytes::Regex> {
-        let made = regex::bytes::RegexBuilder::new(pattern).size_limit(1 << 20).build();
+        let made = self.patterns.compile(pattern, 1 << 20).ok_or(Patterns::SPENT);
+        let made = self.check(key, made)?;
         // The lines before the last only draw the pattern.
         let problem =
             |error: regex::Error| error.to_string().lines().next_back().unwrap_or_default().replace("error: ", "");

@@ -15,8 +15,8 @@ use tokio::net::unix::pipe;
 
 use super::{Build, Context, Exit, Failure, NodeType};
 use crate::Runner;
-use crate::policy::exchange::{Exchange, MAX_HELD, Response, header_texts};
-use crate::runner::remainder;
+use crate::policy::http::exchange::{Exchange, MAX_HELD, Response, header_texts};
+use crate::runner::{Extras, remainder};
 use crate::text::excerpt;
 
 /// How much of each stream the step's envelope shows. It leaves room for the mark of a cut.
@@ -114,7 +114,9 @@ fn unstarted(why: impl std::fmt::Display) -> Failure {
 /// The output is read here, since an envelope's text is cleaned and cut, and a body must be neither.
 async fn run(runner: &Runner, command: Command, input: Vec<u8>) -> io::Result<(ToolEnvelope, Vec<u8>)> {
     let (reader, writer) = io::pipe()?;
-    let running = runner.start(command.stdout(Stdio::Fd(writer.into())), Some(input)).map_err(io::Error::other)?;
+    let extras = Extras { input: Some(input), ..Extras::default() };
+    let running =
+        runner.start_with(command.stdout(Stdio::Fd(writer.into())), extras).await.map_err(io::Error::other)?;
     let (mut reader, mut output) = (pipe::Receiver::from_owned_fd(reader.into())?, Vec::new());
     let reading = async {
         while output.len() <= MAX_HELD && reader.read_buf(&mut output).await? > 0 {}
@@ -132,8 +134,8 @@ async fn run(runner: &Runner, command: Command, input: Vec<u8>) -> io::Result<(T
     let mut envelope = running.look().map_err(io::Error::other)?;
     let mut capture = Capture::new(SHOWN, Keep::HeadAndTail);
     capture.push(&output);
-    let kept = capture.finish();
-    (envelope.stdout, envelope.stdout_bytes) = (Some(kept.text), Some(kept.raw_bytes));
-    envelope.stdout_truncated = kept.truncated;
+    let captured = capture.finish();
+    (envelope.stdout, envelope.stdout_bytes) = (Some(captured.text), Some(captured.raw_bytes));
+    envelope.stdout_truncated = captured.truncated;
     Ok((envelope, output))
 }

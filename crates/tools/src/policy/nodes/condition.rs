@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Build, Context, Exit, Failure, NodeType, Refusal};
-use crate::policy::exchange::Exchange;
-use crate::policy::subject::{Subject, text_of};
-use crate::policy::template::Template;
+use crate::policy::http::exchange::Exchange;
+use crate::policy::http::subject::{Subject, text_of};
+use crate::policy::http::template::Template;
 use crate::text::excerpt;
 
 const OPERATORS: &str = "==, !=, <, <=, >, >=, in, not_in, contains, starts_with, ends_with, matches, exists, absent";

@@ -9,10 +9,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Build, Context, Exit, Failure, NodeType};
-use crate::policy::credential::{Attached, Credential, spellings};
-use crate::policy::exchange::Exchange;
-use crate::policy::{REDACTED, advice};
-use crate::text::excerpt;
+use crate::policy::REDACTED;
+use crate::policy::http::exchange::Exchange;
+use crate::policy::secrets::credential::{Attached, Credential, spellings};
+use crate::text::{did_you_mean, excerpt};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Config {
@@ -24,6 +24,8 @@ pub(super) struct Config {
     prefix: Option<String>,
     /// Sends it as this user's password, in HTTP Basic form.
     basic_user: Option<String>,
+    /// Whether its echoes in the response are hidden. Default: true.
+    redact: Option<bool>,
 }
 
 pub(super) struct AddCredential {
@@ -31,6 +33,7 @@ pub(super) struct AddCredential {
     header: HeaderName,
     prefix: String,
     basic_user: Option<String>,
+    redacts: bool,
 }
 
 impl NodeType for AddCredential {
@@ -39,7 +42,7 @@ impl NodeType for AddCredential {
     const ABOUT: &str = "Sends a secret that the agent never sees in a header. Only for stored policies.";
 
     fn build(config: Config, build: &mut Build<'_>) -> Option<Self> {
-        let Config { name, header, prefix, basic_user } = config;
+        let Config { name, header, prefix, basic_user, redact } = config;
         if prefix.is_some() && basic_user.is_some() {
             build.fault("", "give `prefix` or `basic_user`, not both");
         }
@@ -47,10 +50,20 @@ impl NodeType for AddCredential {
         build.check("prefix", HeaderValue::try_from(&prefix).map_err(|_| "holds a line break or a control character"));
         let header = build.header_name("header", header.as_deref().unwrap_or("authorization"));
         let found = known.get(&name).cloned().ok_or_else(|| {
-            format!("there is no credential `{}`{}", excerpt(&name), advice(&name, known.keys().map(String::as_str)))
+            format!(
+                "there is no credential `{}`{}",
+                excerpt(&name),
+                did_you_mean(&name, known.keys().map(String::as_str))
+            )
         });
         build.secret_names.extend(header.iter().map(HeaderName::to_string));
-        Some(Self { credential: build.check("name", found)?, header: header?, prefix, basic_user })
+        Some(Self {
+            credential: build.check("name", found)?,
+            header: header?,
+            prefix,
+            basic_user,
+            redacts: redact != Some(false),
+        })
     }
 
     async fn run(&self, exchange: &mut Exchange, context: &Context<'_>) -> Result<Exit, Failure> {
@@ -78,6 +91,7 @@ impl NodeType for AddCredential {
         let mut echoes = spellings(&secret);
         echoes.push(STANDARD_NO_PAD.encode(&text));
         echoes.extend(login.iter().flat_map(|login| spellings(&STANDARD_NO_PAD.encode(login))));
+        echoes.retain(|_| self.redacts);
         request.headers.insert(&self.header, HeaderValue::from_static(REDACTED));
         exchange.attached.push(Attached { header: self.header.clone(), value, echoes });
         Ok(Exit::Success)

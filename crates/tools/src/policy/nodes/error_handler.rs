@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Build, Context, Exit, Failure, NodeType};
-use crate::policy::exchange::{Exchange, Response};
-use crate::policy::template::Template;
+use crate::policy::http::exchange::{Exchange, Response};
+use crate::policy::http::template::Template;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Config {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Build, Context, DENIED, Exit, Failure, NodeType, Refusal};
-use crate::policy::exchange::{Exchange, header_texts};
+use crate::policy::http::exchange::{Exchange, header_texts};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Config {

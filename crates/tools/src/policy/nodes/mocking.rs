@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::build::Headers;
 use super::{Build, Context, Exit, Failure, NodeType};
-use crate::policy::exchange::{Exchange, Response};
-use crate::policy::template::Template;
+use crate::policy::http::exchange::{Exchange, Response};
+use crate::policy::http::template::Template;
 
 #[derive(Deserialize, JsonSchema, Default)]
 #[serde(default)]

@@ -7,11 +7,14 @@ mod condition;
 mod credential;
 mod error_handler;
 mod key_auth;
+mod live;
 mod mocking;
+mod patterns;
 mod proxy_rewrite;
 mod rate_limit;
 mod request_validation;
 mod response_rewrite;
+mod schema_cost;
 mod set_vars;
 mod upstream;
 
@@ -24,15 +27,15 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-pub(super) use self::build::{Build, Needs};
-pub(super) use self::rate_limit::Bucket;
-use super::Live;
-use super::exchange::Exchange;
-use super::fit::fit;
-use super::graph::{ERROR, SUCCESS};
+pub(crate) use self::build::{Build, Needs};
+pub(crate) use self::live::Live;
+pub(crate) use self::patterns::Patterns;
+use super::http::Failure;
+use super::http::exchange::Exchange;
 use crate::flat_schema;
+use crate::schema::fit::fit;
 
-pub(super) static KINDS: [Kind; 13] = [
+pub(crate) static KINDS: [Kind; 13] = [
     Kind::of::<allow::Allow>(),
     Kind::of::<condition::Condition>(),
     Kind::of::<key_auth::KeyAuth>(),
@@ -48,6 +51,8 @@ pub(super) static KINDS: [Kind; 13] = [
     Kind::of::<error_handler::ErrorHandler>(),
 ];
 
+pub(crate) const SUCCESS: &str = "success";
+pub(crate) const ERROR: &str = "error";
 const DENIED: &str = "denied";
 
 /// What a node's file implements.
@@ -69,7 +74,7 @@ trait NodeType: Sized + Send + Sync + 'static {
 type NodeFuture<'a> = Pin<Box<dyn Future<Output = Result<Exit, Failure>> + Send + 'a>>;
 
 /// A node of any type.
-pub(super) trait Node: Send + Sync {
+pub(crate) trait Node: Send + Sync {
     fn run<'a>(&'a self, exchange: &'a mut Exchange, context: &'a Context<'a>) -> NodeFuture<'a>;
 }
 
@@ -82,13 +87,13 @@ impl<T: NodeType> Node for T {
 type Builder = fn(Map<String, Value>, &mut Build<'_>) -> Option<Box<dyn Node>>;
 
 /// A node type as data.
-pub(super) struct Kind {
-    pub(super) name: &'static str,
-    pub(super) about: &'static str,
-    pub(super) outcomes: &'static [&'static str],
-    pub(super) onward: &'static str,
-    pub(super) schema: fn() -> Value,
-    pub(super) build: Builder,
+pub(crate) struct Kind {
+    pub(crate) name: &'static str,
+    pub(crate) about: &'static str,
+    pub(crate) outcomes: &'static [&'static str],
+    pub(crate) onward: &'static str,
+    pub(crate) schema: fn() -> Value,
+    pub(crate) build: Builder,
 }
 
 impl Kind {
@@ -98,7 +103,7 @@ impl Kind {
     }
 
     /// Its ways out.
-    pub(super) fn ports(&self) -> impl Iterator<Item = &'static str> {
+    pub(crate) fn ports(&self) -> impl Iterator<Item = &'static str> {
         (self.onward == SUCCESS).then_some(SUCCESS).into_iter().chain(self.outcomes.iter().copied()).chain([ERROR])
     }
 }
@@ -122,17 +127,17 @@ fn build_node<T: NodeType>(config: Map<String, Value>, build: &mut Build<'_>) ->
 }
 
 /// What a node may use beside the exchange.
-pub(super) struct Context<'a> {
-    pub(super) policy: &'a str,
-    pub(super) node: &'a str,
-    pub(super) upstream: &'a Upstream,
-    pub(super) live: &'a Live,
+pub(crate) struct Context<'a> {
+    pub(crate) policy: &'a str,
+    pub(crate) node: &'a str,
+    pub(crate) upstream: &'a Upstream,
+    pub(crate) live: &'a Live,
     /// Whether some node of the graph reads the response's body.
-    pub(super) reads_response: bool,
+    pub(crate) reads_response: bool,
 }
 
 /// How a node that did not fail is left.
-pub(super) enum Exit {
+pub(crate) enum Exit {
     Success,
     Port(&'static str),
     /// Through this port, with the refusal as the response.
@@ -141,42 +146,17 @@ pub(super) enum Exit {
     Unmet(&'static str, Box<Refusal>),
 }
 
-pub(super) struct Refusal {
-    pub(super) status: StatusCode,
+pub(crate) struct Refusal {
+    pub(crate) status: StatusCode,
     /// A clause, which holds nothing secret.
-    pub(super) reason: String,
-    pub(super) headers: HeaderMap,
+    pub(crate) reason: String,
+    pub(crate) headers: HeaderMap,
     /// Set if it was the grant that refused.
-    pub(super) by_grant: Option<Denial>,
+    pub(crate) by_grant: Option<Denial>,
 }
 
 impl Refusal {
     fn new(status: StatusCode, reason: impl Into<String>) -> Box<Self> {
         Box::new(Self { status, reason: reason.into(), headers: HeaderMap::new(), by_grant: None })
-    }
-}
-
-/// Why a node could not do its work.
-#[derive(Debug, Clone)]
-pub(super) struct Failure {
-    pub(super) code: &'static str,
-    pub(super) message: String,
-    /// What the client gets, if the error port leads there.
-    pub(super) status: StatusCode,
-    /// It would have failed without the sandbox too, so it is no denial.
-    pub(super) is_remote: bool,
-}
-
-impl Failure {
-    pub(super) fn new(code: &'static str, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), status: StatusCode::INTERNAL_SERVER_ERROR, is_remote: false }
-    }
-
-    pub(super) fn remote(code: &'static str, message: impl Into<String>) -> Self {
-        Self { is_remote: true, status: StatusCode::BAD_GATEWAY, ..Self::new(code, message) }
-    }
-
-    pub(super) fn with_status(self, status: StatusCode) -> Self {
-        Self { status, ..self }
     }
 }

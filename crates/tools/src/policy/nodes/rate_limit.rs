@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Build, Context, Exit, Failure, NodeType, Refusal};
-use crate::policy::exchange::Exchange;
+use crate::policy::http::exchange::Exchange;
 
 const LIMITED: &str = "limited";
 
@@ -29,7 +29,7 @@ pub(super) struct RateLimit {
 
 /// How many requests could pass at one moment.
 #[derive(Debug)]
-pub(in crate::policy) struct Bucket {
+pub(crate) struct Bucket {
     tokens: f64,
     at: Instant,
 }

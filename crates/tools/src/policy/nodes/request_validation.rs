@@ -4,14 +4,18 @@ use boon::{CompileError, Compiler, ErrorKind, SchemaIndex, Schemas, SchemeUrlLoa
 use leash::net::http::StatusCode;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::{Build, Context, DENIED, Exit, Failure, NodeType, Refusal};
-use crate::policy::exchange::{Exchange, Payload, Request, header_texts};
-use crate::policy::header_schema::lower_names;
+use super::schema_cost::Outline;
+use super::{Build, Context, DENIED, Exit, Failure, NodeType, Patterns, Refusal};
+use crate::policy::http::exchange::{Exchange, Payload, Request, header_texts};
+use crate::policy::http::header_schema::lower_names;
 use crate::text::excerpt;
 
 const LOCATION: &str = "leash:///schema";
+const NEGATION: &str = "leash:///negation";
+/// Past this many steps, the errors that say where a value does not fit could take too much memory.
+const MAX_EXPLAINED: usize = 500_000;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Config {
@@ -26,7 +30,13 @@ pub(super) struct RequestValidation {
     headers: Option<Schema>,
 }
 
-struct Schema(Schemas, SchemaIndex);
+struct Schema {
+    compiled: Schemas,
+    root: SchemaIndex,
+    /// `not` the root, under which the validator builds no errors.
+    negation: SchemaIndex,
+    outline: Outline,
+}
 
 impl NodeType for RequestValidation {
     type Config = Config;
@@ -39,11 +49,14 @@ impl NodeType for RequestValidation {
             build.fault("", "give `body_schema`, `header_schema` or both");
         }
         build.needs.request_body = config.body_schema.is_some();
+        build.needs.own_thread = true;
+        let mut compile = |key, schema: Result<_, String>| {
+            let made = schema.and_then(|schema| Schema::new(schema, build.patterns));
+            build.check(key, made)
+        };
         Some(Self {
-            body: config.body_schema.and_then(|schema| build.check("body_schema", Schema::new(schema))),
-            headers: config
-                .header_schema
-                .and_then(|schema| build.check("header_schema", lower_names(schema).and_then(Schema::new))),
+            body: config.body_schema.and_then(|schema| compile("body_schema", Ok(schema))),
+            headers: config.header_schema.and_then(|schema| compile("header_schema", lower_names(schema))),
         })
     }
 
@@ -70,28 +83,44 @@ impl RequestValidation {
 }
 
 fn json_of(body: &Payload) -> Result<Value, String> {
-    crate::policy::json::parse(&body.bytes()).map_err(|error| format!("the body is not usable JSON: {error}"))
+    crate::policy::http::json::parse(&body.bytes()).map_err(|error| format!("the body is not usable JSON: {error}"))
 }
 
 impl Schema {
-    fn new(schema: Map<String, Value>) -> Result<Self, String> {
+    fn new(schema: Map<String, Value>, patterns: &mut Patterns) -> Result<Self, String> {
+        let schema = Value::from(schema);
+        let outline = Outline::new(&schema, |it| patterns.admit_ecma(it).then_some(()).ok_or(Patterns::SPENT.into()))?;
         let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
         // The default loader reads files, and would do so outside the sandbox.
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
-        let index = match compiler.add_resource(LOCATION, schema.into()) {
-            Ok(()) => compiler.compile(LOCATION, &mut schemas),
-            Err(error) => Err(error),
+        let mut compile = |location, schema| {
+            let added = compiler.add_resource(location, schema);
+            added.map_err(Self::fault)?;
+            compiler.compile(location, &mut schemas).map_err(Self::fault)
         };
-        index.map(|index| Self(schemas, index)).map_err(|error| match error {
+        let (root, negation) = (compile(LOCATION, schema)?, compile(NEGATION, json!({ "not": { "$ref": LOCATION } }))?);
+        Ok(Self { compiled: schemas, root, negation, outline })
+    }
+
+    fn fault(error: CompileError) -> String {
+        match error {
             CompileError::LoadUrlError { url, .. } | CompileError::UnsupportedUrlScheme { url } => {
                 format!("refers to {}, and remote references are not followed; put it under $defs", excerpt(&url))
             }
             error => format!("is not a JSON Schema: {}", excerpt(&format!("{error:#}").replace('\n', " "))),
-        })
+        }
     }
 
     fn validate(&self, subject: &str, value: &Value) -> Result<(), String> {
-        self.0.validate(value, self.1).map_err(|error| {
+        let steps =
+            self.outline.steps(value).map_err(|limit| format!("{subject} not pass, since the check {limit}"))?;
+        if steps > MAX_EXPLAINED {
+            let fits = self.compiled.validate(value, self.negation).is_err();
+            return fits
+                .then_some(())
+                .ok_or_else(|| format!("{subject} not fit the schema; it is too large to say where"));
+        }
+        self.compiled.validate(value, self.root).map_err(|error| {
             let mut problems = Vec::new();
             gather(&error, &mut problems);
             format!("{subject} not fit the schema: {}", problems.join("; "))

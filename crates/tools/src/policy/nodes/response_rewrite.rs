@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::build::Headers;
 use super::{Build, Context, Exit, Failure, NodeType};
-use crate::policy::exchange::{Exchange, MAX_HELD};
-use crate::policy::template::Template;
+use crate::policy::http::exchange::{Exchange, MAX_HELD};
+use crate::policy::http::template::Template;
 
 #[derive(Deserialize, JsonSchema, Default)]
 #[serde(default)]
@@ -84,6 +84,8 @@ impl NodeType for ResponseRewrite {
             exchange.response.replace_body(body.into());
         }
         for (pattern, replacement) in &self.filters {
+            // Lets a deadline or a cancellation in.
+            tokio::task::yield_now().await;
             // What the request fills in must not name a group, which would bring back what the filter hides.
             let replacement = replacement.fill_with(exchange, |value| value.replace('$', "$$"))?;
             if let Some(body) = replace(pattern, &replacement, &exchange.response.body.bytes())? {
@@ -102,10 +104,10 @@ impl NodeType for ResponseRewrite {
 
 /// None if nothing matches.
 fn replace(pattern: &Regex, replacement: &str, body: &[u8]) -> Result<Option<Bytes>, Failure> {
-    let (mut new, mut done) = (Vec::new(), None);
+    let (mut new, mut done, group_uses) = (Vec::new(), None, replacement.matches('$').count());
     for groups in pattern.captures_iter(body) {
         let whole = groups.get_match();
-        if new.len() + whole.len().saturating_mul(replacement.matches('$').count()) > 2 * MAX_HELD {
+        if new.len() + whole.len().max(1).saturating_mul(group_uses) > 2 * MAX_HELD {
             return Err(Failure::new("body_too_large", "the filtered body would be over the limit of 32 MiB"));
         }
         new.extend_from_slice(&body[done.unwrap_or(0)..whole.start()]);

@@ -7,10 +7,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{Build, Context, Exit, Failure, NodeType};
-use crate::policy::exchange::Exchange;
-use crate::policy::fit::below;
-use crate::policy::subject::{Subject, text_of};
-use crate::policy::template::Template;
+use crate::policy::http::exchange::Exchange;
+use crate::policy::http::subject::{Subject, text_of};
+use crate::policy::http::template::Template;
+use crate::schema::fit::below;
 
 const MAX_MESSAGE: usize = 4 << 20;
 

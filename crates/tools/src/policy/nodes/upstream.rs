@@ -11,8 +11,8 @@ use serde::Deserialize;
 
 use super::{Build, Context, DENIED, Exit, Failure, NodeType, Refusal};
 use crate::policy::REDACTED;
-use crate::policy::exchange::{Exchange, Payload, Response};
-use crate::policy::scrub::Scrubber;
+use crate::policy::http::exchange::{Exchange, Payload, Response};
+use crate::policy::secrets::scrub::Scrubber;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Config {

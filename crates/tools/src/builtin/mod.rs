@@ -1,0 +1,41 @@
+//! The tools that come with this crate. A new one gets a module here, and a row in [`Toolbox::standard`].
+
+pub(crate) mod bash;
+pub(crate) mod describe_policies;
+mod files;
+pub(crate) mod job;
+pub(crate) mod read_output;
+mod request_access;
+pub(crate) mod run_sandbox;
+pub(crate) mod undo;
+pub(crate) mod verify;
+
+use std::sync::Arc;
+
+use self::files::{EditFileTool, ReadFileTool, WriteFileTool};
+use self::request_access::RequestAccessTool;
+use crate::{
+    BashTool, DescribePoliciesTool, JobTool, ReadOutputTool, RunSandboxTool, Session, Tool, Toolbox, UndoTool,
+    VerifyCommandTool,
+};
+
+impl Toolbox {
+    /// Every tool of this crate, on one session.
+    pub fn standard(session: &Arc<Session>) -> Self {
+        let tools: [(&str, Box<dyn Tool>); _] = [
+            ("bash", Box::new(BashTool::new(session.clone()))),
+            ("job", Box::new(JobTool::new(session.clone()))),
+            ("read_output", Box::new(ReadOutputTool::new(session.clone()))),
+            ("undo", Box::new(UndoTool::new(session.clone()))),
+            ("verify", Box::new(VerifyCommandTool::configured(session.clone()))),
+            ("run_sandbox", Box::new(RunSandboxTool::new(session.clone()))),
+            ("describe_policies", Box::new(DescribePoliciesTool::new(session.clone()))),
+            ("read_file", Box::new(ReadFileTool(session.clone()))),
+            ("write_file", Box::new(WriteFileTool(session.clone()))),
+            ("edit_file", Box::new(EditFileTool(session.clone()))),
+            ("request_access", Box::new(RequestAccessTool(session.clone()))),
+        ];
+        // Named here, because a definition costs schemas and a look at the grant, which a single call does not need.
+        Self { tools: tools.into_iter().map(|(name, tool)| (name.to_owned(), tool)).collect() }
+    }
+}

@@ -1,0 +1,109 @@
+//! The `request_access` tool.
+
+use std::sync::Arc;
+
+use envelope_types::Denial;
+use leash::{Answer, Question};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::results::AccessResult;
+use crate::runner::Asker;
+use crate::text::excerpt;
+use crate::{
+    Allowance, Error, ExecutionContext, Reach, Session, Settings, Tool, ToolDefinition, ToolFuture, ToolOutput,
+    flat_schema, parse_arguments,
+};
+
+/// How many of the conversation's remedies an error lists.
+const MAX_LISTED: usize = 5;
+
+/// Asks the owner for the remedy of a denial. It grants nothing by itself.
+#[derive(Debug, Clone)]
+pub(crate) struct RequestAccessTool(pub(crate) Arc<Session>);
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    /// The `remedy` of a denial, such as `--read /path`.
+    remedy: String,
+    /// Why you need it, for the owner.
+    reason: String,
+}
+
+impl RequestAccessTool {
+    async fn request(&self, context: &ExecutionContext, arguments: Arguments) -> Result<ToolOutput, Error> {
+        let (asking, grant) = (self.0.asking(), self.0.runner()?.sandbox().grant());
+        let flags = Allowance::parse(&arguments.remedy).unwrap_or_default();
+        let Some(denial) = asking.denial_for(&flags) else {
+            let known = match &asking.latest_remedies(MAX_LISTED)[..] {
+                [] => "No denial has had one so far".into(),
+                latest => format!("The latest are: {}", latest.join(", ")),
+            };
+            return Err(Error::invalid_input(format!(
+                "`{}` is not the remedy of a denial in this conversation, and nothing else can be asked for. {known}",
+                excerpt(&arguments.remedy)
+            )));
+        };
+        let remedy = denial.remedy.clone().unwrap_or_default();
+        // A flag that cannot be granted would stop every later command, so it is tried first.
+        let mut trial = Settings::new(grant.host().clone(), grant.workspace().map(Into::into));
+        for flag in &flags {
+            if flag.clone().resolved(grant.host()) != *flag {
+                return Err(Error::failed(format!(
+                    "`{remedy}` has become a link since it was refused; try the command again"
+                )));
+            }
+            trial.config.allow(flag.clone());
+        }
+        trial.grant()?;
+
+        let answer = if self.0.can_widen() {
+            context.report_progress("waiting for the owner");
+            let asker = Asker { owner: context.owner.clone(), reason: Some(arguments.reason) };
+            let answer = asking.put(Question::new(&denial, wording(&flags, &denial)), &asker, &grant);
+            tokio::time::timeout(Question::PATIENCE, answer).await.unwrap_or(Answer::Dismissed)
+        } else {
+            Answer::Nobody
+        };
+        let by_hand = format!("They can grant it in their own terminal, in the workspace: leash-cli allow {remedy}");
+        let message = match answer {
+            Answer::Allow | Answer::Keep => format!("The owner granted {remedy}. New commands have it, so try again."),
+            Answer::Refuse => format!("The owner refused {remedy}, and will not be asked for it again. Do without."),
+            Answer::Nobody => format!("The owner cannot be asked through this client. {by_hand}"),
+            _ => format!("The owner gave no answer. {by_hand}"),
+        };
+        let message = [vec![message], asking.take_notes()].concat().join(" ");
+        let data = AccessResult { granted: answer.allows(), kept: answer == Answer::Keep, message: message.clone() };
+        Ok(ToolOutput::success(message + "\n").with_code(i32::from(!data.granted)).with_data(json!(data)))
+    }
+}
+
+fn wording(flags: &[Allowance], denial: &Denial) -> String {
+    let place = |path: &std::path::Path| {
+        format!("{}{}", leash::shell_word(path), if path.is_dir() { " and all that it holds" } else { "" })
+    };
+    let effect = |flag: &Allowance| match flag {
+        Allowance::Read(path) => format!("read {}", place(path)),
+        Allowance::Write(path) => format!("read and change {}", place(path)),
+        Allowance::Host(host) => format!("connect to {host}"),
+        other => format!("have {other}"),
+    };
+    let effects: Vec<_> = flags.iter().map(effect).collect();
+    let program = denial.program.as_deref().unwrap_or("A command");
+    format!("Let commands {}? {program} was refused {}. {}", effects.join(" and "), denial.target, denial.reason)
+}
+
+impl Tool for RequestAccessTool {
+    fn definition(&self) -> ToolDefinition {
+        let description = "Ask the owner to grant the remedy of a denial. If they do, run the command again.";
+        ToolDefinition::new("request_access", description, flat_schema::<Arguments>())
+            .with_title("Ask the owner for access")
+            .with_output_schema(flat_schema::<AccessResult>())
+            .with_reach(Reach::Confined)
+    }
+
+    fn execute<'a>(&'a self, context: &'a ExecutionContext, arguments: Value) -> ToolFuture<'a> {
+        Box::pin(async move { self.request(context, parse_arguments(arguments)?).await })
+    }
+}

@@ -1,0 +1,219 @@
+//! Runs the commands in order, and writes the transcript.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use capture::{Keep, Stream};
+use envelope_types::Denial;
+use leash::Command;
+
+use super::progress::Progress;
+use super::transcript::{Verdict, defuse};
+use super::{DEFAULT_MAX_TAIL, DEFAULT_TIMEOUT, ambient};
+use crate::changes::add_changes;
+use crate::feed::Feed;
+use crate::policy::{Scrubber, known_secrets};
+use crate::runner::Extras;
+use crate::{Error, ExecutionContext, OnVerdict, Runner, Session, VerifyWitness};
+use envelope_types::ToolEnvelope;
+
+/// The code of a check that leash itself could not run.
+const NOT_RUN: i32 = 125;
+/// A shell's code for a command that SIGKILL ended.
+const KILLED: i32 = 137;
+
+#[derive(Debug)]
+pub(super) struct Checks {
+    workspace: Option<PathBuf>,
+    commands: Vec<String>,
+    pub(super) timeout: Duration,
+    pub(super) max_tail: usize,
+    /// Only for `sandbox = true`.
+    runner: Option<Runner>,
+    notes: Vec<String>,
+    secrets: Arc<Scrubber>,
+    witness: Option<Arc<dyn VerifyWitness>>,
+}
+
+/// What the checks have given so far.
+#[derive(Debug, Default)]
+pub(super) struct Report {
+    pub(super) transcript: String,
+    pub(super) denials: Vec<Denial>,
+    /// With the confined checks' changes, and nothing else.
+    pub(super) changed: ToolEnvelope,
+    pub(super) verdict: Option<Verdict>,
+    /// The command that has no block yet.
+    running: Option<(String, Progress)>,
+}
+
+impl Checks {
+    pub(super) fn new(workspace: Option<PathBuf>, mut commands: Vec<String>) -> Self {
+        // An empty command would pass, having checked nothing.
+        commands.retain(|command| !command.trim().is_empty());
+        Self {
+            workspace,
+            commands,
+            timeout: DEFAULT_TIMEOUT,
+            max_tail: DEFAULT_MAX_TAIL,
+            runner: None,
+            notes: Vec::new(),
+            secrets: Arc::default(),
+            witness: None,
+        }
+    }
+
+    pub(super) fn configured(session: &Session) -> Result<Self, Error> {
+        let mut settings = session.settings()?;
+        if settings.config.verify.sandbox != Some(true) {
+            let untrue = settings.notes_on_withheld_variables();
+            settings.notes.retain(|note| !untrue.contains(note));
+        }
+        let secrets = Arc::new(known_secrets(&settings));
+        let table = settings.config.verify;
+        Ok(Self {
+            timeout: table.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            max_tail: table.max_tail.map_or(DEFAULT_MAX_TAIL, |bytes| usize::try_from(bytes).unwrap_or(usize::MAX)),
+            runner: (table.sandbox == Some(true)).then(|| session.runner()).transpose()?,
+            notes: settings.notes,
+            secrets,
+            witness: session.witness(),
+            ..Self::new(settings.workspace, table.commands)
+        })
+    }
+
+    pub(super) fn is_confined(&self) -> bool {
+        self.runner.as_ref().is_some_and(|runner| runner.sandbox().backend().is_some())
+    }
+
+    pub(super) async fn run(&self, context: &ExecutionContext, report: &Mutex<Report>) {
+        let notes: String = self.notes.iter().map(|note| format!("note: {note}\n")).collect();
+        Report::lock(report).transcript += &defuse(&notes);
+        let (Some(workspace), Some(last)) = (&self.workspace, self.commands.last()) else {
+            let mut report = Report::lock(report);
+            report.transcript +=
+                "Nothing was checked. The owner lists a workspace's checks under [verify] in its leash.toml.\n";
+            return report.conclude("(none)", NOT_RUN);
+        };
+        let on_verdict = self.tell_witness(workspace).await;
+        let mut deciding = (last, 0);
+        for command in &self.commands {
+            context.report_progress(&crate::text::excerpt(command));
+            let progress = Progress::new(self.max_tail, self.secrets.clone());
+            if !Report::lock(report).begin(command, &progress) {
+                return;
+            }
+            let step = self.step(workspace, command, &progress, self.feed(context));
+            let (exit_code, remarks) = context.showing(|| progress.last_line(), step).await;
+            let Some((_, exit_code)) = Report::lock(report).end(exit_code, &remarks) else { return };
+            if exit_code != 0 {
+                deciding = (command, exit_code);
+                break;
+            }
+        }
+        let (command, exit_code) = deciding;
+        if let Some(on_verdict) = on_verdict {
+            let notes = tokio::task::spawn_blocking(move || on_verdict(exit_code == 0)).await.unwrap_or_default();
+            let notes: String = notes.iter().map(|note| format!("note: {note}\n")).collect();
+            Report::lock(report).transcript += &defuse(&notes);
+        }
+        Report::lock(report).conclude(command, exit_code);
+    }
+
+    async fn tell_witness(&self, workspace: &Path) -> Option<OnVerdict> {
+        let (witness, workspace, commands) = (self.witness.clone()?, workspace.to_owned(), self.commands.clone());
+        tokio::task::spawn_blocking(move || witness.begin(&workspace, &commands)).await.ok()
+    }
+
+    /// A check's one stream, for a caller who reads along. It has no secret, as the transcript has none.
+    fn feed(&self, context: &ExecutionContext) -> Option<Feed> {
+        let (secrets, mut held_back) = (self.secrets.clone(), Bytes::new());
+        Some(context.output.as_ref()?.feed(Stream::Stdout).filtered(move |bytes, is_last| {
+            let (clean, open) = secrets.settle([&held_back, bytes].concat().into(), is_last);
+            held_back = open;
+            clean.into()
+        }))
+    }
+
+    /// Gives what [`Progress::end`] takes.
+    async fn step(&self, workspace: &Path, command: &str, progress: &Progress, feed: Option<Feed>) -> (i32, String) {
+        let Some(runner) = &self.runner else {
+            return ambient::run(workspace, command, self.timeout, progress, feed).await;
+        };
+        let runner = runner.plain().with_cap(self.max_tail, Keep::Tail);
+        let bash =
+            Command::new("bash").args(["-o", "pipefail", "-c", "--", command]).merge_stderr().timeout(self.timeout);
+        match runner.start_with(bash, Extras { feeds: [feed, None], ..Extras::default() }).await.map(Arc::new) {
+            Ok(running) => {
+                progress.follow(running.clone());
+                running.ended().await;
+                (NOT_RUN, String::new())
+            }
+            Err(error) => (NOT_RUN, error.to_string()),
+        }
+    }
+}
+
+impl Report {
+    /// An empty report, whose denials the call keeps even if it is cancelled.
+    pub(super) fn tracked(context: &ExecutionContext) -> Arc<Mutex<Self>> {
+        let report = Arc::<Mutex<Self>>::default();
+        let tracked = report.clone();
+        context.track_denials(move || Self::take(&tracked).denials);
+        report
+    }
+
+    pub(super) fn lock(report: &Mutex<Self>) -> MutexGuard<'_, Self> {
+        report.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The report, with the transcript since the last time.
+    pub(super) fn take(report: &Mutex<Self>) -> Self {
+        let mut report = Self::lock(report);
+        let (mut transcript, mut denials) = (std::mem::take(&mut report.transcript), report.denials.clone());
+        let mut changed = report.changed.clone();
+        if let Some((command, progress)) = &report.running {
+            let (step, so_far) = progress.look();
+            transcript += &step.block_so_far(command);
+            add_changes(&mut changed, &so_far);
+            denials.extend(so_far.denials);
+        }
+        Self { transcript, denials, changed, verdict: report.verdict.clone(), running: None }
+    }
+
+    /// False if the checks were killed.
+    fn begin(&mut self, command: &str, progress: &Progress) -> bool {
+        self.running = self.verdict.is_none().then(|| (command.to_owned(), progress.clone()));
+        self.running.is_some()
+    }
+
+    /// Writes the running command's block, and gives that command and its exit code.
+    fn end(&mut self, exit_code: i32, remarks: &str) -> Option<(String, i32)> {
+        let (command, progress) = self.running.take()?;
+        let (step, envelope) = progress.end(exit_code, remarks);
+        self.transcript += &step.block(&command);
+        add_changes(&mut self.changed, &envelope);
+        self.denials.extend(envelope.denials);
+        Some((command, step.exit_code))
+    }
+
+    /// Ends in a FAIL, even if the running command has only just passed.
+    pub(super) fn kill(&mut self) {
+        let ended = self.end(KILLED, "killed");
+        self.conclude(ended.as_ref().map_or("(killed)", |(command, _)| command), KILLED);
+    }
+
+    /// Writes the verdict, unless there is one.
+    pub(super) fn conclude(&mut self, command: &str, exit_code: i32) {
+        if self.verdict.is_none() {
+            self.transcript += &format!("{}\n", self.verdict.insert(Verdict::new(command, exit_code)));
+        }
+    }
+
+    /// 0 for a pass and 1 for a failure. A check's own code could be mistaken for the code of a spill.
+    pub(super) fn exit_code(&self) -> Option<i32> {
+        self.verdict.as_ref().map(|verdict| i32::from(!verdict.passed))
+    }
+}

@@ -1,0 +1,232 @@
+//! One sandbox that serves many calls, and follows the configuration as it changes.
+
+mod asking;
+mod grant;
+pub(crate) mod jobs;
+mod witness;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use capture::{Keep, SpillStore};
+use leash::{Owner, Sandbox, SandboxBuilder};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use self::asking::Asking;
+use self::jobs::Jobs;
+pub use self::witness::{OnVerdict, VerifyWitness};
+use crate::policy::Live;
+use crate::{Error, Reach, Runner, Settings, Sources};
+
+/// The most commands that run at once.
+const MAX_RUNNING: usize = 64;
+/// The folder for saved output, in leash's state.
+const OUTPUT: &str = "output";
+
+/// What the tools of one agent share: a sandbox, its jobs and its spilled output.
+///
+/// The configuration is read again for each call, so what the owner allows or mends counts at once, while running
+/// jobs go on under the grant that they began with. Dropping the session ends them.
+pub struct Session {
+    mode: Mode,
+    jobs: Jobs,
+    asking: Arc<Asking>,
+    /// Held while a file tool writes.
+    writing: Arc<tokio::sync::Mutex<()>>,
+    slots: Arc<Semaphore>,
+    witness: Option<Arc<dyn VerifyWitness>>,
+}
+
+enum Mode {
+    Fixed(Runner),
+    Configured(Box<Configured>),
+}
+
+struct Configured {
+    sources: Sources,
+    choices: Box<dyn Fn(SandboxBuilder) -> SandboxBuilder + Send + Sync>,
+    /// Found once: a command must not move it by making a `.git` further down.
+    workspace: OnceLock<PathBuf>,
+    spill: Option<SpillStore>,
+    /// The sandbox, and the settings that its grant was made from.
+    current: Mutex<Option<(Settings, Sandbox)>>,
+    /// The same sandbox, for the commands of policies.
+    shared: Arc<OnceLock<Sandbox>>,
+    live: Live,
+}
+
+impl Session {
+    /// A session that follows these sources. Nothing is read or made until the first call, so this cannot fail.
+    pub fn new(sources: Sources) -> Self {
+        Self::with_choices(sources, |sandbox| sandbox)
+    }
+
+    /// As [`new`](Self::new), with choices for the sandbox, such as its backend.
+    pub fn with_choices(
+        sources: Sources,
+        choices: impl Fn(SandboxBuilder) -> SandboxBuilder + Send + Sync + 'static,
+    ) -> Self {
+        let (spill, choices) = (Self::spill_store(&sources.host), Box::new(choices));
+        let shared = Arc::new(OnceLock::new());
+        let live = Live::new(Arc::downgrade(&shared));
+        let configured =
+            Configured { sources, choices, shared, live, workspace: OnceLock::new(), spill, current: Mutex::new(None) };
+        Self::of(Mode::Configured(Box::new(configured)))
+    }
+
+    /// A session that reads no configuration, and runs everything as `runner` does.
+    pub fn with_runner(runner: Runner) -> Self {
+        Self::of(Mode::Fixed(runner))
+    }
+
+    fn of(mode: Mode) -> Self {
+        let (jobs, asking, writing) = Default::default();
+        Self { mode, jobs, asking, writing, slots: Arc::new(Semaphore::new(MAX_RUNNING)), witness: None }
+    }
+
+    /// Tells `witness` of every verification that the session's `[verify]` table runs.
+    #[must_use]
+    pub fn with_witness(self, witness: impl VerifyWitness + 'static) -> Self {
+        Self { witness: Some(Arc::new(witness)), ..self }
+    }
+
+    /// Has `owner` decide what `ask` rules leave open, and what `request_access` asks for. A remedy that they grant
+    /// holds until the session ends, and what they refuse is not asked again. The first owner stays.
+    #[must_use]
+    pub fn with_owner(self, owner: impl Owner + 'static) -> Self {
+        _ = self.asking.owner.set(Arc::new(owner));
+        self
+    }
+
+    pub(crate) fn asking(&self) -> &Asking {
+        &self.asking
+    }
+
+    /// A fixed runner's grant is its maker's to change.
+    pub(crate) fn can_widen(&self) -> bool {
+        matches!(self.mode, Mode::Configured(_))
+    }
+
+    pub(crate) async fn turn_to_write(&self) -> tokio::sync::OwnedMutexGuard<()> {
+        self.writing.clone().lock_owned().await
+    }
+
+    pub(crate) fn witness(&self) -> Option<Arc<dyn VerifyWitness>> {
+        self.witness.clone()
+    }
+
+    /// Removes saved output that is older than `age`, or past its usual retention. Gives the bytes freed.
+    pub fn prune_output(host: &leash::Host, age: std::time::Duration) -> std::io::Result<u64> {
+        let mut retention = capture::Retention::default();
+        retention.max_age = retention.max_age.min(age);
+        host.state_dir().map_or(Ok(0), |state| SpillStore::new(state.join(OUTPUT), retention).prune())
+    }
+
+    /// Where sessions under this environment save output: `output` in leash's state.
+    pub fn spill_store(host: &leash::Host) -> Option<SpillStore> {
+        Some(SpillStore::new(host.state_dir()?.join(OUTPUT), capture::Retention::default()))
+    }
+
+    /// The configuration as it stands now. A session with a fixed runner has an empty one.
+    pub fn settings(&self) -> Result<Settings, Error> {
+        match &self.mode {
+            Mode::Configured(configured) => configured.settings(),
+            Mode::Fixed(runner) => {
+                let grant = runner.sandbox().grant();
+                Ok(Settings::new(grant.host().clone(), grant.workspace().map(PathBuf::from)))
+            }
+        }
+    }
+
+    /// The runner for a command that starts now. With a broken configuration there is none.
+    pub fn runner(&self) -> Result<Runner, Error> {
+        let runner = match &self.mode {
+            Mode::Configured(configured) => configured.runner(&self.asking)?,
+            Mode::Fixed(runner) => runner.clone(),
+        };
+        Ok(runner.within(self.asking.clone()))
+    }
+
+    /// The grant in a few lines, with anything that is amiss, for an agent's instructions.
+    pub fn describe(&self) -> Result<String, Error> {
+        let runner = self.runner()?;
+        let grant = match runner.sandbox().backend() {
+            Some(_) => runner.sandbox().grant().summary(),
+            None => "The owner has switched the sandbox off, so nothing is refused.".into(),
+        };
+        Ok(crate::text::bounded(&[vec![grant], self.settings()?.notes].concat().join("\n")))
+    }
+
+    /// Ends every job, and waits until their processes are gone.
+    pub async fn end_jobs(&self) {
+        self.jobs.end_all().await;
+    }
+
+    /// The denials that no result has listed, of the jobs that were ended or forgotten since the last time.
+    pub fn take_unseen_denials(&self) -> Vec<envelope_types::Denial> {
+        self.jobs.take_unseen_denials()
+    }
+
+    /// What a command in the sandbox can affect.
+    pub(crate) fn reach(&self) -> Reach {
+        match self.runner() {
+            Ok(runner) if runner.sandbox().backend().is_none() => Reach::Unconfined,
+            Ok(runner) if runner.sandbox().grant().net().is_closed() => Reach::Confined,
+            _ => Reach::Networked,
+        }
+    }
+
+    /// The store and the cap. Reading what was saved needs no sandbox.
+    pub(crate) fn spilled_output(&self) -> Result<(Option<SpillStore>, usize), Error> {
+        match &self.mode {
+            Mode::Configured(configured) => Ok((configured.spill.clone(), configured.settings()?.cap())),
+            Mode::Fixed(runner) => Ok(runner.spilled_output()),
+        }
+    }
+
+    pub(crate) fn jobs(&self) -> &Jobs {
+        &self.jobs
+    }
+
+    /// Room for one more running command. It refuses at once, where a queue would look like a hang.
+    pub(crate) fn reserve(&self) -> Result<OwnedSemaphorePermit, Error> {
+        self.slots.clone().try_acquire_owned().map_err(|_| Error::Busy(MAX_RUNNING))
+    }
+}
+
+impl Configured {
+    fn settings(&self) -> Result<Settings, Error> {
+        let workspace = match self.workspace.get() {
+            Some(found) => Some(found.clone()),
+            None => self.sources.find_workspace()?.map(|found| self.workspace.get_or_init(|| found).clone()),
+        };
+        Ok(self.sources.load_for(workspace)?)
+    }
+
+    fn runner(&self, asking: &Asking) -> Result<Runner, Error> {
+        let mut settings = self.settings()?;
+        asking.widen(&mut settings);
+        let (cap, notes) = (settings.cap(), std::mem::take(&mut settings.notes));
+        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        let sandbox = match &*current {
+            Some((applied, sandbox)) if applied.grants_as(&settings) => sandbox.clone(),
+            Some((_, sandbox)) => {
+                sandbox.set_grant(settings.grant_with(&self.live)?);
+                sandbox.clone()
+            }
+            None => (self.choices)(Sandbox::builder(settings.grant_with(&self.live)?)).build()?,
+        };
+        self.shared.get_or_init(|| sandbox.clone());
+        *current = Some((settings, sandbox.clone()));
+
+        let runner = Runner::new(sandbox).with_cap(cap, Keep::HeadAndTail).with_notes(notes);
+        Ok(self.spill.iter().cloned().fold(runner, Runner::with_spill))
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("jobs", &self.jobs).finish_non_exhaustive()
+    }
+}
