@@ -5,11 +5,12 @@ use std::sync::{Arc, OnceLock};
 use envelope_types::{Denial, ToolEvent};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use serde_json::Value;
+use store::Outcome;
 use tools::{ExecutionContext, FinishedCall, Session, Toolbox};
 
 use crate::history::gate::Verdicts;
 use crate::history::recall::RecallTool;
-use crate::history::record::Recorder;
+use crate::history::record::{Recorder, outcome_of};
 use crate::options::SessionOptions;
 
 /// The calls of one process, which are one conversation.
@@ -21,8 +22,16 @@ pub(crate) struct Calls {
 
 impl Calls {
     pub(crate) fn new(options: &SessionOptions) -> Self {
-        let sources = options.place.sources();
-        let session = Arc::new(options.session().with_witness(Verdicts(sources.host.clone())));
+        Self::of(options, options.session())
+    }
+
+    pub(crate) fn with_owner(options: &SessionOptions, owner: impl leash::Owner + 'static) -> Self {
+        Self::of(options, options.session().with_owner(owner))
+    }
+
+    fn of(options: &SessionOptions, session: Session) -> Self {
+        let sources = options.common.sources();
+        let session = Arc::new(session.with_witness(Verdicts(sources.host.clone())));
         Self {
             recorder: (!options.no_record).then(|| Arc::new(Recorder::new(sources))),
             session,
@@ -62,18 +71,31 @@ impl Calls {
         arguments: Value,
         cancelled: impl Future<Output = ()>,
     ) -> FinishedCall {
+        let command = arguments["command"].as_str().map(String::from);
         let mut call = self.toolbox().call_until(context, tool, arguments, cancelled).await;
         let Some(recorder) = self.recorder.clone() else { return call };
         // Waiting for a locked store must not hold up the other calls.
         let (session, event, denials) = (self.session.clone(), call.event.clone(), call.denials.clone());
-        if let Ok(Some(note)) = tokio::task::spawn_blocking(move || recorder.record(&session, &event, &denials)).await {
+        let mut outcome = outcome_of(&call);
+        outcome.command = command;
+        let record = move || recorder.record(&session, Some((event, outcome)), &denials);
+        if let Ok(Some(note)) = tokio::task::spawn_blocking(record).await {
             call.disclose(note);
         }
         call
     }
 
     /// Records a call that did not go through the toolbox. It gives a note if the result has something to disclose about its record.
-    pub(crate) fn finished(&self, event: &ToolEvent, denials: &[Denial]) -> Option<String> {
-        self.recorder.as_ref()?.record(&self.session, event, denials)
+    pub(crate) fn finished(&self, event: ToolEvent, outcome: Outcome, denials: &[Denial]) -> Option<String> {
+        self.recorder.as_ref()?.record(&self.session, Some((event, outcome)), denials)
+    }
+
+    /// Ends every job, and records the denials that no result has listed.
+    pub(crate) async fn end_jobs(&self) {
+        self.session.end_jobs().await;
+        let denials = self.session.take_unseen_denials();
+        if let Some(recorder) = self.recorder.as_ref().filter(|_| !denials.is_empty()) {
+            crate::output::eprint(&crate::output::notes(recorder.record(&self.session, None, &denials).as_slice()));
+        }
     }
 }

@@ -2,45 +2,35 @@
 
 #![forbid(unsafe_code)]
 
+mod agent;
 mod calls;
 mod commands;
+mod exit;
 mod history;
 mod mcp;
 mod options;
 mod output;
 mod setup;
+mod terminal;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::Parser;
-use serde_json::json;
 
 use crate::commands::Command;
-
-/// Leash itself could not go ahead.
-const NOT_RUN: u8 = 125;
+use crate::exit::{NOT_RUN, report_as_json};
 
 fn main() -> ExitCode {
+    leash::use_builtin_resolver();
     let outcome = match Command::try_parse() {
         Ok(command) => command.execute(),
         Err(usage) => return ExitCode::from(report_usage(&usage)),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
-        let (code, message) = describe(&error);
-        output::eprint(&output::message(output::BAD, "error", &message));
-        report_as_json(code, &message);
+        exit::report(&error);
         NOT_RUN
     }))
-}
-
-fn describe(error: &anyhow::Error) -> (&'static str, String) {
-    // The libraries' messages tell their own causes, which anyhow would repeat.
-    match error.downcast_ref::<tools::Error>() {
-        Some(error) => (error.code(), error.to_string()),
-        None if error.is::<tools::ConfigError>() => ("invalid_config", error.to_string()),
-        None => ("failed", format!("{error:#}")),
-    }
 }
 
 /// Help and the version are answers. Anything else from the parser is a failure.
@@ -58,18 +48,4 @@ fn report_usage(usage: &clap::Error) -> u8 {
         let _ = commands::explain_over_mcp(&cause.join(" "));
     }
     NOT_RUN
-}
-
-/// It looks at the raw arguments, since it also serves when they cannot be parsed.
-fn report_as_json(code: &str, message: &str) {
-    let own: Vec<_> = std::env::args_os().skip(1).take_while(|word| word != "--").collect();
-    let command = own.first().and_then(|command| command.to_str());
-    if command == Some("call") || (command != Some("mcp") && own.iter().any(|word| word == "--json")) {
-        let _ = output::print_json(&json!({ "error": { "code": code, "message": message } }));
-    }
-}
-
-/// A result's code as a process's, which has eight bits. A failure never becomes 0.
-fn exit_code(code: i32) -> u8 {
-    u8::try_from(code).unwrap_or(u8::MAX)
 }

@@ -9,13 +9,13 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use envelope_types::{Axis, Strength};
 use leash::{Backend, Host, Reporting, SandboxBuilder};
-use tools::{Allowance, Session, Sources, parse_duration, parse_size};
+use tools::{Allowance, Config, Session, Sources, parse_duration, parse_size};
 
 // These structs have plain comments: clap would show a doc comment as the summary of each command that has them.
 
 // Where a command works, and how it answers.
 #[derive(clap::Args)]
-pub(crate) struct Place {
+pub(crate) struct CommonOptions {
     /// Answer in JSON
     #[arg(long)]
     pub(crate) json: bool,
@@ -24,7 +24,7 @@ pub(crate) struct Place {
     workspace: Option<PathBuf>,
 }
 
-impl Place {
+impl CommonOptions {
     pub(crate) fn sources(&self) -> Sources {
         let mut sources = Sources::new(Host::current());
         sources.workspace.clone_from(&self.workspace);
@@ -79,16 +79,19 @@ impl Widening {
 #[derive(clap::Args)]
 pub(crate) struct SessionOptions {
     #[command(flatten)]
-    pub(crate) place: Place,
+    pub(crate) common: CommonOptions,
     /// Add this config file, which is trusted because you name it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Leave the call out of history
+    /// Leave the call out of history, and keep nothing for undo
     #[arg(long)]
     pub(crate) no_record: bool,
 
     #[command(flatten)]
     widening: Widening,
+    /// Have a connection to such a host wait while you are asked; * is every public host
+    #[arg(long, value_name = "PATTERN", help_heading = "Grant")]
+    ask_host: Vec<String>,
     /// Close a path or glob to reading and writing
     #[arg(long, value_name = "PATH", help_heading = "Grant")]
     hide: Vec<PathBuf>,
@@ -121,16 +124,24 @@ pub(crate) struct SessionOptions {
     /// Run with no sandbox at all; every result says so
     #[arg(long, help_heading = "Sandbox")]
     pub(crate) unbridled: bool,
+
+    /// What the command itself adds, beneath the flags.
+    #[arg(skip)]
+    pub(crate) layer: Config,
 }
 
 impl SessionOptions {
     pub(crate) fn sources(&self) -> Sources {
-        let mut sources = self.place.sources();
+        let mut sources = self.common.sources();
+        sources.flags = self.layer.clone();
         sources.config_file.clone_from(&self.config);
-        sources.flags.fs.hide = guards(&self.hide, &sources);
-        sources.flags.fs.protect = guards(&self.protect, &sources);
+        let (hide, protect) = (guards(&self.hide, &sources), guards(&self.protect, &sources));
         let flags = &mut sources.flags;
+        flags.fs.hide.extend(hide);
+        flags.fs.protect.extend(protect);
         self.widening.allowances().into_iter().for_each(|allowance| flags.allow(allowance));
+        flags.net.ask.clone_from(&self.ask_host);
+        flags.undo.enabled = self.no_record.then_some(false);
         flags.limits.timeout = self.timeout;
         flags.limits.memory = self.memory;
         flags.limits.processes = self.processes;

@@ -1,12 +1,14 @@
 //! Writes for people and for programs. Colour needs a terminal and heeds `NO_COLOR`; a closed pipe is no error.
 
+use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
-use envelope_types::{OutputData, OutputNode, ToolEnvelope};
-use leash::printable;
+use envelope_types::{ChangeKind, Denial, OutputData, OutputNode, ToolEnvelope};
+use leash::{Host, printable};
 use serde::Serialize;
 
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
@@ -14,6 +16,8 @@ pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 pub(crate) const CAUTION: Style = AnsiColor::Yellow.on_default().bold();
 pub(crate) const STRONG: Style = Style::new().bold();
 pub(crate) const PLAIN: Style = Style::new();
+/// A wider cell sticks out of its column, and does not pad every other row.
+const MAX_COLUMN: usize = 200;
 
 /// Text in a style, with its own control characters spelled out.
 pub(crate) fn paint(style: Style, text: impl Display) -> String {
@@ -23,6 +27,19 @@ pub(crate) fn paint(style: Style, text: impl Display) -> String {
 /// Writes painted or trusted text to standard output.
 pub(crate) fn print(text: &str) -> Result<()> {
     written(anstream::stdout().write_all(text.as_bytes()))
+}
+
+/// Writes to standard output with no byte changed, for a program to read.
+pub(crate) fn print_bytes(bytes: &[u8]) -> Result<()> {
+    written(io::stdout().lock().write_all(bytes))
+}
+
+/// Asks on the terminal.
+pub(crate) fn is_confirmed(question: &str) -> Result<bool> {
+    eprint(&format!("{question} [y/N] "));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).context("cannot read the answer")?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// Writes painted or trusted text to standard error. There is nowhere to report a failure of that.
@@ -35,9 +52,32 @@ pub(crate) fn eprint(text: &str) {
 /// One JSON value: on one line, or indented for a terminal.
 pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    let mut json = if stdout.is_terminal() { serde_json::to_vec_pretty(value) } else { serde_json::to_vec(value) }?;
-    json.push(b'\n');
-    written(stdout.write_all(&json))
+    let mut json =
+        if stdout.is_terminal() { serde_json::to_string_pretty(value) } else { serde_json::to_string(value) }?;
+    json.push('\n');
+    written(stdout.write_all(escape_unprintable(&json).as_bytes()))
+}
+
+/// Whether [`printable`] would spell this character out.
+pub(crate) fn is_unprintable(letter: char) -> bool {
+    letter.is_control() || !letter.is_ascii() && printable(&*letter.encode_utf8(&mut [0; 4])).is_ascii()
+}
+
+/// JSON or TOML that means the same, with the characters that a terminal would obey as `\uXXXX`.
+pub(crate) fn escape_unprintable(text: &str) -> Cow<'_, str> {
+    let needs_escape = |letter| !matches!(letter, '\n' | '\r' | '\t') && is_unprintable(letter);
+    if !text.contains(needs_escape) {
+        return text.into();
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for letter in text.chars() {
+        let _ = if needs_escape(letter) {
+            write!(escaped, "\\u{:04x}", u32::from(letter))
+        } else {
+            escaped.write_char(letter)
+        };
+    }
+    escaped.into()
 }
 
 fn written(outcome: io::Result<()>) -> Result<()> {
@@ -77,18 +117,45 @@ pub(crate) fn output_table(data: &OutputData) -> String {
 
 fn aligned(rows: &[&[(Style, String)]]) -> String {
     let width = |text: &str| printable(text).chars().count();
-    let widest =
-        |column| rows.iter().filter_map(|row| row.get(column)).map(|(_, text): &(_, String)| width(text)).max();
+    let widest = |column| {
+        rows.iter().filter_map(|row| row.get(column)).map(|(_, text): &(_, String)| width(text).min(MAX_COLUMN)).max()
+    };
     let widths: Vec<usize> = (0usize..).map_while(widest).collect();
     let mut table = String::new();
     for row in rows {
         let mut line = String::new();
         for ((style, text), column) in row.iter().zip(&widths) {
-            let _ = write!(line, "  {}{:pad$}", paint(*style, text), "", pad = column - width(text));
+            let _ = write!(line, "  {}{:pad$}", paint(*style, text), "", pad = column.saturating_sub(width(text)));
         }
         let _ = writeln!(table, "{}", line.trim_end());
     }
     table
+}
+
+/// What was refused, and to whom.
+pub(crate) fn attempt(denial: &Denial) -> String {
+    let action = denial.access.map_or(denial.kind.as_str(), |access| access.as_str());
+    let times = (denial.count > 1).then(|| format!("{} times", denial.count));
+    let details: Vec<String> = denial.program.iter().map(|name| format!("by {name}")).chain(times).collect();
+    let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
+    format!("{action} {}{details}", denial.target)
+}
+
+/// All that an agent has changed, and the way back.
+pub(crate) fn summary(envelope: &ToolEnvelope) -> String {
+    let mut unnamed = envelope.clone();
+    unnamed.change_id = None;
+    let changes = tools::describe_changes(&unnamed);
+    match (&envelope.change_id, changes) {
+        (Some(id), changes) => {
+            let [diff, undo] = ["diff", "undo"].map(|command| paint(STRONG, format_args!("leash-cli {command} {id}")));
+            let changes = changes.unwrap_or("folders or special files".into());
+            message(CAUTION, "changed", changes)
+                + &format!("       To see it: {diff}\n       To take it back: {undo}\n")
+        }
+        (None, Some(changes)) => message(CAUTION, "changed", format_args!("{changes}. Nothing was kept to undo it")),
+        (None, None) => String::new(),
+    }
 }
 
 /// All that a plain `run` has to say at its end. On an ordinary run, that is nothing.
@@ -96,11 +163,7 @@ pub(crate) fn epilogue(envelope: &ToolEnvelope) -> String {
     let mut text = String::new();
     let mut explained = None;
     for denial in &envelope.denials {
-        let action = denial.access.map_or(denial.kind.as_str(), |access| access.as_str());
-        let times = (denial.count > 1).then(|| format!("{} times", denial.count));
-        let details: Vec<String> = denial.program.iter().map(|name| format!("by {name}")).chain(times).collect();
-        let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
-        text += &message(BAD, "denied", format_args!("{action} {}{details}", denial.target));
+        text += &message(BAD, "denied", attempt(denial));
         if explained.replace((&denial.reason, &denial.remedy)) == Some((&denial.reason, &denial.remedy)) {
             continue;
         }
@@ -113,6 +176,13 @@ pub(crate) fn epilogue(envelope: &ToolEnvelope) -> String {
     if envelope.denials_dropped > 0 {
         text += &message(BAD, "denied", format_args!("{} more, not listed", envelope.denials_dropped));
     }
+    let removed: Vec<_> =
+        envelope.changes.iter().filter(|change| change.kind == ChangeKind::Removed).cloned().collect();
+    if !removed.is_empty() {
+        let way_back = envelope.change_id.as_ref().map(|id| format!(". To take it back: leash-cli undo {id}"));
+        let names = tools::name_changes(&removed, envelope.changes_dropped);
+        text += &message(CAUTION, "changed", names + &way_back.unwrap_or_default());
+    }
     if envelope.timed_out == Some(true) {
         text += &message(BAD, "timeout", "the command and all that it started were ended");
     }
@@ -123,4 +193,12 @@ pub(crate) fn epilogue(envelope: &ToolEnvelope) -> String {
         text += &message(CAUTION, "unbridled", "the command ran with no sandbox");
     }
     text + &notes(&envelope.disclosure.notes)
+}
+
+/// A path as people write it, from `~` if it lies there.
+pub(crate) fn from_home(host: &Host, path: &Path) -> String {
+    match host.home().and_then(|home| path.strip_prefix(home).ok()) {
+        Some(rest) => printable(Path::new("~").join(rest)),
+        None => printable(path),
+    }
 }

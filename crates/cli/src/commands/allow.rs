@@ -4,7 +4,8 @@ use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use tools::{Allowance, KeptFlags, Settings};
 
-use crate::options::{Place, Widening};
+use crate::agent::Agent;
+use crate::options::{CommonOptions, Widening};
 use crate::output::{self, PLAIN};
 
 #[derive(clap::Args)]
@@ -16,14 +17,14 @@ pub(crate) struct Allow {
     #[arg(long)]
     remove: bool,
     #[command(flatten)]
-    place: Place,
+    common: CommonOptions,
     #[command(flatten)]
     flags: Widening,
 }
 
 impl Allow {
     pub(crate) fn execute(self) -> Result<u8> {
-        let (host, workspace) = self.place.require_workspace()?;
+        let (host, workspace) = self.common.require_workspace()?;
         let kept = KeptFlags::of(&host, &workspace);
         let given = self.flags.allowances();
         if self.list {
@@ -45,12 +46,14 @@ impl Allow {
             kept.remove(&given)?;
         } else {
             // A flag that cannot be granted would stop every later command, so it is tried first.
-            let mut trial = Settings::new(host.clone(), Some(workspace));
+            let mut trial = Settings::new(host.clone(), Some(workspace.clone()));
             given.iter().for_each(|flag| trial.config.allow(flag.clone()));
             trial.grant()?;
-            kept.add(&given.into_iter().map(|flag| flag.resolved(&host)).collect::<Vec<_>>())?;
+            let given: Vec<_> = given.into_iter().map(|flag| flag.resolved(&host)).collect();
+            kept.add(&given)?;
+            output::eprint(&output::notes(&Agent::notes_on_kept(&host, &workspace, &given)));
         }
-        show(&kept.list()?, self.place.json)?;
+        show(&kept.list()?, self.common.json)?;
         Ok(0)
     }
 }

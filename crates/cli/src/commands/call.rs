@@ -33,6 +33,7 @@ impl Call {
             Some("-") => read_input()?,
             given => given.unwrap_or_default().to_owned(),
         };
+        tools::check_arguments_size(text.as_bytes())?;
         // Text that is not JSON still makes a call, which ends in a result that shows the right shape.
         let arguments = match text.trim_start_matches('\u{feff}').trim() {
             "" => json!({}),
@@ -50,8 +51,8 @@ impl Call {
                 "The job ends with this call. Jobs go on only under `leash-cli mcp`.".into()
             ]));
         }
-        calls.session().end_jobs().await;
-        match result.output.as_ref().filter(|_| io::stdout().is_terminal() && !self.options.place.json) {
+        calls.end_jobs().await;
+        match result.output.as_ref().filter(|_| io::stdout().is_terminal() && !self.options.common.json) {
             Some(table) if self.tool == "run_sandbox" => {
                 let notes = result.data.as_ref().and_then(|data| data["disclosure"]["notes"].as_array());
                 let notes: Vec<_> = notes.into_iter().flatten().filter_map(Value::as_str).map(Into::into).collect();
@@ -60,7 +61,7 @@ impl Call {
             }
             _ => output::print_json(&result)?,
         }
-        Ok(crate::exit_code(result.code))
+        Ok(crate::exit::code(result.code))
     }
 }
 

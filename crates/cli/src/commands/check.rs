@@ -48,7 +48,7 @@ impl Check {
         };
         let decision = decision.map_err(tools::Error::from)?;
 
-        if self.options.place.json {
+        if self.options.common.json {
             let mut answer = json!({
                 "allowed": decision.allowed,
                 "access": access,

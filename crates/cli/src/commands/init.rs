@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use tools::{Starter, WorkspaceFile};
 
-use crate::options::Place;
+use crate::options::CommonOptions;
 use crate::output::{self, PLAIN, STRONG, paint};
 
 #[derive(clap::Args)]
@@ -13,15 +13,15 @@ pub(crate) struct Init {
     #[arg(long)]
     print: bool,
     #[command(flatten)]
-    place: Place,
+    common: CommonOptions,
 }
 
 impl Init {
     pub(crate) fn execute(self) -> Result<u8> {
-        let (host, workspace) = self.place.require_workspace()?;
+        let (host, workspace) = self.common.require_workspace()?;
         let starter = Starter::for_project(&host, &workspace);
         if self.print {
-            match self.place.json {
+            match self.common.json {
                 true => output::print_json(
                     &json!({ "text": starter.text(), "verify": starter.verify, "hosts": starter.hosts }),
                 ),
@@ -37,7 +37,7 @@ impl Init {
             leash::printable(existing)
         );
         let path = leash::printable(starter.install(&host, &workspace)?);
-        if self.place.json {
+        if self.common.json {
             output::print_json(
                 &json!({ "path": path, "trusted": true, "verify": starter.verify, "hosts": starter.hosts }),
             )?;

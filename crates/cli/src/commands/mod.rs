@@ -1,13 +1,20 @@
 //! The commands, with their help.
 
+mod accept;
+mod agent;
 mod allow;
 mod call;
 mod check;
+mod diff;
 mod doctor;
+mod envelope_file;
+mod foreground;
 mod init;
 mod manual;
 mod run;
+mod schema;
 mod trust;
+mod undo;
 mod verify;
 
 use std::path::PathBuf;
@@ -15,14 +22,16 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use crate::history;
-use crate::options::{Place, SessionOptions};
-use crate::{mcp, output, setup};
+use crate::options::{CommonOptions, SessionOptions};
+use crate::{mcp, setup};
 
 /// Runs an AI agent's tool calls in a sandbox that reports every refusal.
 #[derive(clap::Parser)]
 #[command(name = "leash-cli", version, defer = true)]
-#[command(after_help = "Examples:\n  leash-cli run -- cargo test\n  leash-cli run --json -c 'echo hi; touch ~/x'\n  \
-    leash-cli mcp")]
+#[command(
+    after_help = "Examples:\n  leash-cli agent claude-code\n  leash-cli run -- cargo test\n  leash-cli run --json -c 'echo hi; touch ~/x'\n  \
+    leash-cli mcp"
+)]
 pub(crate) enum Command {
     /// Run one command in the sandbox
     #[command(override_usage = "leash-cli run [OPTIONS] -- PROGRAM [ARG]...\n       leash-cli run [OPTIONS] -c SCRIPT")]
@@ -31,15 +40,40 @@ pub(crate) enum Command {
         leash-cli run --require fs_write=kernel --fail-on-denial --envelope result.json -- npm test")]
     Run(run::Run),
 
+    /// Run a whole agent in the sandbox, with its file tools, hooks and MCP servers
+    #[command(after_help = "Exits as `run` does.\n\n\
+        Examples:\n  leash-cli agent claude-code\n  leash-cli agent codex --allow-host example.com -- exec 'fix the tests'")]
+    Agent(agent::RunAgent),
+
+    /// Show what a command changed, as a patch that `git apply` takes
+    #[command(after_help = "Examples:\n  leash-cli diff\n  leash-cli diff --stat --since mjm3x8k2")]
+    Diff(diff::Diff),
+
+    /// Take back what a command changed
+    #[command(after_help = "Exits with 1 if a file has changed since, or not all came back.\n\n\
+        Examples:\n  leash-cli undo\n  leash-cli undo --since mjm3x8k2")]
+    Undo(undo::Undo),
+
+    /// Take back the latest undo
+    #[command(after_help = "Example:\n  leash-cli redo")]
+    Redo(undo::Redo),
+
+    /// Show and apply what git would have written to protected files
+    #[command(after_help = "Examples:\n  leash-cli accept\n  leash-cli accept --yes .vscode/settings.json")]
+    Accept(accept::Accept),
+
     /// Say whether an access would be allowed, and by which rule
     #[command(after_help = "Exits with 0 if it would be allowed, and 1 if not.\n\n\
         Examples:\n  leash-cli check write ~/notes.txt\n  leash-cli check net api.example.com:443")]
     Check(check::Check),
 
     /// Keep a denial's remedy for this repository
-    #[command(after_help = "A running MCP server takes it up at its next call.\n\n\
+    #[command(
+        after_help = "A running MCP server takes it up at its next call. A running agent takes up a host at once, and all \
+        else when it is resumed.\n\n\
         Examples:\n  leash-cli allow --read ~/notes\n  leash-cli allow --list\n  \
-        leash-cli allow --remove --read ~/notes")]
+        leash-cli allow --remove --read ~/notes"
+    )]
     Allow(allow::Allow),
 
     /// Write a leash.toml that fits this project, and trust it
@@ -57,13 +91,13 @@ pub(crate) enum Command {
     Doctor(SessionOptions),
 
     /// Connect an MCP client to leash, and switch off the client's own shell
-    #[command(after_help = "It changes nothing without --write.\n\n\
-        Examples:\n  leash-cli setup codex\n  leash-cli setup claude-code --write")]
+    #[command(after_help = "It changes nothing without --write or --remove.\n\n\
+        Examples:\n  leash-cli setup codex\n  leash-cli setup claude-code --write --approve\n  leash-cli setup gemini --remove")]
     Setup(setup::Setup),
 
     /// Print the JSON Schema of leash.toml, for editors
     #[command(after_help = "Example:\n  leash-cli schema > leash.schema.json")]
-    Schema,
+    Schema(schema::Schema),
 
     /// Serve every tool over MCP, on standard input and output
     #[command(after_help = "Example, as a client's server command:\n  leash-cli mcp --workspace ~/project")]
@@ -84,7 +118,9 @@ pub(crate) enum Command {
     Gate(SessionOptions),
 
     /// List this workspace's recorded calls
-    #[command(after_help = "Examples:\n  leash-cli log --failed --since 2h\n  leash-cli log --json --tool bash")]
+    #[command(
+        after_help = "Examples:\n  leash-cli log --failed --since 2h\n  leash-cli log --json --tool bash\n  leash-cli log src/main.rs"
+    )]
     Log(history::log::Log),
 
     /// Search recorded turns
@@ -93,13 +129,13 @@ pub(crate) enum Command {
 
     /// Record another harness's turns, from JSON lines on standard input
     #[command(after_help = "Example:\n  echo '{\"conversation\": \"c1\", \"user\": \"hi\"}' | leash-cli record")]
-    Record(Place),
+    Record(CommonOptions),
 
     /// Print the smallest config that would have allowed the recorded denials
     #[command(after_help = "It applies nothing.\n\nExample:\n  leash-cli suggest")]
     Suggest(SessionOptions),
 
-    /// Remove old turns, saved output, scratch folders and private caches
+    /// Remove old turns, saved output, kept changes, scratch folders and private caches
     #[command(after_help = "Examples:\n  leash-cli prune\n  leash-cli prune --older-than 7d")]
     Prune(history::prune::Prune),
 
@@ -124,6 +160,11 @@ impl Command {
     pub(crate) fn execute(self) -> Result<u8> {
         match self {
             Self::Run(run) => block_on(run.execute()),
+            Self::Agent(agent) => block_on(agent.execute()),
+            Self::Diff(diff) => diff.execute(),
+            Self::Undo(undo) => undo.execute(),
+            Self::Redo(redo) => redo.execute(),
+            Self::Accept(accept) => accept.execute(),
             Self::Check(check) => check.execute(),
             Self::Allow(allow) => allow.execute(),
             Self::Init(init) => init.execute(),
@@ -132,14 +173,14 @@ impl Command {
             Self::Setup(setup) => setup.execute(),
             Self::Completions { shell } => manual::completions(shell),
             Self::Manpages { folder } => manual::manpages(&folder),
-            Self::Schema => output::print(&format!("{:#}\n", tools::Config::json_schema())).map(|()| 0),
+            Self::Schema(schema) => schema.execute(),
             Self::Mcp(options) => block_on(mcp::serve(&options, None)),
             Self::Call(call) => block_on(call.execute()),
             Self::Verify(options) => block_on(verify::execute(&options)),
             Self::Gate(options) => history::gate::execute(&options),
             Self::Log(log) => log.execute(),
             Self::Recall(recall) => recall.execute(),
-            Self::Record(place) => history::record::execute(&place),
+            Self::Record(common) => history::record::execute(&common),
             Self::Suggest(options) => history::suggest::execute(&options),
             Self::Prune(prune) => prune.execute(),
         }
@@ -150,7 +191,7 @@ impl Command {
 pub(crate) fn explain_over_mcp(fault: &str) -> Result<u8> {
     match clap::Parser::try_parse_from(["leash-cli", "mcp"])? {
         Command::Mcp(options) => block_on(mcp::serve(&options, Some(fault))),
-        _ => Ok(crate::NOT_RUN),
+        _ => Ok(crate::exit::NOT_RUN),
     }
 }
 

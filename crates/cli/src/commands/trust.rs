@@ -7,7 +7,7 @@ use leash::printable;
 use serde_json::{Map, json};
 use tools::WorkspaceFile;
 
-use crate::options::Place;
+use crate::options::CommonOptions;
 use crate::output::{self, CAUTION, PLAIN, STRONG, paint};
 
 #[derive(clap::Args)]
@@ -22,15 +22,15 @@ pub(crate) struct Trust {
     #[arg(long, group = "mode")]
     revoke: bool,
     #[command(flatten)]
-    place: Place,
+    common: CommonOptions,
 }
 
 impl Trust {
     pub(crate) fn execute(self) -> Result<u8> {
-        let (host, workspace) = self.place.require_workspace()?;
+        let (host, workspace) = self.common.require_workspace()?;
         if self.revoke {
             WorkspaceFile::revoke_trust(&host, &workspace)?;
-            match self.place.json {
+            match self.common.json {
                 true => output::print_json(&json!({ "trusted": false })),
                 false => output::print("No leash.toml of this repository is trusted now.\n"),
             }?;
@@ -38,15 +38,15 @@ impl Trust {
         }
         let file = WorkspaceFile::read(&host, &workspace)?
             .with_context(|| format!("{} has no leash.toml; `leash-cli init` writes one", printable(&workspace)))?;
-        if !self.place.json {
+        if !self.common.json {
             output::print(&overview(&file))?;
         }
-        let asks = !self.yes && !self.place.json && io::stdin().is_terminal() && io::stdout().is_terminal();
-        if !self.show && !file.is_trusted() && (!asks || is_confirmed()?) {
+        let asks = !self.yes && !self.common.json && io::stdin().is_terminal() && io::stdout().is_terminal();
+        if !self.show && !file.is_trusted() && (!asks || output::is_confirmed("Trust it?")?) {
             file.trust()?;
         }
         let trusted = file.is_trusted();
-        if self.place.json {
+        if self.common.json {
             let settings: Map<_, _> = file.entries().into_iter().map(|(key, value)| (key, value.into())).collect();
             output::print_json(&json!({ "path": printable(file.path()), "trusted": trusted, "settings": settings }))?;
         } else if trusted {
@@ -72,11 +72,4 @@ fn overview(file: &WorkspaceFile) -> String {
         text.push('\n');
     }
     text
-}
-
-fn is_confirmed() -> Result<bool> {
-    output::eprint("Trust it? [y/N] ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer).context("cannot read the answer")?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

@@ -12,7 +12,7 @@ use crate::options::SessionOptions;
 use crate::output::{self, BAD, GOOD, STRONG, paint};
 
 pub(crate) async fn execute(options: &SessionOptions) -> Result<u8> {
-    let json = options.place.json;
+    let json = options.common.json;
     let mut context = ExecutionContext::default();
     if io::stderr().is_terminal() {
         context = context.with_progress(|step| output::eprint(&output::message(STRONG, "running", step)));

@@ -56,18 +56,16 @@ pub(crate) fn execute(options: &SessionOptions) -> Result<u8> {
         Ok(gate) => gate,
         // Whatever keeps the gate from knowing keeps it shut.
         Err(error) => {
-            let (code, message) = crate::describe(&error);
-            output::eprint(&output::message(BAD, "error", &message));
-            crate::report_as_json(code, &message);
+            crate::exit::report(&error);
             return Ok(1);
         }
     };
-    if options.place.json { output::print_json(&gate) } else { output::print(&describe(&gate)) }?;
+    if options.common.json { output::print_json(&gate) } else { output::print(&describe(&gate)) }?;
     Ok(u8::from(gate != Gate::Passed))
 }
 
 fn decide(options: &SessionOptions) -> Result<Gate> {
-    let (host, workspace) = options.place.require_workspace()?;
+    let (host, workspace) = options.common.require_workspace()?;
     let settings = options.sources().load()?;
     output::eprint(&output::notes(&settings.notes));
     let mut commands = settings.config.verify.commands;
@@ -97,6 +95,9 @@ fn describe(gate: &Gate) -> String {
                 + &output::table(&rows)
                 + &more.unwrap_or_default()
         }
-        _ => shut("unfinished:", "the latest verify still runs, was interrupted, or could not be recorded."),
+        _ => shut(
+            "unfinished:",
+            "the latest verify still runs, was interrupted or could not be recorded, or the history cannot be written now.",
+        ),
     }
 }

@@ -1,15 +1,22 @@
 //! `leash-cli log`.
 
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use anstyle::Style;
 use anyhow::Result;
-use store::{LogEntry, LogFilter};
+use envelope_types::abridge;
+use leash::{ChangeLog, ChangeSet, Retention};
+use store::{LogEntry, LogFilter, Outcome};
 
-use crate::options::Place;
-use crate::output::{self, BAD, GOOD, PLAIN, STRONG};
+use crate::options::CommonOptions;
+use crate::output::{self, BAD, CAUTION, GOOD, PLAIN, STRONG};
 
 #[derive(clap::Args)]
 pub(crate) struct Log {
+    /// Only calls that changed this file, or anything in this folder, as far as their changes are still kept
+    path: Option<PathBuf>,
     /// Only calls of this tool
     #[arg(long, value_name = "NAME")]
     tool: Option<String>,
@@ -29,44 +36,91 @@ pub(crate) struct Log {
     #[arg(long)]
     all: bool,
     #[command(flatten)]
-    place: Place,
+    common: CommonOptions,
 }
 
 impl Log {
     pub(crate) fn execute(self) -> Result<u8> {
-        let (host, workspace) = super::locate(&self.place)?;
+        let (host, workspace) = super::locate(&self.common)?;
+        let changes = ChangeLog::new(&host, self.common.sources().find_workspace()?.as_deref(), Retention::default());
         let mut filter = LogFilter::default();
+        filter.change_ids = self.path.as_deref().map(|path| changes.touching(&real_name(path)?)).transpose()?;
         filter.workspace = (!self.all).then_some(workspace);
         (filter.tool, filter.conversation) = (self.tool, self.conversation);
         (filter.failed, filter.since, filter.limit) = (self.failed, self.since, self.limit);
         let entries = super::open_existing(&host)?.map(|store| store.log(&filter)).transpose()?.unwrap_or_default();
-        if self.place.json {
+        if self.common.json {
             for batch in entries.chunks(1024) {
                 let lines = batch.iter().map(|entry| serde_json::to_string(entry).map(|line| line + "\n"));
                 output::print(&lines.collect::<Result<String, _>>()?)?;
             }
         } else {
-            output::print(&table(entries, self.all))?;
+            output::print(&table(entries, changes.list()?, self.all))?;
         }
         Ok(0)
     }
 }
 
-fn table(entries: Vec<LogEntry>, with_workspace: bool) -> String {
+/// A path with its folder's links resolved, as far as that still exists.
+fn real_name(path: &Path) -> std::io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let is_link = path.is_symlink();
+    let mut real = path
+        .ancestors()
+        .skip(usize::from(is_link))
+        .filter_map(|part| Some((part.canonicalize().ok()?, path.strip_prefix(part).ok()?)));
+    Ok(real.next().map_or_else(|| path.clone(), |(folder, rest)| folder.iter().chain(rest).collect()))
+}
+
+/// By name while the change is kept, and as a count after that.
+fn changed(outcome: &Outcome, kept: &HashMap<String, ChangeSet>) -> String {
+    let (count, id) = (outcome.change_count.unwrap_or(0), outcome.change_id.as_deref().unwrap_or_default());
+    let what = match kept.get(id).filter(|set| !set.changes.is_empty()) {
+        Some(set) => {
+            abridge(&tools::name_changes(&set.changes, count.saturating_sub(set.changes.len() as u64)), 80).into_owned()
+        }
+        None if count > 0 => format!("{count} file{}", if count == 1 { "" } else { "s" }),
+        None => String::new(),
+    };
+    let undone = if kept.get(id).is_some_and(|set| !set.stands) { "(undone)" } else { "" };
+    [id, &what, undone].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+/// A call that succeeded in spite of a denial is not `ok`, but neither did it fail.
+fn result(ok: bool, outcome: &Outcome) -> (Style, String) {
+    let denials = outcome.denial_count.map(|count| format!(", {count} denial{}", if count == 1 { "" } else { "s" }));
+    let (style, words) = match (&outcome.cause, outcome.exit_code) {
+        _ if ok => (GOOD, "ok".into()),
+        (Some(cause), _) => (BAD, format!("failed: {}", cause.replace('_', " "))),
+        (None, Some(0)) => (CAUTION, "passed".into()),
+        (None, Some(code)) => (BAD, format!("failed: exit {code}")),
+        (None, None) if denials.is_some() => (CAUTION, "running".into()),
+        (None, None) => (BAD, "failed".into()),
+    };
+    (style, words + &denials.unwrap_or_default())
+}
+
+fn table(entries: Vec<LogEntry>, kept: Vec<ChangeSet>, with_workspace: bool) -> String {
     if entries.is_empty() {
         return "No recorded call matches.\n".into();
     }
+    let kept = kept.into_iter().map(|set| (set.id.clone(), set)).collect();
     let workspace = |text: String| if with_workspace { text } else { String::new() };
-    let titles = ["TIME", "CONVERSATION", "TOOL", "RESULT", "TOOK", "ARGUMENTS", &workspace("WORKSPACE".into())]
-        .map(|title| (STRONG, title.to_owned()));
+    let titles =
+        ["TIME", "CONVERSATION", "TOOL", "RESULT", "TOOK", "CHANGES", "ARGUMENTS", &workspace("WORKSPACE".into())]
+            .map(|title| (STRONG, title.to_owned()));
     let rows = entries.into_iter().map(|entry| {
         [
             (PLAIN, super::timestamp(entry.recorded_at_ms)),
-            (PLAIN, entry.conversation),
+            (PLAIN, abridge(&entry.conversation, 256).into_owned()),
             (PLAIN, entry.event.tool),
-            if entry.event.ok { (GOOD, "ok".into()) } else { (BAD, "failed".into()) },
+            result(entry.event.ok, &entry.outcome),
             (PLAIN, entry.event.duration_ms.map(|took| format!("{took} ms")).unwrap_or_default()),
-            (PLAIN, entry.event.args_digest),
+            (PLAIN, changed(&entry.outcome, &kept)),
+            (
+                PLAIN,
+                entry.outcome.command.map_or(entry.event.args_digest, |command| abridge(&command, 200).into_owned()),
+            ),
             (PLAIN, workspace(entry.workspace)),
         ]
     });

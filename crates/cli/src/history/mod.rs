@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use leash::Host;
 use store::Store;
 
-use crate::options::Place;
+use crate::options::CommonOptions;
 
 fn database(host: &Host) -> Result<PathBuf> {
     Ok(host.state_dir().context("there is no folder for history; set HOME or XDG_STATE_HOME")?.join("history.db"))
@@ -36,8 +36,8 @@ fn filed_under(workspace: Option<PathBuf>) -> PathBuf {
     workspace.or_else(|| std::env::current_dir().ok()).unwrap_or_default()
 }
 
-fn locate(place: &Place) -> Result<(Host, PathBuf)> {
-    let sources = place.sources();
+fn locate(common: &CommonOptions) -> Result<(Host, PathBuf)> {
+    let sources = common.sources();
     let workspace = filed_under(sources.find_workspace()?);
     Ok((sources.host, workspace))
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use store::Hit;
 use tools::{Error, ExecutionContext, Reach, Session, Tool, ToolDefinition, ToolFuture, ToolOutput, flat_schema};
 
-use crate::options::Place;
+use crate::options::CommonOptions;
 use crate::output;
 
 /// What a model gets at most, so that a result stays small.
@@ -29,25 +29,26 @@ pub(crate) struct Recall {
     #[arg(long)]
     all: bool,
     #[command(flatten)]
-    place: Place,
+    common: CommonOptions,
 }
 
+/// What a search of history found.
 #[derive(Serialize, JsonSchema)]
-struct Found {
+pub(crate) struct RecallResult {
     /// The matching turns, best first.
     turns: Vec<Hit>,
 }
 
 impl Recall {
     pub(crate) fn execute(self) -> Result<u8> {
-        let (host, workspace) = super::locate(&self.place)?;
+        let (host, workspace) = super::locate(&self.common)?;
         let mut search = self.limit.into_iter().fold(store::Recall::new(self.words.join(" ")), store::Recall::limit);
         if !self.all {
             search = search.within(workspace);
         }
         let turns = find(&host, &search)?;
-        match self.place.json {
-            true => output::print_json(&Found { turns }),
+        match self.common.json {
+            true => output::print_json(&RecallResult { turns }),
             false => output::print(&describe(&turns, self.all)),
         }
         .map(|()| 0)
@@ -81,10 +82,10 @@ struct Arguments {
 impl Tool for RecallTool {
     fn definition(&self) -> ToolDefinition {
         let description = "Search this workspace's earlier turns: what was said, and which tools were called. \
-            Arguments and output are never kept.";
+            Output is never recorded, and commands only if the owner asks.";
         ToolDefinition::new("recall", description, flat_schema::<Arguments>())
             .with_title("Search history")
-            .with_output_schema(flat_schema::<Found>())
+            .with_output_schema(flat_schema::<RecallResult>())
             .with_reach(Reach::ReadOnly)
     }
 
@@ -102,7 +103,7 @@ impl Tool for RecallTool {
             turns.truncate(MOST_TURNS);
             turns.iter_mut().for_each(|hit| hit.events.truncate(MOST_EVENTS));
             let more = if left_out > 0 { format!("{left_out} more turns match.\n") } else { String::new() };
-            Ok(ToolOutput::success(describe(&turns, false) + &more).with_data(json!(Found { turns })))
+            Ok(ToolOutput::success(describe(&turns, false) + &more).with_data(json!(RecallResult { turns })))
         })
     }
 }

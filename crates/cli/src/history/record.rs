@@ -6,17 +6,17 @@ use anyhow::{Result, anyhow};
 use envelope_types::{Denial, ToolEvent};
 use leash::Host;
 use serde_json::json;
-use store::{Store, Turn};
-use tools::{Session, Sources};
+use store::{Outcome, Store, Turn};
+use tools::{FinishedCall, Session, Sources};
 
-use crate::options::Place;
+use crate::options::CommonOptions;
 use crate::output;
 
 /// Adds each call of one process to one conversation.
 pub(crate) struct Recorder {
     sources: Sources,
     conversation: String,
-    /// Kept open between calls, and opened afresh after a failure.
+    /// Stays open between calls, and opened afresh after a failure.
     store: Mutex<Option<Store>>,
 }
 
@@ -25,9 +25,18 @@ impl Recorder {
         Self { sources, conversation: store::new_conversation("leash"), store: Mutex::default() }
     }
 
-    /// Gives a note if the call should have been recorded and was not.
-    pub(crate) fn record(&self, session: &Session, event: &ToolEvent, denials: &[Denial]) -> Option<String> {
-        let (workspace, config) = match session.settings() {
+    /// The outcome's command is kept only if the owner wants that. Gives a note if the call should have been recorded and was not.
+    pub(crate) fn record(
+        &self,
+        session: &Session,
+        call: Option<(ToolEvent, Outcome)>,
+        denials: &[Denial],
+    ) -> Option<String> {
+        let settings = session.settings();
+        let command = call
+            .as_ref()
+            .and_then(|(_, outcome)| settings.as_ref().ok()?.command_for_history(outcome.command.as_ref()?));
+        let (workspace, config) = match settings {
             Ok(settings) => (settings.workspace, settings.config.history),
             // A broken config runs nothing, so there is no denial to keep; the failed call is still worth knowing.
             Err(_) => (self.sources.find_workspace().ok().flatten(), Default::default()),
@@ -35,34 +44,61 @@ impl Recorder {
         if config.record == Some(false) {
             return None;
         }
+        let turn = call.map(|(event, mut outcome)| {
+            outcome.denial_count = Some(denials.len()).filter(|count| *count > 0);
+            outcome.command.clone_from(&command);
+            // The text is what the assistant said, which `recall` searches.
+            command.into_iter().fold(Turn::new(&self.conversation).with_call(event, outcome), Turn::with_assistant)
+        });
         let denials = if config.denials == Some(false) { &[] } else { denials };
-        let turn = Turn::new(&self.conversation).with_event(event.clone());
-        let written =
-            self.with_store(&self.sources.host, |store| store.record(&super::filed_under(workspace), &[turn], denials));
+        let written = self.with_store(&self.sources.host, |store| {
+            store.record(&super::filed_under(workspace), turn.as_slice(), denials)
+        });
         written.err().map(|error| format!("This call was not recorded: {error}."))
     }
 
     /// Opens the store ahead of need. A failure comes again, and is reported, when there is something to record.
     pub(crate) fn open_existing(&self) {
-        let mut kept = self.store.lock().unwrap_or_else(PoisonError::into_inner);
-        *kept = kept.take().or_else(|| super::open_existing(&self.sources.host).ok()?);
-        kept.iter().for_each(Store::warm_up);
+        let mut open = self.store.lock().unwrap_or_else(PoisonError::into_inner);
+        *open = open.take().or_else(|| super::open_existing(&self.sources.host).ok()?);
+        open.iter().for_each(Store::warm_up);
     }
 
     fn with_store(&self, host: &Host, work: impl FnOnce(&mut Store) -> Result<(), store::Error>) -> Result<()> {
-        let mut kept = self.store.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut store = kept.take().filter(|store| store.path().exists()).map_or_else(|| super::open(host), Ok)?;
+        let mut open = self.store.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut store = open.take().filter(|store| store.path().exists()).map_or_else(|| super::open(host), Ok)?;
         work(&mut store)?;
-        *kept = Some(store);
+        *open = Some(store);
         Ok(())
     }
 }
 
-pub(crate) fn execute(place: &Place) -> Result<u8> {
-    let (host, workspace) = super::locate(place)?;
+/// How a command ended.
+pub(crate) fn outcome(exit_code: Option<i64>, timed_out: bool, error_code: Option<&str>) -> Outcome {
+    let mut outcome = Outcome::default();
+    (outcome.exit_code, outcome.cause) = (exit_code, error_code.or(timed_out.then_some("timed_out")).map(String::from));
+    outcome
+}
+
+pub(crate) fn outcome_of(call: &FinishedCall) -> Outcome {
+    let data = call.result.data.as_ref().unwrap_or(&serde_json::Value::Null);
+    let still_runs = data["job_id"].is_string() && data["exit_code"].is_null();
+    let exit_code = (!call.is_error && !still_runs).then(|| call.result.real_code());
+    let mut outcome = outcome(exit_code, data["timed_out"] == true, data["error"]["code"].as_str());
+    let listed = data["changes"].as_array().map_or(0, Vec::len) as u64;
+    add_changes(&mut outcome, data["change_id"].as_str(), listed + data["changes_dropped"].as_u64().unwrap_or(0));
+    outcome
+}
+
+pub(crate) fn add_changes(outcome: &mut Outcome, id: Option<&str>, count: u64) {
+    (outcome.change_id, outcome.change_count) = (id.map(String::from), (count > 0).then_some(count));
+}
+
+pub(crate) fn execute(common: &CommonOptions) -> Result<u8> {
+    let (host, workspace) = super::locate(common)?;
     let turns = store::read_turns(std::io::stdin().lock()).map_err(|error| anyhow!("nothing was recorded: {error}"))?;
     super::open(&host)?.record(&workspace, &turns, &[])?;
-    if place.json {
+    if common.json {
         output::print_json(&json!({ "recorded": turns.len() }))?;
     }
     Ok(0)

@@ -1,5 +1,8 @@
 //! `leash-cli mcp`: every tool, over standard input and output.
 
+mod elicit;
+mod output;
+mod rounds;
 mod transport;
 
 use std::sync::Arc;
@@ -7,29 +10,43 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CustomRequest, CustomResult, ErrorCode,
+    Implementation, JsonObject, ListToolsResult, MetaObject, PaginatedRequestParams, ProgressNotificationParam,
+    ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tools::{ExecutionContext, FinishedCall, Reach, ToolDefinition};
 
-use self::transport::Stdio;
+pub(crate) use self::elicit::Asked;
+use self::elicit::{Carrier, Client};
+use self::output::{OUTPUT, Outputs};
+use self::rounds::{Flight, Rounds};
+use self::transport::{Stdio, refusal};
 use crate::calls::Calls;
 use crate::options::SessionOptions;
 
 /// Some clients give up on a call after 60 seconds.
 const JOB_AFTER: Duration = Duration::from_secs(50);
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+/// A call that takes this long may be waiting for a job, so it carries the jobs' questions. A quicker one is not held up.
+const CARRY_AFTER: Duration = Duration::from_secs(2);
 /// A script that pipes in its requests and closes still gets the answers to quick ones.
 const GRACE_AFTER_HANG_UP: Duration = Duration::from_secs(1);
 
+/// In a call's `_meta`, `true` says that the client never gives up, so the call does not turn into a job.
+const WAIT: &str = "leash/wait";
+/// In the `_meta` of the handshake's answer: why no command can run.
+const FAULT: &str = "leash/error";
+
 const HOW_TO_WORK: &str = "Commands run in a sandbox. Each result lists what the sandbox refused as `denied`, even \
-    if the command hid the error. You cannot widen the grant: if you need what was refused, give the operator the \
-    `leash-cli allow` line from the denial, and try again when they have run it.";
+    if the command hid the error. You cannot widen the grant: if you need what was refused, ask for the denial's remedy \
+    with request_access, or give the owner its `leash-cli allow` line, and then try again.";
+const STALE_RETRY: &str = "the call that this one continues is over, and was not made again; look at what it has done \
+    before you repeat it";
 
 /// With a `fault` in its own arguments, the server makes no call and answers each with that.
 pub(crate) async fn serve(options: &SessionOptions, fault: Option<&str>) -> Result<u8> {
@@ -45,30 +62,33 @@ pub(crate) async fn serve(options: &SessionOptions, fault: Option<&str>) -> Resu
         _ = terminated.recv() => terminate,
         _ = interrupted.recv() => interrupt,
     };
-    Ok(crate::exit_code(128 + stopped_by.as_raw_value()))
+    Ok(crate::exit::code(128 + stopped_by.as_raw_value()))
 }
 
 async fn serve_until_hang_up(options: &SessionOptions, fault: Option<&str>) -> Result<u8> {
     let (hang_up, hung_up) = watch::channel(false);
-    let calls = Calls::new(options);
-    let session = calls.session().clone();
+    let (owner, rounds) = (Client::default(), Rounds::default());
+    let calls = Arc::new(Calls::with_owner(options, owner.clone()));
     let stdio = Stdio::open(hang_up).context("cannot start the server's threads")?;
     let flushed = stdio.flushed();
 
-    let fault = fault.map(|cause| {
-        format!("No command can run until the operator mends the arguments of `leash-cli mcp` and restarts it: {cause}")
-    });
-    let outcome = match (Server { calls, fault, hung_up }).serve(stdio).await {
+    let (fault, outputs) = (fault.map(String::from), Outputs::default());
+    let server = Server { calls: calls.clone(), owner, rounds: rounds.clone(), outputs, fault, hung_up };
+    let outcome = match server.serve(stdio).await {
         Ok(running) => running.waiting().await.map(drop).context("the server failed"),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(error).context("the client's handshake failed"),
     };
-    tokio::join!(session.end_jobs(), flushed);
+    rounds.cancel_all().await;
+    tokio::join!(calls.end_jobs(), flushed);
     outcome.map(|()| 0)
 }
 
 struct Server {
-    calls: Calls,
+    calls: Arc<Calls>,
+    owner: Client,
+    rounds: Rounds,
+    outputs: Outputs,
     fault: Option<String>,
     hung_up: watch::Receiver<bool>,
 }
@@ -76,13 +96,38 @@ struct Server {
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         // Clients hide a server's stderr, so whatever is wrong has to reach the model.
-        let instructions = self.fault.clone().unwrap_or_else(|| match self.calls.session().describe() {
-            Ok(grant) => format!("{HOW_TO_WORK}\n{grant}"),
-            Err(error) => format!("No command can run until the operator mends this: {error}"),
-        });
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        let (instructions, error) = match &self.fault {
+            Some(cause) => (about_arguments(cause), Some(tools::Error::invalid_input(cause))),
+            None => match self.calls.session().describe() {
+                Ok(grant) => (format!("{HOW_TO_WORK}\n{grant}"), None),
+                Err(error) => {
+                    (format!("No command can run until the owner mends this: {}", error.message()), Some(error))
+                }
+            },
+        };
+        let mut config = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("leash", env!("CARGO_PKG_VERSION")).with_title("Leash"))
-            .with_instructions(instructions)
+            .with_instructions(instructions);
+        config.meta = error.map(|it| MetaObject(JsonObject::from_iter([(FAULT.into(), it.to_json()["error"].take())])));
+        config
+    }
+
+    async fn on_custom_request(
+        &self,
+        request: CustomRequest,
+        client: RequestContext<RoleServer>,
+    ) -> Result<CustomResult, ErrorData> {
+        if request.method != OUTPUT {
+            return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, request.method, None));
+        }
+        let params = request.params.unwrap_or_default();
+        tokio::select! {
+            biased;
+            () = client.ct.cancelled() => {}
+            () = self.client_gone() => {}
+            pieces = self.outputs.read(&params["name"]) => return pieces.map(CustomResult),
+        }
+        Err(ErrorData::internal_error("the request was cancelled", None))
     }
 
     async fn list_tools(
@@ -99,32 +144,66 @@ impl ServerHandler for Server {
         client: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         if let Some(fault) = &self.fault {
-            let mut refusal = CallToolResult::error(vec![ContentBlock::text(fault)]);
-            refusal.structured_content = Some(tools::Error::invalid_input(fault).to_json());
-            return Ok(refusal.into());
+            return Ok(refusal(&tools::Error::invalid_input(about_arguments(fault))).into());
         }
-        let (step, steps) = watch::channel(String::from("running"));
-        let job_after = self.calls.session().settings().ok().and_then(|settings| settings.config.mcp.job_after);
-        let context = ExecutionContext::default()
-            .with_job_after(job_after.unwrap_or(JOB_AFTER))
-            .with_progress(move |name| _ = step.send_replace(name.to_owned()));
-        let arguments = Value::Object(request.arguments.unwrap_or_default());
-        let abandoned = async {
-            tokio::select! {
-                () = client.ct.cancelled() => {}
-                () = self.client_gone() => {}
-                () = report_progress(&client, steps) => {}
+        let carries_questions = self.owner.meet(&client);
+        let mut flight = match request.request_state {
+            None => self.begin(request.name.into(), request.arguments.unwrap_or_default(), &client.meta),
+            Some(state) => match self.rounds.resume(&state, &request.name, request.input_responses.unwrap_or_default())
+            {
+                Some(flight) => flight,
+                None => return Ok(refusal(&tools::Error::NotFound(STALE_RETRY.into())).into()),
+            },
+        };
+        let (carrier, steps) = (flight.carrier.clone().filter(|_| carries_questions), flight.steps.clone());
+        let jobs_from = Instant::now() + if flight.tool == "job" { Duration::ZERO } else { CARRY_AFTER };
+        let questions = async {
+            match &carrier {
+                Some(carrier) => self.owner.questions(carrier, jobs_from).await,
+                None => std::future::pending().await,
             }
         };
-        Ok(result(self.calls.call(&context, &request.name, arguments, abandoned).await).into())
+        tokio::select! {
+            biased;
+            () = client.ct.cancelled() => {}
+            () = self.client_gone() => {}
+            call = &mut flight.result => return Ok(result(call).into()),
+            questions = questions => return Ok(self.rounds.park(flight, questions).into()),
+            () = report_progress(&client, steps) => {}
+        }
+        client.meta.get(OUTPUT).into_iter().for_each(|name| self.outputs.close(name));
+        Ok(result(flight.cancel().await).into())
     }
 }
 
 impl Server {
+    fn begin(&self, tool: String, arguments: JsonObject, meta: &JsonObject) -> Flight {
+        let ((step, steps), (wanted, unwanted)) = (watch::channel(String::from("running")), oneshot::channel());
+        let job_after = self.calls.session().settings().ok().and_then(|settings| settings.config.mcp.job_after);
+        let (carrier, line) = (Arc::new(Carrier), step.clone());
+        let mut context = ExecutionContext::default()
+            .with_owner(self.owner.for_call(&carrier))
+            .with_latest_line(move |text| _ = line.send_replace(text.to_owned()))
+            .with_progress(move |name| _ = step.send_replace(name.to_owned()));
+        if meta.get(WAIT) != Some(&Value::Bool(true)) {
+            context = context.with_job_after(job_after.unwrap_or(JOB_AFTER));
+        }
+        if let Some(name) = meta.get(OUTPUT) {
+            context = context.with_output(self.outputs.open(name));
+        }
+        let (calls, name) = (self.calls.clone(), tool.clone());
+        let call = async move { calls.call(&context, &name, arguments.into(), async { _ = unwanted.await }).await };
+        Flight { tool, result: Box::pin(call), wanted: Some(wanted), steps, carrier: Some(carrier), rounds: 0 }
+    }
+
     async fn client_gone(&self) {
         let _ = self.hung_up.clone().wait_for(|&hung_up| hung_up).await;
         tokio::time::sleep(GRACE_AFTER_HANG_UP).await;
     }
+}
+
+fn about_arguments(fault: &str) -> String {
+    format!("No command can run until the owner mends the arguments of `leash-cli mcp` and restarts it: {fault}")
 }
 
 /// Never ends. Many clients restart their timeout on each notification.

@@ -3,18 +3,24 @@
 //! The SDK's own transport drops an oversized request without an answer when its id comes last, as most clients
 //! write it, and the client then waits for ever. This one answers every request that it cannot take.
 
+use std::fmt;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::time::Duration;
 
+use envelope_types::abridge;
 use rmcp::RoleServer;
-use rmcp::model::{ClientJsonRpcMessage, ErrorData, RequestId, ServerJsonRpcMessage};
+use rmcp::model::{
+    CallToolResult, ClientJsonRpcMessage, ContentBlock, ErrorData, RequestId, ServerJsonRpcMessage, ServerResult,
+};
 use rmcp::transport::Transport;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot, watch};
 
 const MAX_MESSAGE: usize = 16 << 20;
+/// The most bytes of a client's text that an error quotes.
+const MAX_QUOTED: usize = 1024;
 /// Messages in flight in each direction. A client that stops reading thus stops being read.
 const QUEUE: usize = 16;
 /// How long the last answers may take to leave.
@@ -114,6 +120,10 @@ fn read_messages(
             Ok(Line::Refused(error, id)) => {
                 line(&ServerJsonRpcMessage::error(error, id)).is_ok_and(|line| out.blocking_send(line).is_ok())
             }
+            Ok(Line::RefusedCall(error, id)) => {
+                let answer = ServerJsonRpcMessage::response(ServerResult::CallToolResult(refusal(&error)), id);
+                line(&answer).is_ok_and(|line| out.blocking_send(line).is_ok())
+            }
             Ok(Line::Ignored) => true,
             Ok(Line::End) | Err(_) => false,
         };
@@ -126,6 +136,8 @@ fn read_messages(
 enum Line {
     Message(Box<ClientJsonRpcMessage>),
     Refused(ErrorData, Option<RequestId>),
+    /// A tool's error reaches the model, where a protocol's may not.
+    RefusedCall(Box<tools::Error>, RequestId),
     Ignored,
     End,
 }
@@ -133,8 +145,56 @@ enum Line {
 /// Enough of any message to know whether it wants an answer.
 #[derive(Deserialize)]
 struct Outline {
-    id: Option<RequestId>,
-    method: Option<IgnoredAny>,
+    id: Option<Scalar>,
+    method: Option<Scalar>,
+}
+
+impl Outline {
+    fn id(&self) -> Option<RequestId> {
+        RequestId::deserialize(&self.id.as_ref()?.0).ok()
+    }
+}
+
+/// A list or an object reads as `null`, so that no tree is built of it.
+struct Scalar(Value);
+
+impl<'de> Deserialize<'de> for Scalar {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_any(Self(Value::Null))
+    }
+}
+
+macro_rules! keep {
+    ($($method:ident($kind:ty)),*) => {
+        $(fn $method<E>(self, value: $kind) -> Result<Self, E> {
+            Ok(Self(value.into()))
+        })*
+    };
+}
+
+impl<'de> Visitor<'de> for Scalar {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    keep!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
+        IgnoredAny.visit_seq(items).map(|_| self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Self, A::Error> {
+        IgnoredAny.visit_map(fields).map(|_| self)
+    }
+}
+
+/// The result of a call that was not made.
+pub(super) fn refusal(error: &tools::Error) -> CallToolResult {
+    let mut result = CallToolResult::error(vec![ContentBlock::text(error.message())]);
+    result.structured_content = Some(error.to_json());
+    result
 }
 
 fn read_line(input: &mut impl BufRead) -> io::Result<Line> {
@@ -149,28 +209,47 @@ fn read_line(input: &mut impl BufRead) -> io::Result<Line> {
         let advice = "the message is larger than 16 MiB, which is the most; send large input in parts";
         return Ok(Line::Refused(
             ErrorData::invalid_request(advice, None),
-            outline.ok().and_then(|outline| outline.id),
+            outline.ok().and_then(|outline| outline.id()),
         ));
     }
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
     if text.is_empty() {
         return Ok(Line::Ignored);
     }
-    let cause = match serde_json::from_slice(text).map(without_null_arguments).and_then(serde_json::from_value) {
+    let error = match parse(text) {
         Ok(message) => return Ok(Line::Message(message)),
-        Err(cause) => cause,
+        Err(error) => error,
     };
-    Ok(match serde_json::from_slice(text) {
-        Ok(Outline { id: Some(id), method: Some(_) }) => Line::Refused(
-            ErrorData::invalid_request(format!("this is not a well-formed MCP request: {cause}"), None),
-            Some(id),
-        ),
+    Ok(match serde_json::from_slice(text).map(|outline: Outline| (outline.id(), outline.method)) {
+        Ok((Some(id), Some(Scalar(method)))) => match error {
+            tools::Error::InvalidInput(_) if method == "tools/call" => Line::RefusedCall(error.into(), id),
+            _ => Line::Refused(
+                ErrorData::invalid_request(format!("this is not a well-formed MCP request: {error}"), None),
+                Some(id),
+            ),
+        },
         Ok(_) => Line::Ignored,
         Err(error) => Line::Refused(
-            ErrorData::parse_error(format!("each line must be one JSON-RPC message: {error}"), None),
+            ErrorData::parse_error(format!("each line must be one JSON-RPC message: {}", quoted(&error)), None),
             None,
         ),
     })
+}
+
+/// The error is `InvalidInput` only for a message with too many values.
+fn parse(text: &[u8]) -> Result<Box<ClientJsonRpcMessage>, tools::Error> {
+    let malformed = |error| tools::Error::failed(quoted(&error));
+    tools::check_arguments_size(text)?;
+    let message: Value = serde_json::from_slice(text).map_err(malformed)?;
+    // The SDK would quote it whole in its answer.
+    if message["method"].as_str().is_some_and(|method| method.len() > MAX_QUOTED) {
+        return Err(tools::Error::failed("its method's name is too long"));
+    }
+    serde_json::from_value(without_null_arguments(message)).map_err(malformed)
+}
+
+fn quoted(error: &serde_json::Error) -> String {
+    abridge(&error.to_string(), MAX_QUOTED).into_owned()
 }
 
 /// Some clients write `"arguments": null` for a call that has none, which the SDK would refuse.

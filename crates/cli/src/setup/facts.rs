@@ -1,12 +1,17 @@
 //! What any client has to be told about this machine and this workspace.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use leash::{Host, printable};
+use serde_json::Value;
+use tools::ExecConfig;
 
-use crate::options::Place;
+use super::{file, json, toml};
+use crate::options::CommonOptions;
+use crate::output::is_unprintable;
 
 /// These say where things are. A client started from a desktop has other values or none, so theirs are written down.
 #[rustfmt::skip]
@@ -31,23 +36,26 @@ pub(super) struct Facts {
     pub(super) written: Vec<(&'static str, String)>,
     /// Variables of which only the names are.
     pub(super) passed: Vec<String>,
-    pub(super) hidden: Vec<Hidden>,
+    pub(super) hidden: Vec<Place>,
+    /// Those in the workspace or the home folder.
+    pub(super) protected: Vec<Place>,
+    pub(super) exec: ExecConfig,
     pub(super) notes: Vec<String>,
 }
 
 /// A pattern in the manner of `.gitignore`, under one of the places that clients can name.
-#[derive(PartialEq)]
-pub(super) enum Hidden {
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Place {
     Workspace(String),
     Home(String),
     Root(String),
 }
 
 impl Facts {
-    pub(super) fn gather(place: &Place) -> Result<Self> {
-        let (host, workspace) = place.require_workspace()?;
+    pub(super) fn gather(common: &CommonOptions) -> Result<Self> {
+        let (host, workspace) = common.require_workspace()?;
         // As the server will load them: with the workspace named.
-        let mut sources = place.sources();
+        let mut sources = common.sources();
         sources.workspace = Some(workspace.clone());
         let settings = sources.load()?;
 
@@ -60,26 +68,59 @@ impl Facts {
         passed.sort();
         passed.dedup();
 
-        let mut hidden: Vec<_> = DOTENV.iter().map(|&glob| Hidden::Workspace(glob.into())).collect();
-        for (folder, glob) in settings.grant()?.hidden()? {
-            let glob = glob.or(folder.is_dir().then(|| "**".into()));
-            for glob in glob.as_deref().map_or(vec![String::new()], without_braces) {
-                let pattern = Hidden::new(&host, &workspace, &folder, &glob);
-                if !hidden.contains(&pattern) {
-                    hidden.push(pattern);
+        let places = |first: &[&str], guarded: Vec<(PathBuf, Option<String>)>| {
+            let mut places: Vec<_> = first.iter().map(|&glob| Place::Workspace(glob.into())).collect();
+            for (folder, glob) in guarded {
+                for glob in glob.as_deref().map_or(vec![String::new()], without_braces) {
+                    places.push(Place::new(&host, &workspace, &folder, &on_one_line(&glob)));
                 }
             }
-        }
+            let mut seen = HashSet::new();
+            places.retain(|pattern| seen.insert(pattern.clone()));
+            places
+        };
+        let grant = settings.grant()?;
+        let with_content = |(path, glob): (PathBuf, Option<String>)| {
+            let glob = glob.or(path.is_dir().then(|| "**".into()));
+            (path, glob)
+        };
+        let hidden = places(DOTENV, grant.hidden()?.into_iter().map(with_content).collect());
+        let mut protected = places(&[], grant.protected()?);
+        protected.retain(|place| !matches!(place, Place::Root(_)));
         let binary = std::env::current_exe().context("cannot tell where leash-cli itself is")?;
-        Ok(Self { binary, workspace, host, written, passed, hidden, notes: settings.notes })
+        let (exec, notes) = (settings.config.exec, settings.notes);
+        Ok(Self { binary, workspace, host, written, passed, hidden, protected, exec, notes })
+    }
+
+    /// A path under `~` or a variable, or in the workspace.
+    pub(super) fn locate(&self, name: &str) -> Option<PathBuf> {
+        Some(self.workspace.join(self.host.locate(name)?))
+    }
+
+    pub(super) fn settings(&self, name: &str) -> Value {
+        self.locate(name).map(|path| read_settings(&path)).unwrap_or_default()
     }
 }
 
-impl Hidden {
+/// A client's file of TOML or JSON. Null if it is missing or cannot be read, which is for the client to report.
+pub(crate) fn read_settings(path: &Path) -> Value {
+    let parse = if path.extension().is_some_and(|ending| ending == "toml") { toml::parse } else { json::parse };
+    file::read(path).ok().flatten().and_then(|(_, text)| parse(&text)).unwrap_or_default()
+}
+
+impl Place {
     fn new(host: &Host, workspace: &Path, path: &Path, glob: &str) -> Self {
         let under = |place: &Path| {
             let literal = escaped(path.strip_prefix(place).ok()?);
-            Some([literal.as_str(), glob].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/"))
+            let whole =
+                [literal.as_str(), glob].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
+            // Readers of such files trim each line.
+            Some(
+                whole
+                    .strip_suffix(char::is_whitespace)
+                    .map(|start| format!("{}*", start.trim_end_matches('\\')))
+                    .unwrap_or(whole),
+            )
         };
         (under(workspace).map(Self::Workspace))
             .or_else(|| host.home().and_then(under).map(Self::Home))
@@ -91,10 +132,24 @@ impl Hidden {
 pub(super) fn escaped(path: &Path) -> String {
     let escape = |letter: char| match letter {
         '*' | '?' | '[' | '\\' => format!("\\{letter}"),
-        _ if letter.is_control() || letter == char::REPLACEMENT_CHARACTER => "*".into(),
+        _ if is_unwritable(letter) => "*".into(),
         _ => letter.into(),
     };
     path.to_string_lossy().chars().map(escape).collect()
+}
+
+fn is_unwritable(letter: char) -> bool {
+    is_unprintable(letter) || letter == char::REPLACEMENT_CHARACTER
+}
+
+/// A glob that matches at least as much, and that can neither end its line nor drive a terminal.
+fn on_one_line(glob: &str) -> String {
+    let component = |name: &str| match name.find(['[', '\\']).filter(|_| name.contains(is_unwritable)) {
+        // In a class or after a backslash, a star would be no wildcard.
+        Some(at) => name[..at].replace(is_unwritable, "*") + "*",
+        None => name.replace(is_unwritable, "*"),
+    };
+    glob.split('/').map(component).collect::<Vec<_>>().join("/")
 }
 
 /// `.gitignore` has no `{a,b}`, so each choice becomes a pattern of its own.
@@ -102,8 +157,9 @@ fn without_braces(glob: &str) -> Vec<String> {
     const MOST: usize = 256;
     let Some((head, tail)) = glob.split_once('}') else { return vec![glob.to_owned()] };
     let Some((head, choices)) = head.rsplit_once('{') else { return vec![glob.to_owned()] };
-    let rest = without_braces(tail);
-    match choices.split(',').count() * rest.len() <= MOST && !head.contains('{') {
+    let is_simple = !head.contains('{') && tail.matches('}').count() < MOST;
+    let rest = if is_simple { without_braces(tail) } else { Vec::new() };
+    match is_simple && choices.split(',').count() * rest.len() <= MOST {
         true => {
             choices.split(',').flat_map(|choice| rest.iter().map(move |rest| format!("{head}{choice}{rest}"))).collect()
         }

@@ -8,54 +8,67 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use leash::printable;
 
-use super::change::File;
-
 const LARGEST: u64 = 16 << 20;
 
 pub(super) struct Draft {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     /// The file as it is now, if there is one.
     old: Option<(Metadata, String)>,
-    new: String,
-    /// Names what the entry keeps, which may have come with the repository and may widen the grant.
-    pub(super) note: Option<String>,
+    /// Nothing if it is to go.
+    pub(super) new: Option<String>,
 }
 
 impl Draft {
-    pub(super) fn of(workspace: &Path, file: &File) -> Result<Self> {
-        let path = workspace.join(file.name);
+    pub(super) fn of(
+        workspace: &Path,
+        name: &str,
+        change: impl FnOnce(Option<&str>) -> Result<Option<String>>,
+    ) -> Result<Self> {
+        let path = workspace.join(name);
         let draft = || {
             // A repository can bring links, and they could lead to any file of the user's.
             let link = path.ancestors().take_while(|part| *part != workspace).find(|part| part.is_symlink());
             ensure!(link.is_none(), "{} is a link", printable(link.unwrap_or(&path)));
             let old = read(&path)?;
-            let new = file.applied_to(old.as_ref().map_or("", |(_, text)| text))?;
-            let kept = file.additions(&new).join(" ");
-            let note = (!kept.is_empty())
-                .then(|| format!("Leash's entry in {} also has `{kept}`. Remove whatever you did not add.", file.name));
-            Ok(Self { path: path.clone(), old, new, note })
+            Ok(Self { path: path.clone(), new: change(old.as_ref().map(|(_, text)| text.as_str()))?, old })
         };
         draft().map_err(|cause: anyhow::Error| {
-            let advice = "Mend it, or leave out --write and merge by hand";
+            let advice = "Mend it, or make the change by hand";
             anyhow::anyhow!("cannot change {}: {cause:#}. Nothing was written. {advice}", printable(&path))
         })
     }
 
-    /// Says whether there was anything to change.
-    pub(super) fn install(self) -> Result<bool> {
-        if self.old.as_ref().is_some_and(|(_, text)| *text == self.new) {
-            return Ok(false);
-        }
-        self.replace().with_context(|| format!("cannot write {}, which is left as it was", printable(&self.path)))?;
-        Ok(true)
+    pub(super) fn old_text(&self) -> Option<&str> {
+        self.old.as_ref().map(|(_, text)| text.as_str())
     }
 
-    fn replace(&self) -> Result<()> {
+    pub(super) fn is_change(&self) -> bool {
+        self.old_text() != self.new.as_deref()
+    }
+
+    pub(super) fn install(&self, workspace: &Path) -> Result<()> {
+        let done = match &self.new {
+            _ if !self.is_change() => Ok(()),
+            Some(text) => self.replace(text),
+            None => self.remove(workspace),
+        };
+        done.with_context(|| format!("cannot write {}, which is left as it was", printable(&self.path)))
+    }
+
+    fn remove(&self, workspace: &Path) -> Result<()> {
+        fs::remove_file(&self.path)?;
+        let folders = self.path.ancestors().skip(1);
+        // A folder that holds anything else stays.
+        _ = folders.take_while(|it| it.starts_with(workspace) && *it != workspace).try_for_each(fs::remove_dir);
+        Ok(())
+    }
+
+    fn replace(&self, text: &str) -> Result<()> {
         let folder = self.path.parent().context("it is in no folder")?;
         fs::create_dir_all(folder)?;
         let mode = Permissions::from_mode(self.old.as_ref().map_or(0o666, |(old, _)| old.mode()));
         let mut new = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
-        new.write_all(self.new.as_bytes())?;
+        new.write_all(text.as_bytes())?;
         if let Some((old, _)) = &self.old {
             // Only root can give a file away, and only root would otherwise take it.
             let _ = std::os::unix::fs::fchown(&new, Some(old.uid()), Some(old.gid()));

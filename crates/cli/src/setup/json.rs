@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use jsonc_parser::ParseOptions;
-use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstRootNode};
+use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
 use super::change::{Change, Wish, arguments};
@@ -25,21 +25,11 @@ pub(super) fn parse(text: &str) -> Option<Value> {
     CstRootNode::parse(text.trim_start_matches('\u{feff}'), &DIALECT).ok()?.to_serde_value()
 }
 
-/// The strings of a list, or the keys of an object.
-pub(super) fn names(text: &str, within: &[&str], key: &str) -> Vec<String> {
-    let top = parse(text).unwrap_or_default();
-    match &within.iter().fold(&top, |value, name| &value[name])[key] {
-        Value::Array(items) => items.iter().filter_map(Value::as_str).map(String::from).collect(),
-        Value::Object(fields) => fields.keys().cloned().collect(),
-        _ => Vec::new(),
-    }
-}
-
 pub(super) fn apply(text: &str, changes: &[Change]) -> Result<String> {
     let root = CstRootNode::parse(text, &DIALECT).context("it is not valid JSON")?;
     let top = root.object_value_or_create().context("it does not hold a JSON object")?;
     for change in changes {
-        make(top.clone(), change).with_context(|| format!("it has no room for {}", change.place()))?;
+        make(top.clone(), change).with_context(|| format!("it has no room for {}", change.path().join(".")))?;
     }
     Ok(root.to_string())
 }
@@ -47,31 +37,52 @@ pub(super) fn apply(text: &str, changes: &[Change]) -> Result<String> {
 fn make(mut object: CstObject, Change { within, key, wish }: &Change) -> Result<()> {
     for name in within {
         single(&object, name)?;
+        if let (Wish::Rule(_), Some(property)) = (wish, object.get(name))
+            && let Some(word @ Value::String(_)) = property.to_serde_value()
+        {
+            property.set_value(CstInputValue::Object(vec![("*".into(), input(&word))]));
+        }
         object = object.object_value_or_create(name).with_context(|| format!("`{name}` is not an object"))?;
     }
     single(&object, key)?;
-    let set = |wanted: Value, input: CstInputValue| match object.get(key) {
-        Some(property) if property.to_serde_value() == Some(wanted) => {}
-        Some(property) => property.set_value(input),
-        None => _ = object.append(key, input),
+    let there = object.get(key).and_then(|property| property.to_serde_value());
+    let set = |wanted: &Value| match object.get(key) {
+        Some(_) if there.as_ref() == Some(wanted) => {}
+        Some(property) => property.set_value(input(wanted)),
+        None => _ = object.append(key, input(wanted)),
     };
+    let list = || object.array_value_or_create(key).with_context(|| format!("`{key}` is not a list"));
     match wish {
-        Wish::Text(text) => set(text.as_str().into(), text.as_str().into()),
-        Wish::Off => set(false.into(), false.into()),
-        Wish::Arguments(workspace) => {
-            let words = arguments(workspace, &object.array_value(key).as_ref().map(strings).unwrap_or_default());
-            set(words.clone().into(), words.into());
-        }
+        Wish::Default(_) if there.is_some() => {}
+        Wish::Value(value) | Wish::Rule(value) | Wish::Default(value) => set(value),
+        Wish::Arguments(words) => set(&arguments(words, there.as_ref().unwrap_or(&Value::Null)).into()),
         Wish::Including(items) => {
-            let list = object.array_value_or_create(key).with_context(|| format!("`{key}` is not a list"))?;
-            let there = strings(&list);
-            for item in items.iter().filter(|item| !there.contains(item)) {
+            let (list, there) = (list()?, there.as_ref().and_then(Value::as_array));
+            for item in items.iter().filter(|item| !there.is_some_and(|there| there.contains(item))) {
                 list.ensure_multiline();
-                list.append(item.as_str().into());
+                list.append(input(item));
             }
+        }
+        Wish::Absent => object.get(key).into_iter().for_each(|property| property.remove()),
+        Wish::Excluding(items) => {
+            let found = list()?.elements().into_iter();
+            found.filter(|it| it.to_serde_value().is_some_and(|it| items.contains(&it))).for_each(|it| it.remove());
         }
     }
     Ok(())
+}
+
+fn input(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(flag) => CstInputValue::Bool(*flag),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text.clone()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Object(map) => {
+            CstInputValue::Object(map.iter().map(|(key, value)| (key.clone(), input(value))).collect())
+        }
+    }
 }
 
 /// Of two keys with one name, a client takes the last, and a change to the first would do nothing.
@@ -79,8 +90,4 @@ fn single(object: &CstObject, name: &str) -> Result<()> {
     let count = object.properties().iter().filter(|found| found.decoded_name().as_deref() == Some(name)).count();
     anyhow::ensure!(count < 2, "`{name}` is there twice");
     Ok(())
-}
-
-fn strings(list: &CstArray) -> Vec<String> {
-    list.elements().iter().filter_map(|item| item.as_string_lit()?.decoded_value().ok()).collect()
 }

@@ -1,18 +1,18 @@
 //! Changes TOML in place, keeping its comments and layout.
 
 use anyhow::{Context, Result};
+use serde_json::Value as Json;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
 use super::change::{Change, Wish, arguments};
 
-/// The strings of a list, or the keys of a table.
-pub(super) fn names(text: &str, within: &[&str], key: &str) -> Vec<String> {
-    let document: DocumentMut = text.parse().unwrap_or_default();
-    let found = within.iter().chain([&key]).try_fold(document.as_item(), |item, name| item.get(name));
-    match found.and_then(Item::as_table_like) {
-        Some(table) => table.iter().map(|(name, _)| name.to_owned()).collect(),
-        None => found.and_then(Item::as_array).map(strings).unwrap_or_default(),
-    }
+pub(super) fn parse(text: &str) -> Option<Json> {
+    ::toml::from_str(text.trim_start_matches('\u{feff}')).ok()
+}
+
+/// A value as TOML spells it.
+pub(super) fn spelled(value: impl Into<Json>) -> String {
+    input(&value.into()).to_string()
 }
 
 pub(super) fn apply(text: &str, changes: &[Change]) -> Result<String> {
@@ -22,9 +22,21 @@ pub(super) fn apply(text: &str, changes: &[Change]) -> Result<String> {
         anyhow::anyhow!("it is not valid TOML: {} on line {line}", error.message())
     })?;
     for change in changes {
-        make(document.as_item_mut(), change).with_context(|| format!("it has no room for {}", change.place()))?;
+        if let Some(comments) = comments_above(document.as_item(), change) {
+            document.set_trailing(format!("{}{comments}", document.trailing().as_str().unwrap_or_default()));
+        }
+        make(document.as_item_mut(), change)
+            .with_context(|| format!("it has no room for {}", change.path().join(".")))?;
     }
     Ok(document.to_string())
+}
+
+/// The comments that would go with a key or a table that this change removes. They may be about something else.
+fn comments_above(top: &Item, Change { within, key, wish }: &Change) -> Option<String> {
+    let table = within.iter().try_fold(top, |item, name| item.get(name))?.as_table_like()?;
+    let (key, item) = table.get_key_value(key).filter(|_| matches!(wish, Wish::Absent))?;
+    let above = item.as_table().map_or(key.leaf_decor(), Table::decor).prefix()?.as_str()?;
+    above.contains('#').then(|| format!("{}\n", above.trim_end()))
 }
 
 fn make(mut item: &mut Item, Change { within, key, wish }: &Change) -> Result<()> {
@@ -35,22 +47,44 @@ fn make(mut item: &mut Item, Change { within, key, wish }: &Change) -> Result<()
         item = as_table(item)?.entry(name).or_insert(new);
     }
     let table = as_table(item)?;
-    let there = table.get(key).and_then(Item::as_array).map(strings).unwrap_or_default();
-    match wish {
-        Wish::Text(text) if table.get(key).and_then(Item::as_str) == Some(text) => {}
-        Wish::Text(text) => set(table, key, text.into()),
-        Wish::Off => set(table, key, false.into()),
-        Wish::Arguments(workspace) => match arguments(workspace, &there) {
-            words if words == there => {}
-            words => set(table, key, Array::from_iter(words).into()),
-        },
-        Wish::Including(items) => {
-            let list = table.entry(key).or_insert(toml_edit::value(Array::new())).as_array_mut();
-            let list = list.with_context(|| format!("`{key}` is not a list"))?;
-            items.iter().filter(|item| !there.contains(item)).for_each(|item| list.push(item));
+    let there = table.get(key).and_then(Item::as_value).and_then(output).unwrap_or_default();
+    let mut put = |wanted: &Json| {
+        if there != *wanted {
+            set(table, key, input(wanted));
         }
+    };
+    match wish {
+        Wish::Default(_) if !there.is_null() => {}
+        Wish::Value(value) | Wish::Rule(value) | Wish::Default(value) => put(value),
+        Wish::Arguments(words) => put(&arguments(words, &there).into()),
+        Wish::Including(items) => {
+            let (list, there) = (list(table, key)?, there.as_array());
+            let new = items.iter().filter(|item| !there.is_some_and(|there| there.contains(item)));
+            new.for_each(|item| list.push(input(item)));
+        }
+        Wish::Absent => _ = table.remove(key),
+        Wish::Excluding(items) => list(table, key)?.retain(|item| output(item).is_none_or(|it| !items.contains(&it))),
     }
     Ok(())
+}
+
+fn list<'a>(table: &'a mut dyn TableLike, key: &str) -> Result<&'a mut Array> {
+    let list = table.entry(key).or_insert(toml_edit::value(Array::new())).as_array_mut();
+    list.with_context(|| format!("`{key}` is not a list"))
+}
+
+fn input(value: &Json) -> Value {
+    match value {
+        Json::Bool(flag) => (*flag).into(),
+        Json::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Value::from),
+        Json::Array(items) => items.iter().map(input).collect(),
+        Json::Object(map) => map.iter().map(|(key, value)| (key, input(value))).collect(),
+        Json::String(_) | Json::Null => value.as_str().unwrap_or_default().into(),
+    }
+}
+
+fn output(value: &Value) -> Option<Json> {
+    Some(parse(&format!("value = {}", value.clone().decorated("", "")))?["value"].take())
 }
 
 fn as_table(item: &mut Item) -> Result<&mut dyn TableLike> {
@@ -66,8 +100,4 @@ fn set(table: &mut dyn TableLike, key: &str, mut value: Value) {
         }
         None => _ = table.insert(key, Item::Value(value)),
     }
-}
-
-fn strings(list: &Array) -> Vec<String> {
-    list.iter().filter_map(Value::as_str).map(String::from).collect()
 }

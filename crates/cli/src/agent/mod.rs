@@ -1,0 +1,311 @@
+//! Runs a whole agent inside the sandbox: the grant, the variables and the arguments that its row asks for.
+
+mod apis;
+mod copy;
+mod presence;
+mod sign_ins;
+mod table;
+mod trust;
+
+use std::ffi::OsString;
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use envelope_types::{Denial, DenialKind};
+use leash::{Command, Host, printable};
+use rustix::fs::Access;
+use tools::{Allowance, Config, Settings};
+
+use self::apis::{Apis, PLACEHOLDER};
+use self::sign_ins::SignIns;
+use self::table::{ROWS, Row};
+use crate::options::SessionOptions;
+use crate::setup::{Client, Original, read_settings};
+
+/// A variable with one of these among the words of its name is not passed on.
+const SECRET_WORDS: &[&str] = &["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSPHRASE", "CREDENTIALS", "HEADERS", "AUTH"];
+
+/// A client that has a row.
+#[derive(Clone, Copy)]
+pub(crate) struct Agent(&'static Row);
+
+/// An agent whose folders are ready.
+pub(crate) struct Launch {
+    agent: Agent,
+    host: Host,
+    program: PathBuf,
+    arguments: Vec<String>,
+    /// What it adds to the owner's configuration.
+    pub(crate) layer: Config,
+    /// What the owner should know before it starts.
+    pub(crate) notes: Vec<String>,
+    original: Original,
+    sign_ins: Option<SignIns>,
+    _presence: Option<File>,
+}
+
+impl Agent {
+    pub(crate) fn parser() -> impl TypedValueParser<Value = Self> {
+        let names = ROWS.iter().filter_map(|row| clap::ValueEnum::to_possible_value(&row.client));
+        PossibleValuesParser::new(names).try_map(|name| {
+            let client = <Client as clap::ValueEnum>::from_str(&name, true).ok();
+            ROWS.iter().find(|row| Some(row.client) == client).map(Self).ok_or("it cannot run whole")
+        })
+    }
+
+    pub(crate) fn name(self) -> String {
+        self.0.client.name()
+    }
+
+    fn resume(self) -> String {
+        format!("leash-cli agent {} -- {}", self.name(), self.0.resume)
+    }
+
+    /// When this denial's remedy would reach the agent.
+    pub(crate) fn when_granted(self, denial: &Denial) -> String {
+        match denial.kind == DenialKind::Net && !denial.target.starts_with("unix:") {
+            true => "It takes effect at once.".into(),
+            false => format!("It takes effect once they quit and resume: {}", self.resume()),
+        }
+    }
+
+    /// What flags that were just kept mean for the agents that are running in this repository.
+    pub(crate) fn notes_on_kept(host: &Host, workspace: &Path, flags: &[Allowance]) -> Vec<String> {
+        let is_live = |flag: &Allowance| matches!(flag, Allowance::Host(host) if !host.starts_with("unix:"));
+        let note = |row: &'static Row| match flags.iter().all(is_live) {
+            true => format!("{} is running here, and has this at once.", row.title),
+            false => {
+                format!("{} is running here. To give it this, quit it and resume: {}", row.title, Self(row).resume())
+            }
+        };
+        presence::running(host, workspace).map(note).collect()
+    }
+
+    pub(crate) fn prepare(self, options: &SessionOptions) -> Result<Launch> {
+        let (row, (host, workspace)) = (self.0, options.common.require_workspace()?);
+        let program = find(&host, row.program).with_context(|| {
+            format!("`{}` is not on PATH; install {} first: npm install -g {}", row.program, row.title, row.package)
+        })?;
+        let owners = options.sources().load().map_err(tools::Error::from)?;
+        let apis = Apis::find(row, &owners)?;
+        let mut launch = Launch {
+            original: Original::of(row.client, &options.common)?,
+            _presence: presence::announce(&host, &workspace, row),
+            sign_ins: row.sign_ins.and_then(|(file, renewed)| Some(SignIns::read(host.locate(file)?, renewed))),
+            agent: self,
+            host,
+            program,
+            arguments: row.arguments.iter().map(|&word| word.into()).collect(),
+            layer: Config::default(),
+            notes: Vec::new(),
+        };
+        launch.layer.report.quiet = row.quiet.iter().map(|&host| host.into()).collect();
+        launch.open_files(&workspace)?;
+        launch.pass_variables(&apis, &owners);
+        if !options.unbridled {
+            let notes = apis.open(&owners, &mut launch.layer)?;
+            launch.disclose(&apis, &owners);
+            launch.notes.extend(notes);
+        }
+        if let Some(answer) =
+            row.trust.as_ref().and_then(|it| trust::answer(it, &launch.host, &workspace, &launch.original))
+        {
+            launch.arguments.extend(answer.arguments);
+            launch.layer.env.set.extend(answer.variable.filter(|(name, _)| launch.host.var(name).is_none()));
+            launch.notes.extend(answer.because_of.map(|file| {
+                let (file, title) = (printable(file), row.title);
+                format!("{title} has not been told to trust this folder, so it ignores {file}. It can save that answer only outside leash.")
+            }));
+        }
+        Ok(launch)
+    }
+}
+
+impl Launch {
+    fn locate(&self, spellings: &[&str]) -> Vec<PathBuf> {
+        spellings.iter().filter_map(|spelling| self.host.locate(spelling)).collect()
+    }
+
+    fn open_files(&mut self, workspace: &Path) -> Result<()> {
+        let row = self.agent.0;
+        for spelling in row.state {
+            let folder =
+                self.host.locate(spelling).context("there is no home folder for the agent's state; set HOME")?;
+            let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+            made.with_context(|| format!("cannot make {}", printable(&folder)))?;
+            anyhow::ensure!(
+                !self.host.is_too_wide(&folder.canonicalize()?),
+                "{spelling} is {}, which holds far more than {}'s state; give it a folder of its own",
+                printable(&folder),
+                row.title
+            );
+            self.layer.fs.write.push(folder);
+        }
+        // If one cannot be made, the agent says so itself.
+        self.locate(row.expects).iter().for_each(|folder| _ = std::fs::create_dir_all(folder));
+        // A grant never follows a link that a command could have made.
+        let logins = self.locate(row.logins).into_iter().filter(|file| !file.is_symlink());
+        let fixed = self.sign_ins.as_ref().filter(|list| !list.need_renewing()).map(|list| &list.path);
+        for file in logins {
+            if Some(&file) != fixed {
+                self.layer.fs.write.push(file);
+            } else if file.exists() {
+                self.layer.fs.read.push(file);
+            }
+        }
+        self.layer.fs.protect.extend(fixed.cloned());
+        if let Some((real, copy)) =
+            row.copied.and_then(|(real, copy)| self.host.locate(real).zip(self.host.locate(copy)))
+            && copy.parent().is_some_and(|folder| self.layer.fs.write.iter().any(|state| state == folder))
+            && row.state.iter().all(|state| self.host.var(state.trim_start_matches('$')).is_none())
+        {
+            copy::refresh(&real, &copy, &self.host)?;
+            self.layer.fs.write.push(copy);
+        }
+        let installed = self.program.canonicalize().map(|real| installation(&real)).unwrap_or_default().into_iter();
+        let reads = self.locate(row.reads).into_iter().filter(|path| path.exists());
+        self.layer.fs.read.extend(reads.chain(installed.filter(|path| !path.starts_with(workspace))));
+        Ok(())
+    }
+
+    fn pass_variables(&mut self, apis: &Apis, owners: &Settings) {
+        let (row, keys, granted) = (self.agent.0, apis.keys(), &owners.config.env);
+        let names = self.host.vars().iter().filter_map(|(name, _)| name.to_str());
+        let own = names.filter(|name| row.pass.iter().any(|start| name.starts_with(start)) && !keys.contains(name));
+        for name in own.filter(|name| !granted.set.contains_key(*name) && !granted.pass.iter().any(|it| it == name)) {
+            if name.split('_').any(|word| SECRET_WORDS.contains(&word)) {
+                self.notes.push(format!("{name} may hold a secret, so it is not passed on. To pass it: --env {name}"));
+            } else {
+                self.layer.env.pass.push(name.into());
+            }
+        }
+        for (name, value) in row.set {
+            let value = self.host.locate(value).and_then(|path| path.to_str().map(String::from));
+            let theirs = granted.set.get(*name).map(String::as_str).or_else(|| self.host.var(name)?.to_str());
+            self.layer.env.set.extend(value.map(|value| (name.to_string(), over(theirs, value))));
+        }
+    }
+
+    /// The agent and its commands are one process tree with one grant, so what it needs, they have.
+    fn disclose(&mut self, apis: &Apis, owners: &Settings) {
+        let row = self.agent.0;
+        let short = |path: &PathBuf| crate::output::from_home(&self.host, path);
+        let list = |items: Vec<String>| items.join(", ");
+        let mut notes = vec![format!(
+            "{} runs confined, with its own sandbox off. Its commands can reach {}, and read {}, with its settings and \
+             past conversations.",
+            row.title,
+            list(apis.hosts().into_iter().map(|host| host.trim_end_matches(":443").into()).collect()),
+            list(self.locate(row.state).iter().map(short).collect()),
+        )];
+        let secrets = [self.locate(row.logins), self.locate(row.dotenvs)].concat();
+        let secrets: Vec<_> = secrets.iter().filter(|file| file.exists()).map(short).collect();
+        if !secrets.is_empty() {
+            notes.push(format!("Its commands can read its saved login too: {}.", list(secrets)));
+        }
+        let files = [self.locate(row.settings), self.locate(row.copied.map(|(_, copy)| copy).as_slice())].concat();
+        let files: Vec<_> = files.iter().filter(|file| has_secret(&read_settings(file))).collect();
+        if !files.is_empty() {
+            notes.push(format!(
+                "Its commands can read the keys in {}.",
+                list(files.iter().copied().map(short).collect())
+            ));
+        }
+        let readable = [self.locate(row.settings), self.locate(row.logins), self.locate(row.dotenvs)].concat();
+        let texts: Vec<_> =
+            readable.iter().chain(files).filter(|it| it.is_file()).flat_map(std::fs::read_to_string).collect();
+        let is_shown = |key: &&str| {
+            self.host
+                .var(key)
+                .and_then(|key| key.to_str())
+                .is_some_and(|key| texts.iter().any(|text| text.contains(key)))
+        };
+        let (shown, unseen): (Vec<_>, Vec<_>) = apis.keys().into_iter().partition(is_shown);
+        notes.extend(
+            shown.iter().map(|key| format!("The value of {key} is in its files too, where commands can read it.")),
+        );
+        if !unseen.is_empty() {
+            let keys = unseen.join(", ");
+            notes.push(format!("No command sees {keys}. Leash adds the real value to requests for the API."));
+        }
+        if let Some(timeout) = owners.config.limits.timeout {
+            let timeout = humantime::format_duration(timeout);
+            notes.push(format!("The time limit of {timeout} is for the whole agent. --timeout sets another."));
+        }
+        if !self.original.additions.is_empty() {
+            let additions = self.original.additions.join(" ");
+            notes.push(format!("Leash's MCP server is not used here, so its `{additions}` does not apply."));
+        }
+        self.notes.splice(..0, notes);
+    }
+
+    pub(crate) fn command(&self, arguments: &[OsString]) -> Command {
+        let row = self.agent.0;
+        let mut command = Command::new(&self.program).args(&self.arguments).args(arguments);
+        command = self.locate(row.state).into_iter().fold(command, Command::unrecorded);
+        // What `setup` wrote would switch the client's own shell off, and start a second leash inside this one.
+        let names = row.processes.iter().copied().chain([row.program]).collect::<Vec<_>>();
+        for (file, content) in &self.original.files {
+            command = command.stand_in(file, content.as_str(), &names);
+        }
+        command
+    }
+
+    /// For when the agent has ended.
+    pub(crate) fn closing_notes(&self) -> Vec<String> {
+        let has_placeholder = |file: &PathBuf| read_settings(file).to_string().contains(PLACEHOLDER);
+        let note = |file| {
+            let file = printable(file);
+            format!(
+                "{file} now holds leash's placeholder for your key. To use the agent without leash, sign in there again."
+            )
+        };
+        let settled =
+            self.sign_ins.as_ref().and_then(|list| list.settle().unwrap_or_else(|error| Some(format!("{error:#}"))));
+        settled
+            .into_iter()
+            .chain(self.locate(self.agent.0.logins).into_iter().filter(has_placeholder).map(note))
+            .collect()
+    }
+}
+
+/// Whether settings give text for a name such as `GITHUB_TOKEN` or `primaryApiKey`.
+fn has_secret(settings: &serde_json::Value) -> bool {
+    settings.as_object().into_iter().flatten().any(|(name, value)| {
+        let name = name.to_ascii_uppercase();
+        let is_named = name == "AUTHORIZATION" || SECRET_WORDS.iter().any(|word| name.ends_with(word));
+        // Codex's `env_key` names a variable.
+        let is_value = |text: &str| !text.is_empty() && !text.starts_with(['$', '{']) && name != "ENV_KEY";
+        is_named && value.as_str().is_some_and(is_value) || has_secret(value)
+    })
+}
+
+/// A relative folder on `PATH` would let the workspace choose the program.
+fn find(host: &Host, program: &str) -> Option<PathBuf> {
+    let folders = std::env::split_paths(host.var("PATH")?).filter(|folder| folder.is_absolute());
+    let is_program = |file: &PathBuf| file.is_file() && rustix::fs::access(file, Access::EXEC_OK).is_ok();
+    folders.map(|folder| folder.join(program)).find(is_program)
+}
+
+/// A program from npm needs the packages around it, and looks at the manifest that installed them.
+fn installation(program: &Path) -> Vec<PathBuf> {
+    match program.ancestors().filter(|folder| folder.ends_with("node_modules")).last() {
+        Some(packages) => [packages.to_owned(), packages.with_file_name("package.json")]
+            .into_iter()
+            .filter(|it| it.exists())
+            .collect(),
+        None => vec![program.to_owned()],
+    }
+}
+
+/// A variable that holds settings as JSON keeps the user's other keys.
+fn over(theirs: Option<&str>, ours: String) -> String {
+    let object = |text: &str| serde_json::from_str::<serde_json::Map<_, _>>(text).ok();
+    match theirs.and_then(object).zip(object(&ours)) {
+        Some((theirs, ours)) => serde_json::Value::Object(theirs.into_iter().chain(ours).collect()).to_string(),
+        None => ours,
+    }
+}

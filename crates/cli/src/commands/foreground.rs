@@ -1,0 +1,190 @@
+//! One command in the foreground, from its start to what is said at its end. `run` and `agent` share it.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use envelope_types::{Denial, Strength, ToolEnvelope, ToolEvent};
+use leash::{Command, Selection, Stdio, printable};
+use serde_json::Value;
+use tools::Runner;
+
+use super::envelope_file::EnvelopeFile;
+use crate::agent::Agent;
+use crate::calls::Calls;
+use crate::history::record;
+use crate::options::SessionOptions;
+use crate::output;
+use crate::terminal::Terminal;
+
+#[derive(clap::Args)]
+pub(super) struct Foreground {
+    /// With --json, pass standard input on instead of an empty one
+    #[arg(long)]
+    stdin: bool,
+    /// Exit with 1 instead of 0 if anything was refused
+    #[arg(long)]
+    fail_on_denial: bool,
+    /// Write the envelope to a file, while output streams as usual
+    #[arg(long, value_name = "FILE")]
+    envelope: Option<PathBuf>,
+    /// Report the command's changes, and then take them back
+    #[arg(long, value_name = "WHEN", conflicts_with = "unbridled")]
+    revert: Option<Revert>,
+    /// Write each denial to the refused program's stderr as it happens; `agent` always does
+    #[arg(long)]
+    explain: bool,
+    #[command(flatten)]
+    pub(super) options: SessionOptions,
+}
+
+pub(super) struct Work {
+    pub(super) command: Command,
+    pub(super) agent: Option<Agent>,
+    /// The command for history, and the same as a tool's arguments, for its digest.
+    pub(super) text: String,
+    pub(super) arguments: Value,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Revert {
+    Always,
+    OnFailure,
+}
+
+impl Foreground {
+    pub(super) async fn execute(self, Work { command, agent, text, arguments }: Work) -> Result<u8> {
+        self.options.warm_up();
+        let mut file = self.envelope.as_deref().map(EnvelopeFile::create).transpose()?;
+        let calls = match !self.options.common.json && Terminal::is_attended() {
+            true => Calls::with_owner(&self.options, Terminal::default()),
+            false => Calls::new(&self.options),
+        };
+        let outcome = self.run(&calls, command, agent).await;
+        let (ok, duration, denials) = match &outcome {
+            Ok(envelope) => {
+                (envelope.exit_code == Some(0) && !envelope.denied, envelope.duration_ms, &envelope.denials[..])
+            }
+            Err(_) => (false, None, &[][..]),
+        };
+        let mut ending = match &outcome {
+            Ok(envelope) => record::outcome(envelope.exit_code.map(i64::from), envelope.timed_out == Some(true), None),
+            Err(error) => record::outcome(None, false, Some(error.code())),
+        };
+        if let Ok(envelope) = &outcome {
+            let count = envelope.changes.len() as u64 + envelope.changes_dropped;
+            record::add_changes(&mut ending, envelope.change_id.as_deref(), count);
+        }
+        ending.command = Some(text);
+        let note = calls.finished(
+            ToolEvent::from_call(if agent.is_some() { "agent" } else { "run" }, &arguments, ok, duration),
+            ending,
+            denials,
+        );
+
+        let mut envelope = outcome.inspect_err(|error| _ = file.as_mut().map(|file| file.write(&error.to_json())))?;
+        envelope.disclosure.notes.extend(note);
+        let is_reverted = self.revert(&calls, &mut envelope)?;
+        let saved = file.as_mut().map_or(Ok(()), |file| file.write(&envelope));
+        if self.options.common.json {
+            output::print_json(&envelope)?;
+        } else {
+            let mut told = envelope.clone();
+            if let Some(changes) = tools::describe_changes(&told).filter(|_| is_reverted.is_some()) {
+                output::eprint(&output::message(output::CAUTION, "changed", changes));
+                told.changes.clear();
+            }
+            let summary = agent.filter(|_| is_reverted.is_none()).map(|_| output::summary(&told));
+            if summary.is_some() {
+                told.changes.clear();
+            }
+            output::eprint(&(output::epilogue(&told) + &summary.unwrap_or_default()));
+        }
+        if let Err(error) = saved {
+            // The one envelope is on stdout already, so this failure goes to stderr alone.
+            output::eprint(&output::message(output::BAD, "error", format_args!("{error:#}")));
+            return Ok(crate::exit::NOT_RUN);
+        }
+        Ok(match envelope.exit_code {
+            _ if is_reverted == Some(false) => crate::exit::NOT_RUN,
+            Some(0) if self.fail_on_denial && envelope.denied => 1,
+            code => code.map_or(crate::exit::NOT_RUN, crate::exit::code),
+        })
+    }
+
+    async fn run(
+        &self,
+        calls: &Calls,
+        mut command: Command,
+        agent: Option<Agent>,
+    ) -> Result<ToolEnvelope, tools::Error> {
+        let runner = calls.session().runner()?;
+        if self.revert.is_some() {
+            let is_seen = runner.sandbox().forecast()?.enforcement.fs_protect != Some(Strength::Advisory);
+            if !is_seen || !calls.session().settings()?.keeps_changes() {
+                return Err(tools::Error::invalid_input(
+                    "--revert needs the old content, which is not kept with --no-record, with [undo] or [history] switched \
+                     off, or with no seccomp listener",
+                ));
+            }
+        }
+        calls.warm_up();
+        if self.explain || agent.is_some() {
+            command = command.explain(move |denial| explanation(denial, agent));
+        }
+        if agent.is_some() {
+            let session = calls.session().clone();
+            let allowed = move || session.settings().map(|settings| settings.config.net.allow).unwrap_or_default();
+            command = command.later_hosts(move || allowed().iter().filter_map(|rule| rule.parse().ok()).collect());
+        }
+        command = folder(&runner).into_iter().fold(command, Command::current_dir);
+        runner.run_in_foreground(self.with_streams(command)).await
+    }
+
+    /// Takes the changes back if that was asked for, and says whether all of them came back.
+    fn revert(&self, calls: &Calls, envelope: &mut ToolEnvelope) -> Result<Option<bool>> {
+        let has_failed = envelope.exit_code != Some(0) || (self.fail_on_denial && envelope.denied);
+        if !self.revert.is_some_and(|when| when == Revert::Always || has_failed) {
+            return Ok(None);
+        }
+        // With changes and no id, nothing could be stored, which a note says already.
+        let Some(id) = envelope.change_id.clone() else { return Ok(tools::describe_changes(envelope).map(|_| false)) };
+        let (is_whole, notes) = match calls.session().settings()?.change_log().undo(&Selection::One(id), false) {
+            Ok(undone) => {
+                let part = if undone.is_whole { "" } else { " in part" };
+                let said = format!("The changes have been taken back{part}. `leash-cli redo` makes them again.");
+                (undone.is_whole, [vec![said], undone.notes].concat())
+            }
+            Err(error) => (false, vec![format!("The changes were not taken back: {error}.")]),
+        };
+        envelope.disclosure.notes.extend(notes);
+        Ok(Some(is_whole))
+    }
+
+    fn with_streams(&self, command: Command) -> Command {
+        match (self.options.common.json, self.stdin) {
+            (true, false) => command,
+            (true, true) => command.stdin(Stdio::Inherit),
+            (false, _) => command.stdin(Stdio::Inherit).stdout(Stdio::Inherit).stderr(Stdio::Inherit),
+        }
+    }
+}
+
+/// Plain text, since a model or a log reads it.
+fn explanation(denial: &Denial, agent: Option<Agent>) -> String {
+    let advice = match (agent, &denial.remedy) {
+        (_, None) => String::new(),
+        (Some(agent), Some(remedy)) => format!(
+            " The owner can grant it, in a terminal of their own: leash-cli allow {}\n       {}",
+            printable(remedy),
+            agent.when_granted(denial)
+        ),
+        (None, Some(remedy)) => format!(" To allow it: {}", printable(remedy)),
+    };
+    format!("leash: denied: {}\n       {}{advice}\n", printable(output::attempt(denial)), printable(&denial.reason))
+}
+
+/// The current folder, unless `--workspace` names another place: then the command starts there.
+fn folder(runner: &Runner) -> Option<PathBuf> {
+    let grant = runner.sandbox().grant();
+    std::env::current_dir().ok().filter(|here| grant.workspace().is_none_or(|workspace| here.starts_with(workspace)))
+}

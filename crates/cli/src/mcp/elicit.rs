@@ -1,0 +1,192 @@
+//! The owner's questions as MCP elicitation.
+//!
+//! Up to protocol 2025-11-25 the server sends the client a request. From 2026-07-28 on it may not: a call in flight
+//! answers `input_required` instead, and the client makes it again with the answers. See [`super::rounds`].
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use envelope_types::DenialKind;
+use leash::{Answer, Owner, Question};
+use rmcp::model::{
+    CancelledNotificationParam, ClientResult, ElicitRequest, ElicitResult, ElicitationAction, ProtocolVersion,
+    RequestId, ServerRequest,
+};
+use rmcp::service::{PeerRequestOptions, RequestContext};
+use rmcp::{Peer, RoleServer};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::sync::{Notify, oneshot};
+
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+
+/// A question that waits for a call to carry it.
+pub(super) struct Waiting {
+    pub(super) request: ElicitRequest,
+    pub(super) answer: oneshot::Sender<Answer>,
+    call: Weak<Carrier>,
+}
+
+/// Stands for a call, for as long as it can carry its own questions.
+pub(super) struct Carrier;
+
+#[derive(Clone, Default)]
+enum Way {
+    /// The client has not said that it can ask.
+    #[default]
+    None,
+    Request(Peer<RoleServer>),
+    Retry,
+}
+
+/// The owner behind the client, and the call that asks them. Cheap to clone.
+#[derive(Clone, Default)]
+pub(super) struct Client(Arc<Shared>, Weak<Carrier>);
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<(Way, VecDeque<Waiting>)>,
+    queued: Notify,
+}
+
+impl Client {
+    fn state(&self) -> MutexGuard<'_, (Way, VecDeque<Waiting>)> {
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Notes what a call says of its client, and whether that call can carry questions.
+    pub(super) fn meet(&self, call: &RequestContext<RoleServer>) -> bool {
+        let can_ask = call.client_capabilities().and_then(|can| can.elicitation).is_some_and(|it| it.supports_form());
+        let retries = call.protocol_version().is_some_and(|version| version >= ProtocolVersion::V_2026_07_28);
+        self.state().0 = match (can_ask, retries) {
+            (false, _) => Way::None,
+            (true, false) => Way::Request(call.peer.clone()),
+            (true, true) => Way::Retry,
+        };
+        can_ask && retries
+    }
+
+    pub(super) fn for_call(&self, call: &Arc<Carrier>) -> Self {
+        Self(self.0.clone(), Arc::downgrade(call))
+    }
+
+    /// This call's own questions, once there is one, and from `jobs_from` on also those of jobs. It is safe to cancel.
+    pub(super) async fn questions(&self, call: &Arc<Carrier>, jobs_from: Instant) -> Vec<Waiting> {
+        let is_ours = |waiting: &Waiting| match waiting.call.upgrade() {
+            Some(asker) => Arc::ptr_eq(&asker, call),
+            None => Instant::now() >= jobs_from,
+        };
+        loop {
+            let queued = self.0.queued.notified();
+            let (ours, has_others) = {
+                let queue = &mut self.state().1;
+                let (ours, others): (Vec<_>, _) =
+                    queue.drain(..).filter(|it| !it.answer.is_closed()).partition(is_ours);
+                queue.extend(others);
+                (ours, !queue.is_empty())
+            };
+            if !ours.is_empty() {
+                return ours;
+            }
+            _ = tokio::time::timeout(if has_others { LOOK_EVERY } else { Question::PATIENCE }, queued).await;
+        }
+    }
+
+    async fn put(&self, question: Question) -> Option<Answer> {
+        let (request, way) = (form(&question)?, self.state().0.clone());
+        match way {
+            Way::None => None,
+            Way::Request(peer) => {
+                let request = ServerRequest::ElicitRequest(request);
+                let sent = peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await.ok()?;
+                let mut open = Dialog(Some((peer, sent.id.clone())));
+                let response = sent.await_response().await;
+                open.0 = None;
+                match response.ok()? {
+                    ClientResult::ElicitResult(result) => Some(answer(result)),
+                    _ => None,
+                }
+            }
+            Way::Retry => {
+                let (sender, answer) = oneshot::channel();
+                {
+                    let queue = &mut self.state().1;
+                    queue.retain(|waiting| !waiting.answer.is_closed());
+                    queue.push_back(Waiting { request, answer: sender, call: self.1.clone() });
+                }
+                self.0.queued.notify_waiters();
+                Some(answer.await.unwrap_or(Answer::Dismissed))
+            }
+        }
+    }
+}
+
+impl Owner for Client {
+    fn ask(&self, question: Question) -> Pin<Box<dyn Future<Output = Answer> + Send + '_>> {
+        Box::pin(async { self.put(question).await.unwrap_or(Answer::Nobody) })
+    }
+}
+
+/// Has the client close a question whose answer no longer matters.
+struct Dialog(Option<(Peer<RoleServer>, RequestId)>);
+
+impl Drop for Dialog {
+    fn drop(&mut self) {
+        if let (Some((peer, id)), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
+            let notice =
+                CancelledNotificationParam::new(Some(id), Some("nothing waits for the answer any more".into()));
+            runtime.spawn(async move { peer.notify_cancelled(notice).await });
+        }
+    }
+}
+
+/// Something that only the owner can allow.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Asked {
+    /// What kind of operation it is about.
+    kind: DenialKind,
+    /// The path, the program or the host, as a denial names it.
+    target: String,
+    /// The question in leash's own words, as one line.
+    text: String,
+    /// The flag that a yes amounts to. A program has none: a yes lets it run once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remedy: Option<String>,
+    /// What the agent says about it. Show it as the agent's, since it may be untrue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+}
+
+fn form(question: &Question) -> Option<ElicitRequest> {
+    let mut message = question.text.clone();
+    let mut fields = json!({});
+    if question.remedy.is_some() {
+        message += "\nA yes lasts until this server ends.";
+        fields["keep"] = json!({ "type": "boolean", "title": "Keep it for this repository", "default": false });
+    }
+    // The agent's words come last and on one line, so that nothing in them can pass for leash's.
+    if let Some(reason) = &question.reason {
+        message += &format!("\n\nThe agent's reason, in its own words: {}", Value::from(reason.as_str()));
+    }
+    let Question { kind, target, text, remedy, reason, .. } = question.clone();
+    let about = Asked { kind, target, text, remedy, reason };
+    let params = json!({
+        "mode": "form",
+        "message": message,
+        "requestedSchema": { "type": "object", "properties": fields },
+        "_meta": { "leash/question": about },
+    });
+    serde_json::from_value(json!({ "method": "elicitation/create", "params": params })).ok()
+}
+
+pub(super) fn answer(result: ElicitResult) -> Answer {
+    match result.action {
+        ElicitationAction::Accept if result.content.is_some_and(|fields| fields["keep"] == true) => Answer::Keep,
+        ElicitationAction::Accept => Answer::Allow,
+        ElicitationAction::Decline => Answer::Refuse,
+        _ => Answer::Dismissed,
+    }
+}
