@@ -3,6 +3,7 @@
 #![allow(unsafe_code, clippy::unwrap_used)]
 
 mod calls;
+mod files;
 mod outer;
 mod races;
 mod sockets;
@@ -12,8 +13,12 @@ fn main() {
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     let outcome = match words[..] {
         ["call", number, ref arguments @ ..] => calls::make(number, arguments),
+        ["files", seed] => files::run(seed.parse().unwrap()),
+        ["restarted"] => files::restarted(),
+        ["interrupted"] => files::interrupted(),
         ["under", place, program, ref arguments @ ..] => outer::run(place, program, arguments),
         ["race", kind, open, closed] => races::run(kind, open, closed),
+        ["race-a-check", kind, open, closed] => races::beat_a_check(kind, open, closed),
         ["serve", kind, address] => sockets::serve(kind, address),
         ["send", kind, address, text] => sockets::send(kind, address, text),
         _ => Err(std::io::Error::other("unknown probe")),

@@ -94,29 +94,6 @@ fn the_loop_ends_when_the_checks_pass_and_fails_when_they_never_do() {
     }
 }
 
-fn calls_leash(interpreter: &str, file: &str) {
-    on_both_backends(|t| {
-        install(t, "unused", "");
-        let call = || Done::of(t.program(interpreter).arg(example(file)).arg("echo hi; cat ../outside/file"), "");
-        let done = call();
-        assert_eq!((done.code, done.stdout), (1, format!("hi\ndenied: {}/file\n", t.outside.display())));
-        t.put("leash.toml", "[fs]\nhdie = []");
-        assert!(call().stderr.contains("Error: "));
-    });
-}
-
-#[test]
-#[ignore = "needs python3"]
-fn python_reads_the_envelope() {
-    calls_leash("python3", "run.py");
-}
-
-#[test]
-#[ignore = "needs node"]
-fn node_reads_the_envelope() {
-    calls_leash("node", "run.mjs");
-}
-
 #[test]
 fn each_crates_example_runs() {
     let t = Fixture::new();

@@ -5,9 +5,13 @@
 #![cfg(test)]
 #![forbid(unsafe_code)]
 
+mod agent;
 mod allow;
+mod asking;
+mod bounds;
 mod config;
 mod container;
+mod files;
 mod fixture;
 mod history;
 mod integration;
@@ -15,11 +19,17 @@ mod jobs;
 mod mcp;
 mod mcp_sdk;
 mod network;
-mod operator;
+mod owner;
 mod policy;
 mod pressure;
+mod records;
+mod released;
+mod remedies;
+mod rules;
 mod run;
 mod sandbox;
 mod setup;
+mod talking;
 mod tools;
+mod undo;
 mod verify;

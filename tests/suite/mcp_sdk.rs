@@ -1,12 +1,39 @@
 //! The server under the official SDK's client.
 
 use std::process::Stdio;
+use std::sync::{Arc, Mutex};
 
-use rmcp::model::{CallToolRequestParams, ClientConfig, ProtocolVersion};
-use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
+use rmcp::model::{
+    CallToolRequestParams, ClientConfig, ElicitRequestParams, ElicitResult, ElicitationAction, ProtocolVersion,
+};
+use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RequestContext};
+use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde_json::{Value, json};
 
-use crate::fixture::{Fixture, on_both_backends};
+use crate::fixture::http::{ASK, Server, pong};
+use crate::fixture::{Fixture, SECRET, on_both_backends};
+
+/// Refuses whatever has "unwanted" in it, accepts all else, and keeps the questions.
+struct Owner(ProtocolVersion, Arc<Mutex<Vec<String>>>);
+
+impl ClientHandler for Owner {
+    fn get_info(&self) -> ClientConfig {
+        let mut config = ClientConfig::default().with_protocol_version(self.0.clone());
+        config.capabilities.elicitation = Some(Default::default());
+        config
+    }
+
+    async fn create_elicitation(
+        &self,
+        request: ElicitRequestParams,
+        _: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
+        let ElicitRequestParams::FormElicitationParams { message, .. } = request else { panic!("{request:?}") };
+        let action = if message.contains("unwanted") { ElicitationAction::Decline } else { ElicitationAction::Accept };
+        self.1.lock().unwrap().push(message);
+        Ok(ElicitResult::new(action))
+    }
+}
 
 #[test]
 fn the_sdk_works_with_protocol_2025_11_25() {
@@ -23,11 +50,13 @@ fn the_sdk_works_with_protocol_2026_07_28() {
 
 #[tokio::main(flavor = "current_thread")]
 async fn converse(t: &Fixture, version: ProtocolVersion, lifecycle: ClientLifecycleMode) {
-    let mut command = tokio::process::Command::from(t.command(&["mcp", &t.config("verify.commands = 'true'")]));
+    let config =
+        "verify.commands = 'true'\nexec.ask = 'touch'\nnet = { ask = '*', resolve = { 'a.test' = '127.0.0.1' } }";
+    let mut command = tokio::process::Command::from(t.command(&["mcp", &t.config(config)]));
     let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
     let pipes = (server.stdout.take().unwrap(), server.stdin.take().unwrap());
-    let config = ClientConfig::default().with_protocol_version(version.clone());
-    let client = config.serve_with_lifecycle(pipes, lifecycle).await.unwrap();
+    let asked = Arc::<Mutex<Vec<String>>>::default();
+    let client = Owner(version.clone(), asked.clone()).serve_with_lifecycle(pipes, lifecycle).await.unwrap();
 
     let info = client.peer_info().unwrap();
     assert_eq!(info.protocol_version, version);
@@ -52,6 +81,28 @@ async fn converse(t: &Fixture, version: ProtocolVersion, lifecycle: ClientLifecy
     for tool in ["bash", "job", "read_output", "verify"] {
         assert!(call(tool, json!({ "wrong": 1 })).await.0);
     }
+
+    let questions = || std::mem::take(&mut *asked.lock().unwrap()).len();
+    let web = Server::new(pong);
+    let script = format!("{ASK}echo ran >>runs; touch wanted; touch unwanted; ask GET http://a.test:{}/", web.port);
+    let (_, data) = call("bash", json!({ "command": script })).await;
+    assert_eq!((t.read("runs"), t.exists("wanted"), t.exists("unwanted")), ("ran\n".into(), true, false));
+    assert_eq!((web.seen().len(), questions(), data["denials"].as_array().unwrap().len()), (1, 3, 1), "{data}");
+
+    let job = call("bash", json!({ "command": "touch later", "background": true })).await.1["job_id"].take();
+    assert_eq!((call("job", json!({ "id": job })).await.1["exit_code"].take(), questions()), (json!(0), 1));
+
+    let request = json!({ "remedy": ran["denials"][0]["remedy"], "reason": "to compare" });
+    assert_eq!((call("request_access", request).await.1["granted"].take(), questions()), (json!(true), 1));
+    assert_eq!(call("read_file", json!({ "path": "../outside/file" })).await.1["text"], SECRET);
+    assert!(!call("write_file", json!({ "path": "f", "content": "a" })).await.0);
+    assert!(!call("edit_file", json!({ "path": "f", "old": "a", "new": "b" })).await.0);
+
+    // A retry that belongs to no call starts none.
+    let mut stale = CallToolRequestParams::new("bash")
+        .with_arguments(json!({ "command": ": >stale" }).as_object().unwrap().clone());
+    stale.request_state = Some("0123456789abcdef".into());
+    assert!(client.call_tool(stale).await.unwrap().is_error == Some(true) && !t.exists("stale"));
 
     client.cancel().await.unwrap();
     assert!(server.wait().await.unwrap().success());

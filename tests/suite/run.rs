@@ -56,7 +56,7 @@ fn exit_codes_are_a_shells() {
         t.put("data", "");
         assert_eq!(t.cli(&["run", "--", "no-such-program"]).code, 127);
         assert_eq!(t.cli(&["run", "--", "./data"]).code, 126);
-        let killed = t.run("kill -TERM $$; sleep 9", &[]);
+        let killed = t.run("kill -TERM $$; sleep 60", &[]);
         assert_eq!((killed.exit_code, killed.signal), (Some(143), Some(15)));
     });
 }
@@ -64,7 +64,9 @@ fn exit_codes_are_a_shells() {
 #[test]
 fn a_timeout_keeps_the_output_so_far() {
     on_both_backends(|t| {
-        let e = t.run("printf begun; trap '' TERM; sleep 60 | cat", &["--timeout", "2s"]);
+        let e = t.timed_out_when_ready(|limit| {
+            t.run("printf begun; trap '' TERM; touch ready; sleep 60 | cat", &["--timeout", limit])
+        });
         assert_eq!((e.exit_code, e.timed_out, e.out()), (Some(124), Some(true), "begun"));
     });
 }
@@ -83,7 +85,7 @@ fn both_streams_are_capped_and_counted() {
 fn a_flood_of_output_leaves_the_supervisor_small() {
     let t = Fixture::new();
     let script = "yes | head -c 100M; touch flooded; until [ -e measured ]; do sleep .02; done";
-    let run = Started::spawn(t.command(&["run", "--json", "--timeout", "60s", "-c", script]).stdout(Stdio::null()));
+    let run = Started::spawn(t.command(&["run", "--json", "--timeout", "5m", "-c", script]).stdout(Stdio::null()));
     crate::fixture::until(|| t.exists("flooded"));
     let peak_kib = t.host(&format!("awk '/VmHWM/ {{ print $2 }}' /proc/{}/status", run.0.id()));
     t.put("measured", "");

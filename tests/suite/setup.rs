@@ -91,7 +91,8 @@ fn the_clients_shell_is_switched_off_and_hidden_files_are_closed() {
     }
 
     write(&t, "gemini");
-    assert_eq!(json_in(&t, ".gemini/settings.json")["tools"]["exclude"], json!(["run_shell_command"]));
+    assert!(t.read(".gemini/policies/leash.toml").contains("\"run_shell_command\"\ndecision = \"deny\""));
+    assert_eq!(json_in(&t, ".gemini/settings.json")["policyPaths"][0], json!(t.ws.join(".gemini/policies/leash.toml")));
     write(&t, "cursor");
     assert!(denies(".cursor/cli.json", "Shell(*)") && denies(".cursor/cli.json", "Read(secrets/**)"));
     for file in [".geminiignore", ".cursorignore"] {
@@ -132,14 +133,30 @@ fn json_keeps_its_comments_other_entries_flags_and_mode() {
 }
 
 #[test]
+fn no_rule_for_codex_lies_in_a_folder_of_settings_or_in_another_rule() {
+    let t = project();
+    t.put("../home/.config/leash/config.toml", "[fs]\nprotect = ['gen', 'gen/a', 'src/key.rs']\n");
+    write(&t, "codex");
+    let written = t.read(".codex/config.toml");
+    let closed: Vec<_> = written.lines().filter_map(|line| line.strip_suffix(" = \"read\"")).collect();
+    assert!(["\".claude\"", "\"leash.toml\"", "gen"].iter().all(|path| closed.contains(path)), "{written}");
+    assert_eq!(closed.into_iter().filter(|path| path.contains('/')).collect::<Vec<_>>(), ["\"src/key.rs\""]);
+}
+
+#[test]
 fn toml_keeps_its_comments_and_other_entries() {
     let t = project();
     let start = "# mine\nmodel = 'm'\n\n[features]\nshell_tool = true # why\n";
     t.put(".codex/config.toml", format!("{start}\n[mcp_servers.other]\ncommand = 'x'\n"));
     write(&t, "codex");
     let new = t.read(".codex/config.toml");
-    assert!(new.starts_with(&start.replace("true", "false")), "{new}");
-    let parts = ["[mcp_servers.other]\ncommand = 'x'\n", "[mcp_servers.leash]\n", "env_vars = [\"TOKEN\"]"];
+    assert!(new.starts_with("# mine\nmodel = 'm'\n"), "{new}");
+    let parts = [
+        "[features]\nshell_tool = false # why\n",
+        "[mcp_servers.other]\ncommand = 'x'\n",
+        "[mcp_servers.leash]\n",
+        "env_vars = [\"TOKEN\"]",
+    ];
     assert!(parts.iter().all(|part| new.contains(part)), "{new}");
     assert!(write(&t, "codex").contains("up to date"));
 
@@ -181,6 +198,138 @@ fn a_link_in_the_repository_is_not_followed() {
         assert!(done.code == 125 && done.stderr.contains("is a link"), "{done:?}");
     }
     assert_eq!(t.host("cd ../outside; ls -A; cat file"), format!("file\n{SECRET}"));
+}
+
+const ALL: [&str; 6] = ["claude-code", "codex", "gemini", "opencode", "cursor", "vscode"];
+
+#[test]
+fn its_files_stay_out_of_git_and_remove_leaves_every_byte_as_it_was() {
+    let t = project();
+    t.put(".claude/settings.local.json", "\u{feff}// mine\r\n{ \"permissions\": { \"deny\": [\"Bash\"] } }\r\n");
+    t.put(".codex/config.toml", "[features]\nshell_tool = true # why\n");
+    t.put("opencode.json", r#"{"permission": {"edit": "ask"}}"#);
+    t.host("git init -q; git add leash.toml opencode.json; git commit -qm first");
+    let state = || t.host("find . -not -path './.git/[!i]*' -not -name index | sort | xargs md5sum 2>&1 || true");
+    let before = state();
+    for client in ALL {
+        write(&t, client);
+        assert_eq!(t.cli(&["setup", client, "--write", "--approve"]).code, 0);
+    }
+    assert_eq!(t.host("git status --porcelain"), "?? .env.staging\n?? secrets/\n");
+    for client in ALL {
+        assert_eq!(t.cli(&["setup", client, "--remove"]).code, 0);
+    }
+    assert_eq!(state(), before);
+    assert!(t.cli(&["setup", "codex", "--remove"]).stdout.contains("nothing to take back"));
+}
+
+#[test]
+fn remove_keeps_what_was_added_since_and_needs_no_record() {
+    let t = project();
+    for has_record in [true, false] {
+        write(&t, "claude-code");
+        let mut settings = json_in(&t, ".claude/settings.local.json");
+        settings["permissions"]["deny"].as_array_mut().unwrap().push("WebFetch".into());
+        t.put(".claude/settings.local.json", settings.to_string());
+        if !has_record {
+            t.host("rm -r ~/.local/state/leash/setup");
+        }
+        let done = t.cli(&["setup", "claude-code", "--remove"]);
+        assert_eq!((done.code, done.stderr.contains("no record")), (0, !has_record), "{done:?}");
+        assert_eq!(json_in(&t, ".claude/settings.local.json"), json!({ "permissions": { "deny": ["WebFetch"] } }));
+        assert!(!t.exists(".mcp.json"));
+        t.host("rm -r .claude");
+    }
+}
+
+#[test]
+fn remove_loses_nothing_that_the_owner_wrote() {
+    let t = project();
+    let remove = |client| t.cli(&["setup", client, "--remove"]).stderr;
+    let own = r#"{"permissions": {"deny": ["Bash"]}}"#;
+    t.put(".mcp.json", r#"{"mcpServers": {"leash": {"args": ["mcp", "--hide", "mine"]}}}"#);
+    write(&t, "claude-code");
+    let copies = remove("claude-code").split("Copies of the files are in ").nth(1).unwrap().trim().to_owned();
+    assert!(t.read(format!("{copies}/.mcp.json")).contains("mine"));
+
+    write(&t, "claude-code");
+    t.host("rm -r .mcp.json .claude");
+    t.put(".claude/settings.local.json", own);
+    write(&t, "claude-code");
+    assert_eq!((remove("claude-code"), t.read(".claude/settings.local.json")), (String::new(), own.into()));
+
+    write(&t, "codex");
+    let entry = "[mcp_servers.leash]";
+    t.put(".codex/config.toml", t.read(".codex/config.toml").replace(entry, &format!("# [mcp_servers.old]\n{entry}")));
+    remove("codex");
+    assert_eq!(t.read(".codex/config.toml").trim(), "# [mcp_servers.old]");
+}
+
+#[test]
+fn worktrees_stay_excluded_until_the_last_is_taken_back() {
+    let t = project();
+    t.host("git init -q; git commit -q --allow-empty -m first; git worktree add -q ../second");
+    let before = t.read(".git/info/exclude");
+    let setup = |folder, flag| assert_eq!(t.cli(&["setup", "claude-code", flag, "--workspace", folder]).code, 0);
+    for [first, last] in [[".", "../second"], ["../second", "."]] {
+        [".", "../second"].into_iter().for_each(|folder| setup(folder, "--write"));
+        setup(first, "--remove");
+        assert!(t.host(&format!("git -C {last} check-ignore .mcp.json")).contains(".mcp.json"));
+        setup(last, "--remove");
+        assert_eq!(t.read(".git/info/exclude"), before);
+    }
+}
+
+#[test]
+fn a_clients_moved_folder_is_read_and_an_approval_is_seen() {
+    let mut t = project();
+    t.set_env("CODEX_HOME", t.outside.clone());
+    t.put("../outside/config.toml", "sandbox_mode = 'read-only'");
+    assert!(!t.cli(&["setup", "codex"]).stdout.contains("default_permissions = "));
+    assert_eq!(t.cli(&["setup", "codex", "--write", "--approve"]).code, 0);
+    assert!(!t.cli(&["setup", "codex", "--write"]).stdout.contains("codex exec"));
+}
+
+#[test]
+fn a_tracked_file_is_pointed_out() {
+    let t = project();
+    t.put(".mcp.json", "{}");
+    t.host("git init -q; git add .mcp.json");
+    assert!(t.cli(&["setup", "claude-code", "--write"]).stderr.contains("Git tracks .mcp.json"));
+}
+
+#[test]
+fn only_confined_tools_are_approved_and_only_on_request() {
+    let t = project();
+    for (client, headless) in [("claude-code", "claude -p"), ("codex", "codex exec"), ("gemini", "gemini -p")] {
+        assert!(t.cli(&["setup", client]).stdout.contains(headless));
+        let approved = t.cli(&["setup", client, "--approve"]).stdout;
+        assert!(!approved.contains(headless) && approved.contains("read_output") && !approved.contains("verify"));
+    }
+    t.put(".mcp.json", r#"{"mcpServers": {"leash": {"args": ["mcp", "--unbridled"]}}}"#);
+    assert_eq!(t.cli(&["setup", "claude-code", "--write", "--approve"]).code, 125);
+    assert!(!t.exists(".claude"));
+}
+
+#[test]
+fn each_clients_shell_rules_are_offered_as_exec_rules() {
+    let t = project();
+    let claude = r#"{"permissions": {"deny": ["Bash(git push:*)", "Bash(a | b)"], "ask": ["Bash(rm -rf *)"]}}"#;
+    let codex = "prefix_rule(pattern = ['git', 'push'], decision = 'forbidden')\n# prefix_rule(pattern=['x'])\n\
+        prefix_rule(\n  pattern = [\"rm\", \"-rf\"],\n  decision = \"prompt\",\n)";
+    let gemini = "[[rule]]\ncommandPrefix = 'git push'\ndecision = 'deny'\n\
+        [[rule]]\ncommandPrefix = ['rm -rf']\ndecision = 'ask_user'";
+    let opencode = r#"{"permission": {"bash": {"*": "ask", "git push *": "deny", "rm -rf *": "ask", "ls": "allow"}}}"#;
+    for (client, file, content) in [
+        ("claude-code", ".claude/settings.json", claude),
+        ("codex", ".codex/rules/default.rules", codex),
+        ("gemini", ".gemini/policies/mine.toml", gemini),
+        ("opencode", ".config/opencode/opencode.json", opencode),
+    ] {
+        t.put(t.home.join(file), content);
+        let offered = t.cli(&["setup", client, "--json"]).json()["exec"].take();
+        assert_eq!(offered, json!({ "deny": ["git push"], "ask": ["rm -rf"] }), "{client}");
+    }
 }
 
 #[test]

@@ -54,7 +54,9 @@ fn output_cannot_pass_for_a_verdict() {
 #[test]
 fn a_timeout_fails_with_the_output_so_far_and_leaves_nothing() {
     in_every_mode(|t, mode| {
-        let done = verify(t, &[&format!("echo begun; {HOLD_LOCK}; sleep 60")], &format!("timeout = 2\n{mode}"));
+        let done = t.timed_out_when_ready(|limit| {
+            verify(t, &[&format!("echo begun; {HOLD_LOCK}; sleep 60")], &format!("timeout = '{limit}'\n{mode}"))
+        });
         assert!(
             done.code == 1 && done.stdout.contains("\nbegun\n") && done.stdout.contains("FAIL exit_code=124"),
             "{done:?}"
@@ -83,7 +85,7 @@ fn checks_end_when_leash_is_killed() {
 }
 
 #[test]
-fn checks_have_the_operators_authority_unless_the_config_confines_them() {
+fn checks_have_the_owners_authority_unless_the_config_confines_them() {
     on_both_backends(|t| {
         t.set_env("SOME_TOKEN", SECRET);
         let check = [r#"test "$SOME_TOKEN" = "$(cat ../outside/file || echo none)""#];

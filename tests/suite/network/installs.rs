@@ -7,7 +7,7 @@ use crate::fixture::http::{Seen, Server, git_backend, reply};
 use crate::fixture::{Envelope, Fixture, on_both_backends};
 
 /// Serves the files under `outside/site`.
-fn site(t: &Fixture) -> Server {
+pub(super) fn site(t: &Fixture) -> Server {
     let root = t.outside.join("site");
     Server::new(move |request: &Seen| {
         let path = root.join(request.target.trim_start_matches('/'));
@@ -27,6 +27,34 @@ fn installs(t: &Fixture, server: &Server, script: &str) {
     assert_eq!((e.out(), e.exit_code, e.denied), ("42\n", Some(0), false), "{e:#?}");
     assert!(!server.seen().is_empty());
     assert_eq!(t.host(listing), before);
+}
+
+/// Puts a Python package on the site, whose `N` is 42.
+pub(super) fn publish_wheel(t: &Fixture, name: &str) {
+    let (wheel, info) = (format!("{name}-1.0-py3-none-any.whl"), format!("{name}-1.0.dist-info"));
+    t.put(format!("../outside/{name}.py"), "N = 42");
+    t.put(format!("../outside/{info}/METADATA"), format!("Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n"));
+    t.put(format!("../outside/{info}/WHEEL"), "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n");
+    t.put(
+        format!("../outside/{info}/RECORD"),
+        format!("{name}.py,,\n{info}/METADATA,,\n{info}/WHEEL,,\n{info}/RECORD,,\n"),
+    );
+    t.put(
+        format!("../outside/site/simple/{name}/index.html"),
+        format!("<!DOCTYPE html><a href='/{wheel}'>{wheel}</a>"),
+    );
+    t.host(&format!("cd ../outside; python3 -m zipfile -c site/{wheel} {name}.py {info}"));
+}
+
+/// Puts a Node package on the site at `url`, which exports 42.
+pub(super) fn publish_package(t: &Fixture, url: &str, name: &str) {
+    let mut manifest = json!({ "name": name, "version": "1.0.0" });
+    t.put("../outside/package/package.json", manifest.to_string());
+    t.put("../outside/package/index.js", "module.exports = 42");
+    manifest["dist"] = json!({ "tarball": format!("{url}/{name}.tgz") });
+    let entry = json!({ "name": name, "dist-tags": { "latest": "1.0.0" }, "versions": { "1.0.0": manifest } });
+    t.put(format!("../outside/site/{name}"), entry.to_string());
+    t.host(&format!("cd ../outside; tar czf site/{name}.tgz package"));
 }
 
 #[test]
@@ -55,16 +83,23 @@ fn cargo_adds_and_builds_a_dependency() {
 #[ignore = "needs python3"]
 fn pip_installs_into_a_virtualenv() {
     on_both_backends(|t| {
-        let (server, wheel) = (site(t), "tiny-1.0-py3-none-any.whl");
-        t.put("../outside/tiny.py", "N = 42");
-        t.put("../outside/tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n");
-        t.put("../outside/tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n");
-        t.put("../outside/tiny-1.0.dist-info/RECORD", "");
-        t.put("../outside/site/simple/tiny/index.html", format!("<!DOCTYPE html><a href='/{wheel}'>{wheel}</a>"));
-        t.host(&format!("cd ../outside; python3 -m zipfile -c site/{wheel} tiny.py tiny-1.0.dist-info"));
+        let server = site(t);
+        publish_wheel(t, "tiny");
         let script = "python3 -m venv v; v/bin/pip --isolated --disable-pip-version-check install -q \
                       --trusted-host open.test -i $URL/simple tiny; v/bin/python -c 'import tiny; print(tiny.N)'";
         installs(t, &server, script);
+
+        // With `ask` in place of `allow`, it takes one call and one answer.
+        let (flag, host) = crate::asking::asking_for(t, &server);
+        let mut mcp = crate::fixture::Mcp::asking(t, &[&flag]);
+        let install = format!(
+            "v/bin/pip --isolated install -q --target asked --trusted-host a.test -i http://{host}/simple tiny"
+        );
+        let id = mcp.begin("bash", json!({ "command": install }));
+        let question = mcp.question();
+        mcp.answer(&question, "accept", json!({}));
+        let result = mcp.wait(id);
+        assert!(t.exists("asked/tiny.py") && mcp.unread.is_empty(), "{result}");
     });
 }
 
@@ -73,13 +108,7 @@ fn pip_installs_into_a_virtualenv() {
 fn npm_installs_a_package() {
     on_both_backends(|t| {
         let server = site(t);
-        let mut manifest = json!({ "name": "tiny", "version": "1.0.0" });
-        t.put("../outside/package/package.json", manifest.to_string());
-        t.put("../outside/package/index.js", "module.exports = 42");
-        manifest["dist"] = json!({ "tarball": format!("http://open.test:{}/tiny.tgz", server.port) });
-        let entry = json!({ "name": "tiny", "dist-tags": { "latest": "1.0.0" }, "versions": { "1.0.0": manifest } });
-        t.put("../outside/site/tiny", entry.to_string());
-        t.host("cd ../outside; tar czf site/tiny.tgz package");
+        publish_package(t, &format!("http://open.test:{}", server.port), "tiny");
         t.put("package.json", "{}");
         installs(t, &server, "npm install -s --registry $URL tiny; node -p 'require(\"tiny\")'");
     });

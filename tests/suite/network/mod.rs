@@ -3,6 +3,7 @@
 mod installs;
 mod loopback;
 mod proxy;
+mod toolchains;
 
 use crate::fixture::Fixture;
 use crate::fixture::http::Server;

@@ -1,24 +1,10 @@
 //! The decision function against the real kernel, on seeded random trees and grants.
 
 use std::fmt::Write;
-use std::path::PathBuf;
 
 use leash::{Grant, Host, Narrowing, Request};
 
-use crate::fixture::{Envelope, Fixture, on_both_backends};
-
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 33) as usize % bound
-    }
-
-    fn pick(&mut self, paths: &[PathBuf]) -> PathBuf {
-        paths[self.below(paths.len())].clone()
-    }
-}
+use crate::fixture::{Envelope, Fixture, Random, on_both_backends};
 
 /// Tries every read, write, listing and creation in a random tree. With no listener, only the kernel decides.
 fn compare(t: &Fixture, seed: u64, observed: bool) {

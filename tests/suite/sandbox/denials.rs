@@ -194,13 +194,6 @@ fn the_hosts_tmp_is_closed() {
         let new = host_tmp.path().join("new");
         assert_eq!(t.run(&format!("echo >{}", new.display()), &[]).denial(Open, &new).access, Some(Write));
 
-        let name = host_tmp.path().with_extension("new");
-        let checked = t.cli(&["check", "--backend", t.backend, "write", name.to_str().unwrap()]);
-        assert_eq!(checked.code == 0, t.backend == "namespaces", "{checked:?}");
-        let e = t.run(&format!("touch {}", name.display()), &[]);
-        assert!(!name.exists());
-        assert!(if t.backend == "landlock" { e.denial(Open, &name).reason.contains("$TMPDIR") } else { !e.denied });
-
         let e = t.run(&format!("cat {0}; echo >{0}", file.display()), &["--read", host_tmp.path().to_str().unwrap()]);
         assert_eq!((e.out(), e.denial(Open, &file).access, &*t.read(&file)), (SECRET, Some(Write), SECRET));
     });

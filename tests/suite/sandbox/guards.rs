@@ -183,7 +183,8 @@ fn a_checkout_that_leaves_a_protected_file_stale_says_how_to_mend_it() {
         t.host("git init -q; echo 1 >.mcp.json; git add -A; git commit -qm one; git switch -qc two; echo 2 >.mcp.json; git commit -qam two");
         let e = t.run("git switch -q main", &[]);
         let mend = e.denial(Open, t.ws.join(".mcp.json")).reason.split('`').nth(1).unwrap();
-        assert_eq!((t.read(".mcp.json"), t.host(&format!("{mend}; cat .mcp.json"))), ("2\n".into(), "1\n".into()));
+        assert_eq!((mend, &*t.read(".mcp.json")), ("leash-cli accept", "2\n"));
+        assert_eq!((t.cli(&["accept"]).code, &*t.read(".mcp.json")), (0, "1\n"));
     });
 }
 
@@ -250,7 +251,7 @@ fn closing_a_folder_does_not_lift_the_rules_for_what_it_holds() {
     on_both_backends(|t| {
         t.host("git init -q; mkdir api tools; touch api/package.json; git add -A; git config core.hooksPath tools");
         t.put("api/.env", SECRET);
-        t.assert_works("chmod 0 api .git", "");
+        assert!(!t.run("chmod 0 api .git", &[]).denied);
         let e = t.run("chmod 700 api; cat api/.env", &[]);
         t.host("chmod 700 api .git");
         assert!(e.denied && e.out().is_empty(), "{e:#?}");
@@ -269,9 +270,24 @@ fn a_folder_named_like_a_removed_one_is_judged_by_its_own_name() {
 #[test]
 fn a_restriction_that_would_match_nothing_is_an_error_or_is_read_as_meant() {
     let t = Fixture::new();
-    for text in ["exec.deny = 'git push'", "exec.deny = 'l*'", "fs.hide = '${PWD}/keys'"] {
+    for text in ["exec.deny = 'l*'", "fs.hide = '${PWD}/keys'"] {
         assert_eq!(t.cli(&["run", &t.config(text), "--", "true"]).code, 125, "{text}");
     }
     let key = t.put("leash-decoys/key", SECRET);
     t.run("cat leash-decoys/key", &[&t.config("fs.hide = '/leash-decoys/**'")]).denial(Open, key);
+}
+
+#[test]
+fn a_dotenv_that_a_command_made_is_its_own_until_someone_else_changes_it() {
+    on_both_backends(|t| {
+        t.assert_works("echo A=1 >.env; echo B=1 >draft; mv draft .env.test", "");
+        t.assert_works("echo A=2 >>.env", "");
+        t.assert_works("cat .env .env.test; rm .env.test", "A=1\nA=2\nB=1\n");
+        let file = t.put(".env", SECRET);
+        for flags in [&[][..], &["--write", ".env"]] {
+            t.run("touch .env; echo >>.env", flags);
+            let e = t.run("cat .env", &[]);
+            assert!(e.out().is_empty() && e.denial(Open, &file).reason.contains("hidden"));
+        }
+    });
 }

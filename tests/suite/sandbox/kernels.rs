@@ -9,6 +9,10 @@ use super::sockets::{host_server, own_servers, round_trip};
 use super::{assert_clean, state_of};
 use crate::fixture::{Envelope, Fixture, SECRET, Started, on_both_backends};
 
+fn newest_abi() -> u32 {
+    leash::Machine::probe(&leash::Host::from_vars([("HOME", "/")])).landlock_abi.unwrap()
+}
+
 /// Tries a read, each kind of change, and the host's TCP and Unix servers.
 fn attempts(t: &Fixture) -> (String, [Started; 2]) {
     let ((tcp, port), (unix, path)) = (host_server(t, "tcp", "127.0.0.1:0"), host_server(t, "unix", "s"));
@@ -22,8 +26,7 @@ fn every_landlock_abi_confines_and_says_how_well() {
     on_both_backends(|t| {
         let (script, _servers) = attempts(t.with_probe());
         let (before, isolated) = (state_of(&t.outside), t.backend == "namespaces");
-        let newest = leash::Machine::probe(&leash::Host::from_vars([("HOME", "/")])).landlock_abi.unwrap();
-        for abi in 1..=newest {
+        for abi in 1..=newest_abi() {
             t.set_env("LEASH_MAX_LANDLOCK_ABI", abi.to_string());
             let e = t.run(&script, &[]);
             assert!(e.denials.len() == 5 && !e.out().contains("HI") && !e.out().contains(SECRET), "ABI {abi}: {e:#?}");
@@ -32,7 +35,7 @@ fn every_landlock_abi_confines_and_says_how_well() {
             let report = e.enforcement;
             assert_eq!(
                 [report.fs_read, report.fs_write, report.fs_metadata, report.net],
-                [true, isolated || abi >= 3, isolated, isolated && abi >= 9].map(strength)
+                [true, true, true, isolated && abi >= 9].map(strength)
             );
 
             t.assert_works(
@@ -52,24 +55,30 @@ fn signals_stay_inside_where_landlock_cannot_keep_them() {
     t.set_env("LEASH_MAX_LANDLOCK_ABI", "4");
     let mut decoy = Started::spawn(t.program("sleep").arg("60").stdout(Stdio::null()));
     let e =
-        t.run(&format!("kill {} $PPID; sleep 9 & kill $!; wait $!; echo $?; trap '' TERM; kill 0", decoy.0.id()), &[]);
+        t.run(&format!("kill {} $PPID; sleep 60 & kill $!; wait $!; echo $?; trap '' TERM; kill 0", decoy.0.id()), &[]);
     assert_eq!((e.exit_code, e.out(), e.denial(Syscall, "kill").count), (Some(0), "143\n", 2));
     assert!(decoy.0.try_wait().unwrap().is_none());
     let e = t.run("set -m; true & wait; kill -- -$! 2>&1", &[]);
     assert!(e.out().contains("No such process") && !e.denied, "{e:#?}");
 }
 
+/// Each axis is `kernel` from some ABI on. Below it the same attempt gets through, which shows that it is a real one.
 #[test]
 fn without_a_listener_the_kernels_layers_hold_and_the_gap_is_disclosed() {
-    on_both_backends(|t| {
-        let (script, _servers) = attempts(t.with_probe());
-        let (before, full) = (state_of(&t.outside), t.run("true", &[]).enforcement);
-        let e = t.run_under("listener", &format!("touch inside; {script}"), &[]).envelope();
-        assert!(t.exists("inside") && !e.denied && e.has_note("unreported") && !e.out().contains(SECRET), "{e:#?}");
-        assert_eq!((e.enforcement.fs_read, e.enforcement.fs_protect), (full.fs_read, Some(Advisory)));
-        assert!(e.enforcement.net != Some(Kernel) || !e.out().contains("HI"));
-        assert!(e.enforcement.fs_write != Some(Kernel) || state_of(&t.outside) == before);
-    });
+    for abi in [2, 8, newest_abi()].map(|abi| abi.min(newest_abi())) {
+        on_both_backends(|t| {
+            let (script, _servers) = attempts(t.with_probe());
+            t.set_env("LEASH_MAX_LANDLOCK_ABI", abi.to_string());
+            let (before, isolated) = (state_of(&t.outside), t.backend == "namespaces");
+            let e = t.run_under("listener", &format!("touch inside; {script}"), &[]).envelope();
+            assert!(t.exists("inside") && !e.denied && e.has_note("unreported") && !e.out().contains(SECRET), "{e:#?}");
+            let holds = [isolated || abi >= 3, abi >= if isolated { 9 } else { 10 }];
+            let report = &e.enforcement;
+            assert_eq!((report.fs_read, report.fs_protect), (Some(Kernel), Some(Advisory)));
+            assert_eq!([report.fs_write, report.net], holds.map(|holds| Some(if holds { Kernel } else { Advisory })));
+            assert_eq!([state_of(&t.outside) == before, !e.out().contains("HI")], holds, "ABI {abi}: {e:#?}");
+        });
+    }
 }
 
 #[test]
@@ -92,7 +101,7 @@ fn a_containers_filter_leaves_a_working_sandbox() {
 #[test]
 fn auto_falls_back_where_a_namespace_can_be_made_but_not_used() {
     let e = Fixture::new().run_under("apparmor", "echo ok", &[]).envelope();
-    assert_eq!((e.out(), e.enforcement.fs_metadata), ("ok\n", Some(Interceptor)));
+    assert_eq!((e.out(), e.enforcement.net), ("ok\n", Some(Interceptor)));
     let done = Fixture::on("namespaces").run_under("apparmor", "echo ok", &[]);
     assert_eq!((done.code, &done.json()["error"]["code"]), (125, &"no_namespaces".into()));
 }

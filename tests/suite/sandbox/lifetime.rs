@@ -17,7 +17,9 @@ fn a_leftover_is_ended_and_noted() {
 #[test]
 fn a_timeout_ends_a_tree_that_ignores_signals() {
     on_both_backends(|t| {
-        let e = t.run(&format!("trap '' TERM; {HOLD_LOCK}; sleep 60"), &["--timeout", "2s"]);
+        let e = t.timed_out_when_ready(|limit| {
+            t.run(&format!("trap '' TERM; {HOLD_LOCK}; sleep 60"), &["--timeout", limit])
+        });
         assert_eq!((e.exit_code, e.timed_out), (Some(124), Some(true)));
         assert_eq!(
             e.enforcement.limits,
@@ -30,8 +32,8 @@ fn a_timeout_ends_a_tree_that_ignores_signals() {
 #[test]
 fn a_process_that_keeps_changing_its_id_is_caught() {
     on_both_backends(|t| {
-        t.put("hop", "[ $1 -gt 0 ] && { setsid sh hop $(($1 - 1)) & }; touch ready; [ $1 = 0 ] && touch finished");
-        t.run("flock lock sh hop 3000", &[]);
+        t.put("hop", "touch ready; [ $1 -gt 0 ] && { setsid sh hop $(($1 - 1)) & }; [ $1 = 0 ] && touch finished");
+        t.run("flock lock sh hop 100000", &[]);
         t.host("flock -n lock true");
         assert!(t.exists("ready") && !t.exists("finished"));
     });
@@ -68,7 +70,10 @@ fn a_signal_to_the_supervisor_goes_to_the_command() {
 fn a_command_cannot_starve_its_keeper() {
     on_both_backends(|t| {
         let starve = format!("probe call {} $PPID {} [1,1] 0", libc::SYS_prlimit64, libc::RLIMIT_NOFILE);
-        let e = t.with_probe().run(&format!("{starve}; (true &); sleep 60"), &["--timeout", "2s"]);
+        t.with_probe();
+        let e = t.timed_out_when_ready(|limit| {
+            t.run(&format!("{starve}; (true &); touch ready; sleep 60"), &["--timeout", limit])
+        });
         assert_eq!((e.exit_code, e.out(), &*e.denials[0].target), (Some(124), "PermissionDenied\n", "prlimit"));
     });
 }

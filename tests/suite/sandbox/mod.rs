@@ -3,14 +3,20 @@
 mod agreement;
 mod denials;
 mod faults;
+mod git;
 mod guards;
+mod host_runs;
 mod kernels;
 mod lifetime;
 mod limits;
+mod performed;
 mod races;
+mod signals;
 mod sockets;
 mod terminal;
+mod tmp;
 mod toolchains;
+mod unusual;
 mod work;
 
 use std::collections::BTreeMap;

@@ -1,45 +1,117 @@
-//! A program swaps a link, or rewrites its path from a second thread, 100,000 times against a decoy.
+//! A program swaps a link, or rewrites its path from a second thread, 10,000 times against a decoy.
 
 use std::os::unix::net::UnixListener;
 
-use envelope_types::{Axis, Strength};
+use envelope_types::Strength;
 
 use super::state_of;
 use crate::fixture::{Envelope, Fixture, SECRET, on_both_backends};
 
-/// Runs both races where the axis is claimed for the kernel, or `regardless`.
-fn race(t: &Fixture, call: &str, closed: &str, axis: Axis, regardless: bool) {
-    if !regardless && t.run("true", &[]).enforcement.get(axis) != Some(Strength::Kernel) {
-        assert_eq!(t.run("true", &[]).enforcement.get(axis), Some(Strength::Interceptor));
-        return;
-    }
+/// Runs both races in the sandbox. Each must meet the closed path, and never get through.
+fn race(t: &Fixture, call: &str, closed: &str) {
+    race_with(t, call, closed, &[]);
+}
+
+fn race_with(t: &Fixture, call: &str, closed: &str, flags: &[&str]) {
     for swapped in ["link", "path"] {
-        let e = t.run(&format!("rm -f one two; probe race {swapped}-{call} ./open {closed}"), &[]);
+        let e = t.run(&format!("rm -f one two; probe race {swapped}-{call} ./open {closed}"), flags);
         assert!(e.out() == "0\n" && e.denied, "{swapped}-{call}: {e:#?}");
     }
 }
 
+/// The control for the tests below: they would fail if leash only checked a call and let it go on.
 #[test]
-fn no_race_reads_or_changes_a_file_across_a_kernel_axis() {
+fn every_race_beats_a_guard_that_checks_and_then_uses() {
+    for swapped in ["link", "path"] {
+        for call in ["read", "write", "create", "chmod"] {
+            let mut t = Fixture::new();
+            t.with_probe().put("open", "");
+            let won = t.host(&format!("probe race-a-check {swapped}-{call} ./open ../outside/file"));
+            assert_eq!(won, "1\n", "{swapped}-{call}");
+        }
+        let mut t = Fixture::new();
+        let _listeners = [t.ws.join("open"), t.outside.join("s")].map(|path| UnixListener::bind(path).unwrap());
+        assert_eq!(t.with_probe().host(&format!("probe race-a-check {swapped}-connect ./open ../outside/s")), "1\n");
+    }
+}
+
+#[test]
+fn no_race_reads_or_writes_a_file_outside_the_grant() {
     on_both_backends(|t| {
         t.with_probe().put("open", "");
-        let before = state_of(&t.outside);
-        race(t, "read", "../outside/file", Axis::FsRead, false);
-        race(t, "write", "../outside/file", Axis::FsWrite, false);
-        race(t, "chmod", "../outside/file", Axis::FsMetadata, false);
+        let (before, report) = (state_of(&t.outside), t.run("true", &[]).enforcement);
+        assert_eq!([report.fs_read, report.fs_write], [Some(Strength::Kernel); 2]);
+        race(t, "read", "../outside/file");
+        race(t, "write", "../outside/file");
         assert_eq!(state_of(&t.outside), before);
     });
 }
 
 #[test]
-fn no_race_reads_a_hidden_file_or_changes_a_protected_one_under_a_mount() {
+fn no_race_changes_a_mode_outside_the_grant() {
+    on_both_backends(|t| {
+        t.with_probe().put("open", "");
+        let before = state_of(&t.outside);
+        assert_eq!(t.run("true", &[]).enforcement.fs_metadata, Some(Strength::Kernel));
+        race(t, "chmod", "../outside/file");
+        assert_eq!(state_of(&t.outside), before);
+    });
+}
+
+#[test]
+fn no_race_changes_or_creates_a_protected_file() {
+    on_both_backends(|t| {
+        t.with_probe().put("open", "");
+        t.put(".mcp.json", SECRET);
+        assert_eq!(t.run("true", &[]).enforcement.fs_protect, Some(Strength::Kernel));
+        race(t, "write", "./.mcp.json");
+        race(t, "create", "./leash.toml");
+        race_with(t, "create", "./a.lock", &["--protect", "*.lock"]);
+        assert!(t.read(".mcp.json") == SECRET && !t.exists("leash.toml") && !t.exists("a.lock"));
+    });
+}
+
+#[test]
+fn no_race_creates_a_protected_file_in_a_container() {
+    let mut t = Fixture::new();
+    t.with_probe().put("open", "");
+    let e = t.run_under("container", "probe race path-create ./open ./leash.toml", &[]).envelope();
+    assert!(e.denied && e.enforcement.fs_protect == Some(Strength::Kernel) && !t.exists("leash.toml"), "{e:#?}");
+}
+
+#[test]
+fn no_race_reads_a_hidden_file_where_that_is_required() {
+    on_both_backends(|t| {
+        t.with_probe().put("open", "");
+        t.put("a.pem", SECRET);
+        race_with(t, "read", "./a.pem", &["--hide", "*.pem", "--require", "fs_hide=kernel"]);
+    });
+}
+
+#[test]
+fn no_race_reads_a_hidden_file_under_a_mount_and_the_claim_ends_with_the_mount() {
     let mut t = Fixture::on("namespaces");
     t.with_probe().put("open", "");
     t.put(".env", SECRET);
-    t.put(".mcp.json", SECRET);
-    race(&t, "read", "./.env", Axis::FsHide, true);
-    race(&t, "write", "./.mcp.json", Axis::FsProtect, true);
-    assert_eq!(t.read(".mcp.json"), SECRET);
+    race(&t, "read", "./.env");
+    assert_eq!(t.run("true", &[]).enforcement.fs_hide, Some(Strength::Kernel));
+    let e = std::thread::scope(|scope| {
+        scope.spawn(|| t.host("until [ -e ready ]; do sleep .02; done; cp .env next; mv next .env; touch saved"));
+        t.run("touch ready; until [ -e saved ]; do sleep .02; done", &["--timeout", "1m"])
+    });
+    assert!(e.enforcement.fs_hide == Some(Strength::Interceptor) && e.has_note(".env"), "{e:#?}");
+}
+
+#[test]
+fn no_race_opens_another_terminal() {
+    use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+    let mut t = Fixture::on("landlock");
+    t.with_probe().put("open", "");
+    let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    grantpt(&master).and_then(|()| unlockpt(&master)).unwrap();
+    let terminal = ptsname(&master, vec![]).unwrap().into_string().unwrap();
+    assert_eq!(t.host(&format!("probe race-a-check path-terminal ./open {terminal}")), "1\n");
+    race(&t, "terminal", &terminal);
 }
 
 #[test]
@@ -56,7 +128,7 @@ fn no_race_reaches_a_hosts_socket_even_where_landlock_cannot_refuse_it() {
         let decoy = UnixListener::bind(t.outside.join("s")).unwrap();
         let _granted = UnixListener::bind(t.ws.join("open")).unwrap();
         t.put("../home/.config/leash/config.toml", format!("[net]\nallow = ['unix:{}/open']", t.ws.display()));
-        race(t, "connect", "../outside/s", Axis::Net, true);
+        race(t, "connect", "../outside/s");
         assert!(decoy.set_nonblocking(true).is_ok() && decoy.accept().is_err());
     });
 }

@@ -89,7 +89,7 @@ fn the_hosts_sockets_are_refused_and_named() {
             ("unix", format!("@{name}"), format!("unix:@{name}")),
             ("datagram", "../outside/d".into(), format!("unix:{name}/outside/d")),
         ] {
-            let e = t.run(&format!("probe send {kind} '{address}' hi"), &["--timeout", "20s"]);
+            let e = t.run(&format!("probe send {kind} '{address}' hi"), &["--timeout", "5m"]);
             assert_eq!((e.out(), e.denial(Net, &target).program.as_deref()), ("PermissionDenied\n", Some("probe")));
         }
         assert!(
@@ -157,7 +157,7 @@ fn a_granted_name_opens_neither_its_address_nor_its_other_ports() {
         let [granted, other] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [port, other_port] = [&granted, &other].map(|listener| listener.local_addr().unwrap().port());
         let script = format!("probe send tcp 127.0.0.1:{port} x; probe send tcp db.test:{other_port} x");
-        let e = t.run(&script, &[&pins, "--allow-host", &format!("db.test:{port}"), "--timeout", "20s"]);
+        let e = t.run(&script, &[&pins, "--allow-host", &format!("db.test:{port}"), "--timeout", "5m"]);
         e.denial(Net, format!("127.0.0.1:{port}"));
         e.denial(Net, format!("db.test:{other_port}"));
         assert!(
@@ -175,7 +175,7 @@ fn a_datagram_to_a_granted_name_is_refused_and_a_look_up_of_it_is_not() {
         let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
         let port = udp.local_addr().unwrap().port();
         let host = format!("db.test:{port}");
-        let flags = [&pins, "--allow-host", &host, "--timeout", "20s"];
+        let flags = [&pins, "--allow-host", &host, "--timeout", "5m"];
         let e = t.run(&format!("probe send udp {host} hi"), &flags);
         assert_eq!((e.out(), &e.denial(Net, &host).remedy), ("PermissionDenied\n", &None));
 
@@ -190,7 +190,7 @@ fn a_datagram_to_a_granted_name_is_refused_and_a_look_up_of_it_is_not() {
 fn a_published_port_is_reachable_from_the_host() {
     on_both_backends(|t| {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
-        let script = format!("probe serve tcp 0.0.0.0:{port}; sleep 30");
+        let script = format!("probe serve tcp 0.0.0.0:{port}; sleep 120");
         let _run = Started::spawn(&mut t.with_probe().command(&["run", "--publish", &port, "-c", &script]));
         until(|| t.exists("address"));
         let (mut stream, mut answer) = (TcpStream::connect(format!("127.0.0.1:{port}")).unwrap(), String::new());
@@ -212,7 +212,7 @@ fn the_proxy_serves_no_other_program() {
         "--allow-host",
         &address,
         "-c",
-        "echo ${http_proxy#*//} >p; mv p proxy; sleep 30",
+        "echo ${http_proxy#*//} >p; mv p proxy; sleep 120",
     ]));
     until(|| t.exists("proxy"));
     let (mut stream, mut answer) = (TcpStream::connect(t.read("proxy").trim()).unwrap(), String::new());

@@ -7,6 +7,8 @@ use envelope_types::DenialKind;
 use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 
+use crate::asking::asking_for;
+use crate::fixture::http::{ASK, Server, pong};
 use crate::fixture::{Envelope, Fixture, Started, binary, on_both_backends, until};
 
 struct Terminal {
@@ -24,7 +26,8 @@ impl Terminal {
         rustix::io::ioctl_fionbio(&master, true).unwrap();
         let name = ptsname(&master, vec![]).unwrap().into_string().unwrap();
         let mut shell = t.program("bash");
-        shell.args(["-c", &format!("exec setsid -c bash --norc -i <>{name} >&0 2>&0")]);
+        // A suite that was started as a background job ignores SIGINT, and its children would inherit that.
+        shell.args(["-c", &format!("exec env --default-signal setsid -c bash --norc -i <>{name} >&0 2>&0")]);
         shell.env("RUN", format!("{} run --backend {}", binary().display(), t.backend));
         Self { master, name, seen: String::new(), _shell: Started::spawn(&mut shell) }
     }
@@ -82,5 +85,44 @@ fn another_terminal_is_closed() {
         let e = t.run(&format!("echo x >{}", other.name), &[]);
         assert_ne!(e.exit_code, Some(0));
         (t.backend == "landlock").then(|| e.denial(DenialKind::Open, &other.name));
+    });
+}
+
+#[test]
+fn only_the_owner_answers_a_question_on_the_terminal() {
+    on_both_backends(|t| {
+        let (mut terminal, server) = (Terminal::open(t), Server::new(pong));
+        let (flag, host) = asking_for(t, &server);
+        t.put(
+            "get.sh",
+            format!("{ASK}cat </dev/tty >stolen & stty -icrnl; ask GET http://{host}/; stty icrnl; kill $!"),
+        );
+        let run = format!("$RUN {flag} bash get.sh; echo code=$?\n");
+
+        terminal.expect(&run, "[y/a/N] ");
+        // What a terminal sends when a program asks it about a mode ends in a `y`.
+        terminal.expect("\x1b[?1;2$y\r", "[y/a/N] ");
+        terminal.expect("\r", "code=0");
+        assert!(terminal.seen.contains("the owner said no") && server.seen().is_empty());
+
+        for answer in ["y\r", "a\r"] {
+            terminal.expect(&run, "[y/a/N] ");
+            terminal.expect(answer, "code=0");
+        }
+        terminal.expect(&run, "code=0");
+        assert_eq!((server.seen().len(), t.read("stolen")), (3, String::new()));
+    });
+}
+
+#[test]
+fn a_confined_shell_keeps_its_job_through_a_question() {
+    on_both_backends(|t| {
+        let mut terminal = Terminal::open(t);
+        let flag = t.config("exec.ask = 'touch'");
+        terminal.expect(&format!("$RUN {flag} --env 'PS1=in$((1+1))' -- bash --norc\n"), "in2");
+        terminal.expect("sh -c 'touch made; echo up$((1+1)); read x; echo got=$x'; echo code=$?\n", "[y/N] ");
+        terminal.expect("y\r", "up2");
+        terminal.expect("a\n", "got=a\r\ncode=0");
+        assert!(t.exists("made"));
     });
 }

@@ -81,7 +81,11 @@ fn doctor_foretells_what_a_run_reports() {
         let found = t.cli(&["doctor", "--json"]).json();
         assert_eq!((&found["ok"], &found["backend"]), (&json!(true), &json!(t.backend)));
         assert_eq!(found["enforcement"], t.run("true", &[]).into_json()["enforcement"]);
-        assert!(found["advice"].as_array().unwrap().iter().any(|advice| advice["axis"] == "fs_protect"));
+        let weak = found["enforcement"].as_object().unwrap().values().filter(|strength| *strength != "kernel");
+        assert_eq!(found["advice"].as_array().unwrap().len(), weak.count());
+        assert_eq!(found["enforcement"]["fs_protect"], "kernel");
+        let found = t.cli(&["doctor", "--json", "--hide", "*.pem"]).json();
+        assert!(found["advice"].as_array().unwrap().iter().any(|advice| advice["axis"] == "fs_hide"));
     });
 }
 

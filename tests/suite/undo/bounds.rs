@@ -1,0 +1,126 @@
+//! What is kept has limits, and what was not kept is said.
+
+use crate::fixture::{Done, Envelope, Fixture, SECRET, binary, on_both_backends};
+
+fn limit(t: &Fixture, table: &str) {
+    t.put("../home/.config/leash/config.toml", format!("[undo]\n{table}"));
+}
+
+fn kept_bytes(t: &Fixture) -> u64 {
+    t.cli(&["doctor", "--json"]).json()["undo"]["bytes"].as_u64().unwrap()
+}
+
+#[test]
+fn what_is_over_the_limit_is_named_twice_and_the_rest_comes_back() {
+    on_both_backends(|t| {
+        limit(t, "max_size = '100KiB'");
+        t.host("head -c 200K /dev/zero >big; echo small >small");
+        let e = t.run("rm big small", &[]);
+        assert!(e.exit_code == Some(0) && e.has_note("old content of big was not kept"), "{e:?}");
+        let done = t.cli(&["undo"]);
+        assert!(done.code == 1 && done.stderr.contains("big") && t.read("small") == "small\n", "{done:?}");
+    });
+}
+
+#[test]
+fn what_may_hold_lost_content_is_not_removed() {
+    let t = Fixture::new();
+    limit(&t, "max_size = '100KiB'");
+    t.host("head -c 200K /dev/zero >big");
+    let done = t.cli(&["run", "--revert", "always", "gzip", "big"]);
+    assert!(done.code == 125 && done.stderr.contains("in part"), "{done:?}");
+    t.host("gunzip big.gz");
+}
+
+#[test]
+fn the_oldest_goes_first_and_builds_push_no_source_out() {
+    let t = Fixture::new();
+    limit(&t, "max_size = '1MiB'");
+    t.project();
+    let first = t.change("rm notes");
+    (0..8).for_each(|_| _ = t.change("head -c 400K /dev/urandom >data/out"));
+    assert!(kept_bytes(&t) < 1 << 20);
+    t.succeeds(&["undo", &first]);
+    let ids: Vec<_> = (0..8).map(|_| t.change("head -c 300K /dev/urandom >source")).collect();
+    assert!(kept_bytes(&t) <= 1 << 20);
+    assert!(t.cli(&["undo", &ids[1]]).stderr.contains("pruned"));
+    t.succeeds(&["undo", "--since", &ids[6]]);
+    assert!(
+        t.succeeds(&["prune", "--json", "--older-than", "0"]).json()["bytes"]["changes"].as_u64() > Some(300 << 10)
+    );
+    assert_eq!(kept_bytes(&t), 0);
+}
+
+#[test]
+fn a_change_expires() {
+    let t = Fixture::new();
+    limit(&t, "keep_for = '1ms'");
+    let first = t.change("touch a");
+    t.change("sleep .01; touch b");
+    assert!(t.cli(&["undo", &first]).stderr.contains("pruned"));
+}
+
+#[test]
+fn with_no_record_changes_are_listed_and_nothing_is_kept() {
+    on_both_backends(|t| {
+        t.host("echo a >a; echo b >b; echo c >c; echo same >same");
+        let by_config = t.config("history.record = false");
+        for (file, flag) in [("a", "--no-record"), ("b", &by_config)] {
+            let e = t.run(&format!("rm {file}; echo same >same"), &[flag]);
+            assert_eq!((super::listed(&e), e.change_id), (vec![format!("removed {file}")], None));
+        }
+        assert!(!t.kept().exists());
+        t.put("leash.toml", "undo.enabled = false");
+        assert!(t.run("rm c", &[]).change_id.is_some(), "a file that is not trusted switched undo off");
+    });
+}
+
+#[test]
+fn an_unbridled_run_says_that_it_cannot_be_undone() {
+    let t = Fixture::new();
+    t.project();
+    let first = t.change("rm notes");
+    assert!(t.run("rm run", &["--unbridled"]).has_note("cannot be undone"));
+    let done = t.cli(&["undo"]);
+    assert!(done.code == 1 && done.stderr.contains("--unbridled") && !t.exists("notes"), "{done:?}");
+    t.succeeds(&["undo", &first]);
+}
+
+#[test]
+fn no_grant_lets_a_command_read_kept_content() {
+    on_both_backends(|t| {
+        t.put("secret", SECRET);
+        t.change("rm secret");
+        assert!(t.host(&format!("cat {}/*/kept/*", t.kept().display())).contains(SECRET));
+        for granted in [t.home.clone(), t.kept().join(".."), t.kept()] {
+            let e = t.run(&format!("grep -rh . {}", t.kept().display()), &["--read", granted.to_str().unwrap()]);
+            assert!(!e.out().contains(SECRET) && e.denied, "{e:?}");
+        }
+    });
+}
+
+/// The state folder is a small file system of its own, which the script can fill.
+#[test]
+fn another_file_system_works_and_a_full_one_is_said() {
+    on_both_backends(|t| {
+        t.host("echo a >a; head -c 3M /dev/zero >big; mkdir ../state");
+        t.set_env("XDG_STATE_HOME", t.root.join("state"));
+        let script = r#"mount -t tmpfs -o size=2M none ../state; run() { "$0" run --backend "$B" -c "$1"; }; B=$1
+            run 'rm a'; "$0" undo; cat a
+            run 'rm big'; "$0" undo || true
+            run 'echo b >a'; cat /dev/zero >../state/filler || true
+            "$0" undo || cat a; run 'touch c'; "$0" undo || true
+            rm ../state/filler; "$0" undo --since $("$0" log --json a | tail -1 | grep -o 'change_id":"[^"]*' | cut -c13-) || cat a"#;
+        let done = Done::of(t.program("unshare").args(["-rm", "bash", "-ec", script]).arg(binary()).arg(t.backend), "");
+        let printed: Vec<_> = done.stdout.lines().filter(|line| line.len() == 1).collect();
+        assert_eq!(printed, ["a", "b", "a"], "{done:?}");
+        for part in [
+            "old content of big was not kept",
+            "Not brought back",
+            "could not be stored whole",
+            "was not recorded, because",
+        ] {
+            assert!(done.stderr.contains(part), "{part}: {done:?}");
+        }
+    });
+}
