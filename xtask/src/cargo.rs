@@ -7,6 +7,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+const BUILD: &str = "build --locked -p leash-cli --message-format=json-render-diagnostics";
+
 /// The cargo that started this program, at the workspace's root, with these space-separated arguments.
 pub(crate) fn cargo(arguments: &str) -> Command {
     at_root(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()), arguments)
@@ -41,9 +43,28 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
 }
 
 /// Builds `leash-cli` as it is shipped.
-pub(crate) fn release_binary() -> Result<PathBuf> {
-    let messages =
-        output(&mut cargo("build --release --locked -p leash-cli --message-format=json-render-diagnostics"))?;
+pub(crate) fn shipped_binary() -> Result<PathBuf> {
+    binary(as_shipped(&mut cargo(BUILD))?)
+}
+
+/// Has cargo or maturin build optimised and static.
+pub(crate) fn as_shipped(build: &mut Command) -> Result<&mut Command> {
+    // With a named target, the flag spares procedural macros, which cannot be static.
+    build.args(["--profile", "dist", "--target", &output(&mut at_root("rustc", "--print host-tuple"))?]);
+    build.env("RUSTFLAGS", std::env::var("RUSTFLAGS").unwrap_or_default() + " -C target-feature=+crt-static");
+    Ok(build.arg("--target-dir").arg(Metadata::load()?.target_directory.join("static")))
+}
+
+/// The `leash-cli` that `LEASH_CLI` names, as for the tests, or else a quick build.
+pub(crate) fn debug_binary() -> Result<PathBuf> {
+    match std::env::var_os("LEASH_CLI") {
+        Some(path) => std::fs::canonicalize(path).context("cannot find the binary that LEASH_CLI names"),
+        None => binary(&mut cargo(BUILD)),
+    }
+}
+
+fn binary(build: &mut Command) -> Result<PathBuf> {
+    let messages = output(build)?;
     let mut messages = serde_json::Deserializer::from_str(&messages).into_iter::<serde_json::Value>().flatten();
     messages.find_map(|message| message["executable"].as_str().map(PathBuf::from)).context("cargo built no binary")
 }

@@ -3,19 +3,21 @@
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 
-use crate::cargo::{Metadata, cargo, run};
-use crate::{deny, layers, lint, programs};
+use crate::cargo::{Metadata, cargo, output, run};
+use crate::{deny, fuzz, layers, libraries, lint, programs};
 
 /// A step gives a sentence for each thing that it had to leave out.
 type Step = fn() -> Result<Vec<String>>;
 
 /// Quickest first, so that a failure comes early.
 const STEPS: &[(&str, Step)] = &[
-    ("fmt", || whole(run(&mut cargo("fmt --all --check")))),
+    ("fmt", || whole(fmt())),
     ("layers", || whole(layers::check(&Metadata::load()?))),
     ("examples", || lint::check(&Metadata::load()?)),
-    ("clippy", || whole(run(&mut cargo("clippy --workspace --all-targets --locked -- -D warnings")))),
+    ("keeper", || whole(keeper())),
+    ("clippy", || whole(clippy())),
     ("test", test),
+    ("libraries", || libraries::check(&Metadata::load()?)),
     ("doc", || whole(run(cargo("doc --workspace --no-deps --locked").env("RUSTDOCFLAGS", "-D warnings")))),
     ("deny", || whole(deny::check(&Metadata::load()?))),
 ];
@@ -61,12 +63,48 @@ fn whole(outcome: Result<()>) -> Result<Vec<String>> {
     outcome.map(|()| Vec::new())
 }
 
-fn test() -> Result<Vec<String>> {
-    let missing = programs::missing();
-    let mut tests = cargo("test --workspace --locked --no-fail-fast");
-    if missing.is_empty() {
-        return whole(run(tests.args(["--", "--include-ignored"])));
+fn fmt() -> Result<()> {
+    let manifests = ["Cargo.toml", "tests/fuzz/Cargo.toml", "tests/keeper/Cargo.toml"];
+    manifests.iter().try_for_each(|manifest| run(cargo("fmt --all --check --manifest-path").arg(manifest)))
+}
+
+fn clippy() -> Result<()> {
+    let metadata = Metadata::load()?;
+    for targets in ["--all-targets", "--test clients"] {
+        // The flag adds the entry points that the fuzz targets call.
+        run(&mut cargo(&format!("clippy --workspace {targets} --locked -- -D warnings --cfg fuzzing")))?;
     }
-    run(&mut tests)?;
-    Ok(vec![format!("The tests marked `ignored, needs ...` did not run. Missing: {}.", programs::names(&missing))])
+    // These two are workspaces of their own.
+    let apart = |name: &str, flags: &str| {
+        let mut lint = cargo(&format!("clippy --manifest-path tests/{name}/Cargo.toml {flags} -- -D warnings"));
+        lint.env("CARGO_TARGET_DIR", metadata.target_directory.join(name));
+        lint
+    };
+    run(&mut apart("keeper", "--release"))?;
+    fuzz::pin_versions(&metadata)?;
+    run(apart("fuzz", "--no-default-features").env("RUSTFLAGS", "--cfg fuzzing"))
+}
+
+/// `tests/keeper` says why.
+fn keeper() -> Result<()> {
+    let target = Metadata::load()?.target_directory.join("keeper");
+    run(cargo("build --release --manifest-path tests/keeper/Cargo.toml --target-dir").arg(&target))?;
+    let symbols =
+        output(std::process::Command::new("nm").arg("-Du").arg(target.join("release/libleash_keeper_check.so")))?;
+    let needed = symbols.lines().filter_map(|line| line.trim().strip_prefix("U "));
+    let needed: Vec<_> =
+        needed.filter(|name| !["memset", "memcpy", "memmove"].iter().any(|own| name.starts_with(own))).collect();
+    ensure!(needed.is_empty(), "the keeper's code needs {}", needed.join(", "));
+    Ok(())
+}
+
+fn test() -> Result<Vec<String>> {
+    let left_out =
+        programs::tests_that_need(&programs::missing(), &Metadata::load()?.workspace_root.join("tests/suite"), "")?;
+    let mut tests = cargo("test --workspace --locked --no-fail-fast -- --include-ignored --exact");
+    tests.env("PATH", programs::with_own_tools(&Metadata::load()?)?);
+    run(tests.args(left_out.iter().flat_map(|(test, _)| ["--skip", test])))?;
+    // Someone who only confines commands leaves the proxy out.
+    run(&mut cargo("test --locked --package leash-sandbox --no-default-features --lib --test embedding"))?;
+    Ok(left_out.iter().map(|(test, missing)| format!("{test} did not run. Missing: {missing}.")).collect())
 }

@@ -33,8 +33,7 @@ impl Fuzz {
         ensure!(self.only.iter().all(|name| targets.contains(name)), "the targets are: {}", targets.join(", "));
 
         let program = install::rust(&metadata, "cargo-fuzz", "0.13.2")?;
-        // The same versions as the product has.
-        fs::copy(metadata.workspace_root.join("Cargo.lock"), package.join("Cargo.lock"))?;
+        pin_versions(&metadata)?;
         run(at_root(&program, &format!("build {BUILD}")).arg(&work))?;
 
         let mut failed = Vec::new();
@@ -60,6 +59,13 @@ impl Fuzz {
         ensure!(failed.is_empty(), "{} failed; the inputs are in {}/findings", failed.join(", "), work.display());
         Ok(())
     }
+}
+
+/// Gives the targets the versions that the product has.
+pub(crate) fn pin_versions(metadata: &Metadata) -> Result<()> {
+    let root = &metadata.workspace_root;
+    fs::copy(root.join("Cargo.lock"), root.join("tests/fuzz/Cargo.lock"))?;
+    Ok(())
 }
 
 /// Starts a corpus with the target's seed file, if it has one: the whole, and each line.

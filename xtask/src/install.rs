@@ -7,14 +7,17 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::cargo::{Metadata, cargo, run};
-use crate::programs::succeeds;
 
-/// A cargo subcommand's program: the one on `PATH`, or else one of our own. The version is one that the pinned
-/// toolchain can build.
+/// A cargo subcommand's program: the one on `PATH` if it has this version, or else one of our own. The version is one
+/// that the pinned toolchain can build.
 pub(crate) fn rust(metadata: &Metadata, name: &str, version: &str) -> Result<PathBuf> {
     let root = metadata.target_directory.join("tools");
     let own = root.join("bin").join(name);
-    let works = |program: &PathBuf| succeeds(Command::new(program).arg("--version"));
+    let works = |program: &PathBuf| {
+        let answer = Command::new(program).arg("--version").output();
+        answer
+            .is_ok_and(|answer| String::from_utf8_lossy(&answer.stdout).split_whitespace().any(|word| word == version))
+    };
     if let Some(found) = [PathBuf::from(name), own.clone()].into_iter().find(works) {
         return Ok(found);
     }
@@ -46,6 +49,17 @@ pub(crate) fn node(metadata: &Metadata, name: &str, packages: &[&str]) -> Result
         npm.args(quietly).arg("--omit-lockfile-registry-resolved=false");
         run(npm.args(packages).current_dir(folder).stdout(std::io::stderr()))
     })
+}
+
+/// The folder of a project's programs, as its lock file has them.
+pub(crate) fn locked_node(project: &Path) -> Result<PathBuf> {
+    let (receipt, wanted) = (project.join("node_modules/.installed"), fs::read(project.join("package-lock.json"))?);
+    if !fs::read(&receipt).is_ok_and(|installed| installed == wanted) {
+        let quietly = ["ci", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"];
+        run(Command::new("npm").args(quietly).current_dir(project).stdout(std::io::stderr()))?;
+        fs::write(receipt, wanted)?;
+    }
+    Ok(project.join("node_modules/.bin"))
 }
 
 /// Fills the folder anew unless an earlier run finished with the same packages.

@@ -1,8 +1,9 @@
-//! Holds the crates to the layer table.
+//! Holds the crates to the layer table, and their modules to their order.
 
 use anyhow::{Result, ensure};
 
 use crate::cargo::{Metadata, Package};
+use crate::modules;
 
 /// Each member, and the members that it may depend on.
 const LAYERS: &[(&str, &[&str])] = &[
@@ -29,8 +30,9 @@ const RESERVED: &[(&str, &[&str], &str)] = &[
 ];
 
 pub(crate) fn check(metadata: &Metadata) -> Result<()> {
-    let faults: Vec<String> = metadata.packages.iter().flat_map(faults).collect();
-    ensure!(faults.is_empty(), "the layer table in {} is broken:\n  {}", file!(), faults.join("\n  "));
+    let mut faults: Vec<String> = metadata.packages.iter().flat_map(faults).collect();
+    faults.extend(modules::faults(&metadata.workspace_root)?);
+    ensure!(faults.is_empty(), "the tables in xtask/src/{{layers,modules}}.rs are broken:\n  {}", faults.join("\n  "));
     Ok(())
 }
 

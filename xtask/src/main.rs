@@ -5,14 +5,19 @@
 mod bench;
 mod cargo;
 mod ci;
+mod clients;
+mod compat;
 mod deny;
 mod dist;
 mod fuzz;
 mod install;
 mod layers;
+mod libraries;
 mod lint;
+mod modules;
 mod notices;
 mod programs;
+mod projects;
 
 use anyhow::Result;
 use clap::Parser;
@@ -23,10 +28,18 @@ use clap::Parser;
 enum Task {
     /// Run every check that a change must pass
     Ci(ci::Ci),
+    /// Check the libraries' public API against the release's
+    Compat,
     /// Measure leash against no sandbox and bubblewrap
     Bench(bench::Bench),
-    /// Build a tarball and a Python wheel in target/dist, and try each outside the checkout
+    /// Build a static binary, its tarball, its wheel and its npm tarball in target/dist, and try each outside the checkout
     Dist,
+    /// Generate the Python and TypeScript result types from the Rust ones
+    Types,
+    /// Run real projects' test suites with no sandbox and on both backends
+    Projects(projects::Projects),
+    /// Run real agents against a scripted model, through MCP and whole, on both backends
+    Clients(clients::Clients),
     /// Fuzz the parsers
     Fuzz(fuzz::Fuzz),
 }
@@ -34,8 +47,12 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Ci(ci) => ci.execute(),
+        Task::Compat => compat::check(&cargo::Metadata::load()?),
         Task::Bench(bench) => bench.execute(),
+        Task::Clients(clients) => clients.execute(),
         Task::Fuzz(fuzz) => fuzz.execute(),
+        Task::Projects(projects) => projects.execute(),
+        Task::Types => libraries::types::write(&cargo::Metadata::load()?),
         Task::Dist => dist::build(&cargo::Metadata::load()?),
     }
 }

@@ -15,7 +15,11 @@ pub(crate) fn gather() -> Result<String> {
     let metadata = Metadata::with_dependencies()?;
     let is_foreign = |package: &&Package| !package.manifest_path.starts_with(metadata.workspace_root.join("crates"));
 
-    let mut notices = String::from("leash-cli contains these crates.\n\n");
+    let mut notices = String::from(
+        "leash-cli is statically linked with the GNU C Library, which is under the LGPL, version 2.1 or later:\n\
+         https://www.gnu.org/software/libc/. To link it with another version, run `cargo xtask dist` in its source.\n\n\
+         It contains these crates.\n\n",
+    );
     let mut texts: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for package in metadata.packages.iter().filter(is_foreign) {
         let Package { name, version, license, manifest_path, .. } = package;

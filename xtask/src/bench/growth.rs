@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
+use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
@@ -15,12 +16,19 @@ use crate::cargo::run;
 const FLAT: f64 = 1.1;
 const PROPORTIONAL: f64 = 10.0;
 
+fn fill_workspace(site: &Site, times: usize) -> Result<()> {
+    files(site, &site.workspace, 2000 * times)?;
+    site.prepare("git add --all")
+}
+
 pub(super) fn workspace(site: &Site) -> Result<Vec<Contender>> {
-    let fill = |site: &Site, times| {
-        files(site, &site.workspace, 2000 * times)?;
-        site.prepare("git add --all")
-    };
-    at_both_sizes(site, FLAT, fill, start)
+    at_both_sizes(site, FLAT, fill_workspace, start)
+}
+
+pub(super) fn change(site: &Site) -> Result<Vec<Contender>> {
+    at_both_sizes(site, FLAT, fill_workspace, |name, site, backend, _| {
+        Ok(Contender::command(name, site.confined(backend, &[], &["bash", "-c", "echo $RANDOM$RANDOM >one"])))
+    })
 }
 
 pub(super) fn home(site: &Site) -> Result<Vec<Contender>> {
@@ -65,6 +73,45 @@ pub(super) fn denials(site: &Site) -> Result<Vec<Contender>> {
     })
 }
 
+pub(super) fn hosts(site: &Site) -> Result<Vec<Contender>> {
+    let fill = |site: &Site, times: usize| {
+        let hosts: Vec<_> = (0..4000 * times).map(|n| format!("h{n}.test")).collect();
+        site.put(site.home.join(".config/leash/config.toml"), format!("[net]\nallow = {hosts:?}\n"))
+    };
+    at_both_sizes(site, PROPORTIONAL, fill, start)
+}
+
+pub(super) fn suggest(site: &Site) -> Result<Vec<Contender>> {
+    let fill = |site: &Site, times: usize| {
+        files(site, &site.home, 1000 * times)?;
+        // A call lists only so many denials.
+        (0..20 * times).try_for_each(|folder| {
+            let reads = format!("cat ~/d{folder}/* || true");
+            run(site.leash(&["run", "--json", "-c", &reads]).stdout(Stdio::null()))
+        })
+    };
+    without_sandbox(site, fill, |site| site.leash(&["suggest"]))
+}
+
+pub(super) fn colour(site: &Site) -> Result<Vec<Contender>> {
+    let line = "\x1b[1;32mword\x1b[0m ".repeat(6) + "end\n";
+    let fill = |site: &Site, times: usize| site.put("coloured", line.repeat(100_000 * times));
+    at_both_sizes(site, PROPORTIONAL, fill, |name, site, backend, _| {
+        Ok(Contender::command(name, site.leash(&["run", "--json", "--backend", backend, "-c", "cat coloured"])))
+    })
+}
+
+pub(super) fn refusal(site: &Site) -> Result<Vec<Contender>> {
+    let fill = |site: &Site, times: usize| {
+        site.put("call", format!(r#"{{"command": [{}0]}}"#, r#"{"a": 0}, "#.repeat(150_000 * times)))
+    };
+    without_sandbox(site, fill, |site| {
+        let mut shell = site.shell(r#"! "$0" call bash - <call 2>&1"#);
+        shell.arg(site.leash(&[]).get_program());
+        shell
+    })
+}
+
 pub(super) fn calls(site: &Site) -> Result<Vec<Contender>> {
     let enter = |name: &str, site: &Site, backend: &str, times: usize| mcp::contender(name, site, backend, 6 * times);
     at_both_sizes(site, PROPORTIONAL, |_, _| Ok(()), enter)
@@ -87,6 +134,19 @@ fn at_both_sizes(
             .push(enter(&format!("{backend} x10"), &large, backend, 10)?.weighed().against(backend, Some(target)));
     }
     Ok(contenders)
+}
+
+/// As [`at_both_sizes`], for a command that has no backend.
+fn without_sandbox(
+    site: &Site,
+    fill: impl Fn(&Site, usize) -> Result<()>,
+    command: impl Fn(&Site) -> Command,
+) -> Result<Vec<Contender>> {
+    let large = site.another("large")?;
+    fill(site, 1)?;
+    fill(&large, 10)?;
+    let tenfold = Contender::command("leash x10", command(&large)).weighed().against("leash", Some(PROPORTIONAL));
+    Ok(vec![Contender::command("leash", command(site)).weighed(), tenfold])
 }
 
 fn start(name: &str, site: &Site, backend: &str, _times: usize) -> Result<Contender> {

@@ -1,11 +1,13 @@
 //! `cargo xtask bench`: leash on both backends, against no sandbox and bubblewrap.
 
 mod growth;
+mod libraries;
 mod mcp;
 mod overhead;
 mod race;
 mod report;
 mod site;
+mod undo;
 mod work;
 
 use std::path::PathBuf;
@@ -17,7 +19,7 @@ use serde_json::json;
 use self::race::Contender;
 use self::report::{Measured, Outcome};
 use self::site::Site;
-use crate::cargo::{cargo, output, release_binary};
+use crate::cargo::{cargo, output, shipped_binary};
 
 struct Row {
     name: &'static str,
@@ -45,8 +47,14 @@ const ROWS: &[Row] = &[
     race("start", "`run --no-record -- true`", 200, overhead::start),
     race("recorded", "`run -- true`, recorded", 200, overhead::recorded),
     race("mcp", "an MCP `bash` call of `true`, round trip, against `bash -c true`", 200, overhead::mcp),
+    race("python", "that call through the Python library, against bare MCP", 500, libraries::python),
+    race("python-async", "the same with `AsyncLeash`", 500, libraries::python_async),
+    race("typescript", "the same through the TypeScript library", 500, libraries::typescript),
     race("grep", "`grep -r` over /usr/include", 15, overhead::grep),
     race("grep-writes", "the same with `--report writes`", 15, overhead::grep_writes),
+    race("grep-hidden", "the same with a hidden file and `--require fs_hide=kernel`", 15, overhead::grep_hidden),
+    race("ripgrep", "ripgrep over that tree, on every processor", 15, overhead::ripgrep),
+    race("rm", "`rm -r` of that tree, in the workspace", 7, overhead::remove),
     race("tar", "`tar -x` of that tree, on tmpfs", 11, overhead::tar),
     race("spawn", "500 process starts", 15, overhead::spawn),
     race("cargo", "`cargo build` of a small crate", 7, work::cargo),
@@ -55,11 +63,20 @@ const ROWS: &[Row] = &[
     race("tsc", "`tsc` on 50 modules", 5, work::tsc),
     race("pytest", "`pytest` on 200 tests that use files", 5, work::pytest),
     race("make", "a parallel `make` of 48 C files", 9, work::make),
+    race("undo-start", "`run -- true`, against undo off", 200, undo::start),
+    race("undo-cargo", "an incremental `cargo build`, against undo off", 15, undo::cargo),
+    race("undo-npm", "the `npm install`, against undo off", 7, undo::npm),
+    race("undo-rm", "the `rm -r`, against undo off", 7, undo::remove),
+    race("grow-change", "changing one file among 2,000 and 20,000", 60, growth::change),
     race("grow-workspace", "start-up with 2,000 and 20,000 files in the workspace", 60, growth::workspace),
     race("grow-home", "start-up with 2,000 and 20,000 files in the home folder", 60, growth::home),
     race("grow-history", "a recorded start-up after 10,000 and 100,000 turns", 60, growth::history),
     race("grow-rules", "500 reads under 60 and 600 rules", 15, growth::rules),
     race("grow-denials", "500 and 5,000 refused reads, each of another file", 9, growth::denials),
+    race("grow-hosts", "start-up with 4,000 and 40,000 allowed hosts", 9, growth::hosts),
+    race("grow-suggest", "suggest after 1,000 and 10,000 denials", 9, growth::suggest),
+    race("grow-colour", "10 and 100 MB of output with a colour for each word", 9, growth::colour),
+    race("grow-refusal", "refusing a call of 1.5 and 15 MB of small objects", 15, growth::refusal),
     race("grow-calls", "6 and 60 MCP calls at once", 25, growth::calls),
     Row {
         name: "history",
@@ -77,9 +94,12 @@ pub(crate) struct Bench {
     /// Print one JSON object instead of tables
     #[arg(long)]
     json: bool,
-    /// Measure this leash-cli instead of a release build; `history` and `network` always measure the checkout
+    /// Measure this leash-cli instead of a build as it is shipped; `history` and `network` always measure the checkout
     #[arg(long, value_name = "PATH")]
     binary: Option<PathBuf>,
+    /// Give the ratios to another leash-cli, which takes turns with the first
+    #[arg(long, value_name = "PATH")]
+    beside: Option<PathBuf>,
     /// Run each contender this often, instead of the row's own number
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     rounds: Option<u16>,
@@ -89,7 +109,7 @@ impl Bench {
     pub(crate) fn execute(self) -> Result<()> {
         let binary = match &self.binary {
             Some(path) => path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?,
-            None => release_binary()?,
+            None => shipped_binary()?,
         };
         let machine = report::Machine::describe()?;
         if !self.json {
@@ -118,7 +138,12 @@ impl Bench {
     fn measure(&self, row: &Row, site: &Site) -> Result<Outcome> {
         match row.source {
             Source::Race(rounds, enter) => {
-                race::run(enter(site)?, self.rounds.map_or(rounds, usize::from)).map(Outcome::Contenders)
+                let mut contenders = enter(site)?;
+                let other = self.beside.as_deref().map(|path| Site::new(&path.canonicalize()?)).transpose()?;
+                if let Some(other) = &other {
+                    contenders = race::beside(contenders, enter(other)?, &site::BACKENDS);
+                }
+                race::run(contenders, self.rounds.map_or(rounds, usize::from)).map(Outcome::Contenders)
             }
             Source::Crate(target) => {
                 let json = output(&mut cargo(&format!("bench --quiet --locked --package {target}")))?;

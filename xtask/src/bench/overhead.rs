@@ -9,25 +9,41 @@ use super::site::{BACKENDS, BARE, BUBBLEWRAP, Site, judged};
 const GREP: &[&str] = &["grep", "-r", "EXIT_FAILURE", "/usr/include"];
 
 pub(super) fn start(site: &Site) -> Result<Vec<Contender>> {
-    Ok(site.contenders(&["--no-record"], &["true"], BUBBLEWRAP, Some(1.0)))
+    Ok(site.contenders(&["--no-record"], &["true"], BUBBLEWRAP, Some(0.8)))
 }
 
 pub(super) fn recorded(site: &Site) -> Result<Vec<Contender>> {
-    Ok(site.contenders(&[], &["true"], BUBBLEWRAP, Some(1.3)))
+    Ok(site.contenders(&[], &["true"], BUBBLEWRAP, Some(1.0)))
 }
 
 pub(super) fn mcp(site: &Site) -> Result<Vec<Contender>> {
     let [namespaces, landlock] = BACKENDS.map(|backend| mcp::contender(backend, site, backend, 1));
-    let servers = judged([namespaces?, landlock?], BUBBLEWRAP, Some(0.8));
+    let servers = judged([namespaces?, landlock?], BUBBLEWRAP, Some(0.6));
     Ok(site.baselines(None, &["bash", "-c", "true"]).into_iter().chain(servers).collect())
 }
 
 pub(super) fn grep(site: &Site) -> Result<Vec<Contender>> {
-    Ok(site.contenders(&[], GREP, BARE, Some(3.0)))
+    Ok(site.contenders(&[], GREP, BARE, Some(2.2)))
 }
 
 pub(super) fn grep_writes(site: &Site) -> Result<Vec<Contender>> {
-    Ok(site.contenders(&["--report=writes"], GREP, BARE, Some(1.4)))
+    Ok(site.contenders(&["--report=writes"], GREP, BARE, None))
+}
+
+pub(super) fn grep_hidden(site: &Site) -> Result<Vec<Contender>> {
+    site.put(".env", "KEY=decoy\n")?;
+    Ok(site.contenders(&["--require=fs_hide=kernel"], GREP, BARE, Some(3.5)))
+}
+
+pub(super) fn ripgrep(site: &Site) -> Result<Vec<Contender>> {
+    Ok(site.contenders(&[], &["rg", "EXIT_FAILURE", "/usr/include"], BARE, None))
+}
+
+/// Unpacks the tree on the workspace's own file system, where leash's state is too.
+pub(super) const PLANT: &str = "rm -rf include ~/.local/state/leash/changes; cp -r /usr/include .";
+
+pub(super) fn remove(site: &Site) -> Result<Vec<Contender>> {
+    Ok(site.repeating(&[], PLANT, "rm -r include", Some(3.0)))
 }
 
 pub(super) fn tar(site: &Site) -> Result<Vec<Contender>> {
@@ -42,12 +58,12 @@ pub(super) fn tar(site: &Site) -> Result<Vec<Contender>> {
 
 pub(super) fn spawn(site: &Site) -> Result<Vec<Contender>> {
     let script = "program=$(type -P true); for ((n = 0; n < 500; n++)); do $program; done";
-    Ok(site.contenders(&[], &["bash", "-ec", script], BARE, Some(1.25)))
+    Ok(site.contenders(&[], &["bash", "-ec", script], BARE, Some(1.2)))
 }
 
 pub(super) fn capture(site: &Site) -> Result<Vec<Contender>> {
     let produce = "yes '   Compiling a line of ordinary output, as a build prints it v1.0.0' | head -c 1G";
     let pipe = Contender::command("pipe", site.shell(&format!("{produce} | cat >/dev/null")));
     let leash = |backend| Contender::command(backend, site.confined(backend, &["--json"], &["bash", "-c", produce]));
-    Ok([pipe].into_iter().chain(judged(BACKENDS.map(leash), "pipe", Some(1.2))).collect())
+    Ok([pipe].into_iter().chain(judged(BACKENDS.map(leash), "pipe", Some(1.1))).collect())
 }

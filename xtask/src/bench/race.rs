@@ -53,10 +53,22 @@ impl Contender {
     }
 }
 
+/// The contenders with these names, each against its namesake among `others`.
+pub(super) fn beside(own: Vec<Contender>, others: Vec<Contender>, names: &[&str]) -> Vec<Contender> {
+    let [own, others] = [own, others].map(|all| all.into_iter().filter(|one| names.contains(&&*one.name)));
+    let pair = |(own, other): (Contender, Contender)| {
+        let name = format!("{}, the other", other.name);
+        [own.against(&name, Some(1.05)), Contender { name, against: None, ..other }]
+    };
+    own.zip(others).flat_map(pair).collect()
+}
+
 fn time(command: &mut Command) -> Result<Sample> {
     // Not /dev/null, which makes grep stop at its first match in each file.
     let mut log = tempfile::tempfile()?;
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+    // A child's peak starts at its parent's, so ours is reset to what we hold now.
+    std::fs::write("/proc/self/clear_refs", "5").context("cannot reset the peak of resident memory")?;
     let start = Instant::now();
     let child = command.spawn().with_context(|| format!("cannot start {}", command.get_program().display()))?;
     let ended = child.wait4()?;
@@ -151,6 +163,12 @@ mod tests {
         let figures = run(vec![taking("quick", &[900, 10, 10, 10]), slow], 3).unwrap();
         let comparison = figures[1].comparison.as_ref().unwrap();
         assert_eq!((figures[1].lower_quartile_ms, comparison.ratio, comparison.met), (25.0, 3.0, Some(false)));
+    }
+
+    #[test]
+    fn a_command_is_not_charged_with_memory_that_the_benchmark_once_held() {
+        drop(std::hint::black_box(vec![1_u8; 200 << 20]));
+        assert!(time(&mut Command::new("true")).unwrap().memory < 100 << 20);
     }
 
     #[test]

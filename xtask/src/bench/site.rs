@@ -25,7 +25,7 @@ pub(super) struct Site {
     env: BTreeMap<&'static str, OsString>,
     /// Holds this site, and those that were made from it.
     folder: Rc<TempDir>,
-    kept: RefCell<Vec<TempDir>>,
+    scratch: RefCell<Vec<TempDir>>,
 }
 
 impl Site {
@@ -52,14 +52,14 @@ impl Site {
             let place = std::env::var_os(name).map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(usual)));
             env.extend(place.filter(|place| place.is_dir()).map(|place| (name, place.into())));
         }
-        let site = Self { workspace, home, binary: binary.to_owned(), env, folder, kept: RefCell::default() };
+        let site = Self { workspace, home, binary: binary.to_owned(), env, folder, scratch: RefCell::default() };
         site.prepare("git init --quiet --initial-branch=main")?;
         Ok(site)
     }
 
     /// Removes another folder along with the site.
     pub(super) fn keep(&self, folder: TempDir) {
-        self.kept.borrow_mut().push(folder);
+        self.scratch.borrow_mut().push(folder);
     }
 
     /// Writes a file, with its folders. A relative path starts at the workspace.
@@ -77,7 +77,7 @@ impl Site {
         self.program("bash", &["-ec", script])
     }
 
-    fn program(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
+    pub(super) fn program(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Command {
         let mut command = Command::new(on_path(program.as_ref()));
         command.args(arguments).current_dir(&self.workspace).env_clear().envs(&self.env);
         command
@@ -131,9 +131,8 @@ impl Site {
     }
 }
 
-/// The targets are for backend `namespaces`.
-pub(super) fn judged([namespaces, landlock]: [Contender; 2], against: &str, target: Option<f64>) -> [Contender; 2] {
-    [namespaces.against(against, target), landlock.against(against, None)]
+pub(super) fn judged(backends: [Contender; 2], against: &str, target: Option<f64>) -> [Contender; 2] {
+    backends.map(|backend| backend.against(against, target))
 }
 
 /// Given a bare name and a new environment, std would fork instead of spawning, and charge that to the contender.

@@ -12,7 +12,11 @@ use crate::install;
 
 const NODE_PACKAGES: &[&str] = &["typescript@5.9.3", "eslint@9.37.0"];
 
-pub(super) fn cargo(site: &Site) -> Result<Vec<Contender>> {
+pub(super) const NPM_INSTALL: &str = "npm install --offline --cache=cache --no-audit --no-fund --no-update-notifier";
+const TARGET: Option<f64> = Some(1.08);
+
+pub(super) fn small_crate(site: &Site) -> Result<()> {
+    site.put(".gitignore", "target\n")?;
     site.put("Cargo.toml", "[package]\nname = \"small\"\nedition = \"2021\"\n[workspace]\n")?;
     let mut main = String::from("fn main() {\n");
     for n in 0..10 {
@@ -22,14 +26,22 @@ pub(super) fn cargo(site: &Site) -> Result<Vec<Contender>> {
         site.put(format!("src/m{n}.rs"), format!("pub fn count() -> String {{ {body} }}"))?;
         main = format!("mod m{n};\n{main}println!(\"{{}}\", m{n}::count());\n");
     }
-    site.put("src/main.rs", main + "}\n")?;
-    Ok(site.repeating(&[], "rm -rf target", "cargo build --offline --quiet", Some(1.15)))
+    site.put("src/main.rs", main + "}\n")
+}
+
+pub(super) fn cargo(site: &Site) -> Result<Vec<Contender>> {
+    small_crate(site)?;
+    Ok(site.repeating(&[], "rm -rf target", "cargo build --offline --quiet", TARGET))
+}
+
+pub(super) fn npm_project(site: &Site) -> Result<()> {
+    site.put(".gitignore", "node_modules\ncache\n")?;
+    copy_node_project(site, &["package.json", "package-lock.json", "cache"])
 }
 
 pub(super) fn npm(site: &Site) -> Result<Vec<Contender>> {
-    copy_node_project(site, &["package.json", "package-lock.json", "cache"])?;
-    let install = "npm install --offline --cache=cache --no-audit --no-fund --no-update-notifier";
-    Ok(site.repeating(&[], "rm -rf node_modules", install, None))
+    npm_project(site)?;
+    Ok(site.repeating(&[], "rm -rf node_modules", NPM_INSTALL, TARGET))
 }
 
 pub(super) fn tsc(site: &Site) -> Result<Vec<Contender>> {
@@ -43,7 +55,7 @@ pub(super) fn tsc(site: &Site) -> Result<Vec<Contender>> {
         let step = format!("export const step = (items: number[]) => before(items).map((item) => item + {n});");
         site.put(format!("src/m{n}.ts"), format!("import {{ step as before }} from './m{}';\n{step}\n", n - 1))?;
     }
-    Ok(site.repeating(&[], "rm -rf out", "node_modules/.bin/tsc", None))
+    Ok(site.repeating(&[], "rm -rf out", "node_modules/.bin/tsc", TARGET))
 }
 
 pub(super) fn pytest(site: &Site) -> Result<Vec<Contender>> {
@@ -52,7 +64,7 @@ pub(super) fn pytest(site: &Site) -> Result<Vec<Contender>> {
     let tests = "import json, pytest\n@pytest.mark.parametrize('n', range(10))\ndef test_round_trip(tmp_path, n):\n    \
         (tmp_path / 'f').write_text(json.dumps(n))\n    assert json.loads((tmp_path / 'f').read_text()) == n\n";
     (0..20).try_for_each(|n| site.put(format!("tests/test_{n}.py"), tests))?;
-    Ok(site.repeating(&[], "rm -rf .pytest_cache tests/__pycache__", ".venv/bin/python -m pytest -q tests", None))
+    Ok(site.repeating(&[], "rm -rf .pytest_cache tests/__pycache__", ".venv/bin/python -m pytest -q tests", TARGET))
 }
 
 pub(super) fn make(site: &Site) -> Result<Vec<Contender>> {
@@ -66,7 +78,7 @@ pub(super) fn make(site: &Site) -> Result<Vec<Contender>> {
     }
     site.put("main.c", "int main(void) { return 0; }\n")?;
     site.put("Makefile", "CFLAGS = -O2\nmain: $(patsubst %.c,%.o,$(wildcard *.c))\n")?;
-    Ok(site.repeating(&[], "rm -f main *.o", "make --silent --jobs=$(nproc)", None))
+    Ok(site.repeating(&[], "rm -f main *.o", "make --silent --jobs=$(nproc)", Some(1.1)))
 }
 
 fn copy_node_project(site: &Site, parts: &[&str]) -> Result<()> {
