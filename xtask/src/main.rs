@@ -28,7 +28,7 @@ use clap::Parser;
 enum Task {
     /// Run every check that a change must pass
     Ci(ci::Ci),
-    /// Check the libraries' public API against the release's
+    /// Check the Rust crates' public API against the release's
     Compat,
     /// Measure leash against no sandbox and bubblewrap
     Bench(bench::Bench),
