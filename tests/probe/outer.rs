@@ -6,7 +6,7 @@ use std::process::Command;
 
 use libc::*;
 
-fn step(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
+pub(crate) fn step(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
     sock_filter { code: code as u16, jt, jf, k }
 }
 
@@ -33,22 +33,24 @@ pub(crate) fn run(place: &str, program: &str, arguments: &[&str]) -> io::Result<
         "no-landlock" => filter.extend(fail(SYS_landlock_create_ruleset, ENOSYS)),
         _ => {}
     }
-    filter.push(step(BPF_RET, SECCOMP_RET_ALLOW, 0, 0));
     let listens = place == "listener";
-    let filter = sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-    // SAFETY: the program outlives the call, and nothing else takes a pointer.
-    unsafe {
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-        let result = syscall(
-            SYS_seccomp,
-            SECCOMP_SET_MODE_FILTER,
-            if listens { SECCOMP_FILTER_FLAG_NEW_LISTENER } else { 0 },
-            &filter,
-        );
-        // The listener counts as taken for as long as it is open.
-        if result < 0 || (listens && fcntl(result as i32, F_SETFD, 0) < 0) {
-            return Err(io::Error::last_os_error());
-        }
+    let listener = install(filter, if listens { SECCOMP_FILTER_FLAG_NEW_LISTENER } else { 0 })?;
+    // The listener counts as taken for as long as it is open.
+    // SAFETY: no memory is involved.
+    if listens && unsafe { fcntl(listener, F_SETFD, 0) } < 0 {
+        return Err(io::Error::last_os_error());
     }
     Err(Command::new(program).args(arguments).exec())
+}
+
+/// Puts a filter on this thread, which allows all else. It gives the listener, if the flags ask for one.
+pub(crate) fn install(mut filter: Vec<sock_filter>, flags: c_ulong) -> io::Result<i32> {
+    filter.push(step(BPF_RET, SECCOMP_RET_ALLOW, 0, 0));
+    let filter = sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    // SAFETY: the program outlives the call, and nothing else takes a pointer.
+    let result = unsafe {
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter)
+    };
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result as i32) }
 }

@@ -63,6 +63,11 @@ pub(crate) fn debug_binary() -> Result<PathBuf> {
     }
 }
 
+/// Builds the tests' probe program, optimised.
+pub(crate) fn probe() -> Result<PathBuf> {
+    binary(&mut cargo("build --quiet --locked --release -p leash-tests --bin probe --message-format=json"))
+}
+
 fn binary(build: &mut Command) -> Result<PathBuf> {
     let messages = output(build)?;
     let mut messages = serde_json::Deserializer::from_str(&messages).into_iter::<serde_json::Value>().flatten();

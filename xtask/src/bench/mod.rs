@@ -10,7 +10,7 @@ mod site;
 mod undo;
 mod work;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
@@ -19,7 +19,7 @@ use serde_json::json;
 use self::race::Contender;
 use self::report::{Measured, Outcome};
 use self::site::Site;
-use crate::cargo::{cargo, output, shipped_binary};
+use crate::cargo::{cargo, output, probe, shipped_binary};
 
 struct Row {
     name: &'static str,
@@ -111,13 +111,14 @@ impl Bench {
             Some(path) => path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?,
             None => shipped_binary()?,
         };
+        let probe = probe()?;
         let machine = report::Machine::describe()?;
         if !self.json {
             println!("{machine}");
         }
         let mut rows = Vec::new();
         for row in ROWS.iter().filter(|row| self.only.is_empty() || self.only.iter().any(|name| name == row.name)) {
-            let outcome = self.measure(row, &Site::new(&binary)?);
+            let outcome = self.measure(row, &binary, &probe);
             let outcome = outcome.unwrap_or_else(|error| Outcome::Error(format!("{error:#}")));
             let measured = Measured { row: row.name, what: row.what, outcome };
             match self.json {
@@ -135,11 +136,12 @@ impl Bench {
         Ok(())
     }
 
-    fn measure(&self, row: &Row, site: &Site) -> Result<Outcome> {
+    fn measure(&self, row: &Row, binary: &Path, probe: &Path) -> Result<Outcome> {
         match row.source {
             Source::Race(rounds, enter) => {
-                let mut contenders = enter(site)?;
-                let other = self.beside.as_deref().map(|path| Site::new(&path.canonicalize()?)).transpose()?;
+                let site = Site::new(binary, probe)?;
+                let mut contenders = enter(&site)?;
+                let other = self.beside.as_deref().map(|path| Site::new(&path.canonicalize()?, probe)).transpose()?;
                 if let Some(other) = &other {
                     contenders = race::beside(contenders, enter(other)?, &site::BACKENDS);
                 }

@@ -22,6 +22,7 @@ pub(super) struct Site {
     pub(super) workspace: PathBuf,
     pub(super) home: PathBuf,
     binary: PathBuf,
+    probe: PathBuf,
     env: BTreeMap<&'static str, OsString>,
     /// Holds this site, and those that were made from it.
     folder: Rc<TempDir>,
@@ -29,18 +30,18 @@ pub(super) struct Site {
 }
 
 impl Site {
-    pub(super) fn new(binary: &Path) -> Result<Self> {
+    pub(super) fn new(binary: &Path, probe: &Path) -> Result<Self> {
         // Not /tmp, which is private inside a sandbox.
         let folder = tempfile::Builder::new().prefix("leash-bench").tempdir_in("/var/tmp")?;
-        Self::within(Rc::new(folder), "main", binary)
+        Self::within(Rc::new(folder), "main", binary, probe)
     }
 
     /// A second workspace and home folder, which last as long as these.
     pub(super) fn another(&self, name: &str) -> Result<Self> {
-        Self::within(Rc::clone(&self.folder), name, &self.binary)
+        Self::within(Rc::clone(&self.folder), name, &self.binary, &self.probe)
     }
 
-    fn within(folder: Rc<TempDir>, name: &str, binary: &Path) -> Result<Self> {
+    fn within(folder: Rc<TempDir>, name: &str, binary: &Path, probe: &Path) -> Result<Self> {
         let root = folder.path().canonicalize()?.join(name);
         let [workspace, home, tmp] = ["workspace", "home", "tmp"].map(|name| root.join(name));
         [&workspace, &home, &tmp].into_iter().try_for_each(fs::create_dir_all)?;
@@ -52,7 +53,8 @@ impl Site {
             let place = std::env::var_os(name).map(PathBuf::from).or(std::env::home_dir().map(|home| home.join(usual)));
             env.extend(place.filter(|place| place.is_dir()).map(|place| (name, place.into())));
         }
-        let site = Self { workspace, home, binary: binary.to_owned(), env, folder, scratch: RefCell::default() };
+        let (binary, probe) = (binary.to_owned(), probe.to_owned());
+        let site = Self { workspace, home, binary, probe, env, folder, scratch: RefCell::default() };
         site.prepare("git init --quiet --initial-branch=main")?;
         Ok(site)
     }
@@ -111,7 +113,8 @@ impl Site {
         ]
     }
 
-    /// The baselines and both backends, on one command. Bubblewrap also gets the folder of a `--write` flag.
+    /// The baselines and both backends, on one command. Bubblewrap also gets the folder of a `--write` flag. Work that
+    /// is held against no sandbox is also run under a bare listener, which shows what the kernel's part costs.
     pub(super) fn contenders(
         &self,
         flags: &[&str],
@@ -121,7 +124,10 @@ impl Site {
     ) -> Vec<Contender> {
         let writable = flags.iter().find_map(|flag| flag.strip_prefix("--write="));
         let leash = |backend| Contender::command(backend, self.confined(backend, flags, words));
-        self.baselines(writable, words).into_iter().chain(judged(BACKENDS.map(leash), against, target)).collect()
+        let listener = Contender::command("bare listener", self.program(&self.probe, &[&["bare"], words].concat()));
+        let listener = (against == BARE).then(|| listener.against(BARE, None));
+        let backends = judged(BACKENDS.map(leash), against, target);
+        self.baselines(writable, words).into_iter().chain(listener).chain(backends).collect()
     }
 
     /// As [`Self::contenders`], for a script whose traces `reset` removes.
