@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use envelope_types::{Denial, DenialKind};
-use leash::net::HostRule;
+use leash::net::{HostRule, socket_name};
 use leash::{Decision, Grant, Host, Request, shell_word};
 
 use crate::{Error, Settings};
@@ -72,7 +72,7 @@ impl Suggestion {
         let Grants { current, widest, hidden, home, host } = grants;
         let (flag, word) = denial.remedy.as_deref().and_then(|remedy| remedy.split_once([' ', '='])).ok_or(NO_FLAG)?;
         if (denial.kind, flag) == (DenialKind::Net, "--allow-host") {
-            let rule: HostRule = match denial.target.starts_with("unix:") {
+            let rule: HostRule = match socket_name(&denial.target).is_some() {
                 true => format!("{}/", denial.target).parse(),
                 false => word.trim_matches('\'').parse(),
             }

@@ -139,6 +139,18 @@ fn a_refused_host_is_suggested_and_can_be_kept() {
 }
 
 #[test]
+fn a_host_named_unix_is_not_taken_for_a_socket() {
+    on_both_backends(|t| {
+        let e = t.run(&format!("{ASK} ask GET http://unix:81/"), &[]);
+        assert_eq!(e.denial(Net, "unix:81").remedy.as_deref(), Some("--allow-host unix:81"));
+        let suggested = t.config(&t.cli(&["suggest"]).stdout);
+        for (flag, code) in [("--json", 1), ("--allow-host=unix:81", 0), (&suggested, 0)] {
+            assert_eq!(t.cli(&["check", flag, "net", "unix:81"]).code, code, "{flag}");
+        }
+    });
+}
+
+#[test]
 #[ignore = "needs python3"]
 fn a_websocket_passes_a_published_port() {
     on_both_backends(|t| {

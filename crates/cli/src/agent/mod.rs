@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use envelope_types::{Denial, DenialKind};
+use leash::net::socket_name;
 use leash::{Command, Host, printable};
 use rustix::fs::Access;
 use tools::{Allowance, Config, Settings};
@@ -66,7 +67,7 @@ impl Agent {
 
     /// When this denial's remedy would reach the agent.
     pub(crate) fn when_granted(self, denial: &Denial) -> String {
-        match denial.kind == DenialKind::Net && !denial.target.starts_with("unix:") {
+        match denial.kind == DenialKind::Net && socket_name(&denial.target).is_none() {
             true => "It takes effect at once.".into(),
             false => format!("It takes effect once they quit and resume: {}", self.resume()),
         }
@@ -74,7 +75,7 @@ impl Agent {
 
     /// What flags that were just kept mean for the agents that are running in this repository.
     pub(crate) fn notes_on_kept(host: &Host, workspace: &Path, flags: &[Allowance]) -> Vec<String> {
-        let is_live = |flag: &Allowance| matches!(flag, Allowance::Host(host) if !host.starts_with("unix:"));
+        let is_live = |flag: &Allowance| matches!(flag, Allowance::Host(host) if socket_name(host).is_none());
         let note = |row: &'static Row| match flags.iter().all(is_live) {
             true => format!("{} is running here, and has this at once.", row.title),
             false => {

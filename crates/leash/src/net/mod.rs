@@ -10,5 +10,5 @@ mod rules;
 pub use proxy::is_proxy_variable;
 #[cfg(feature = "proxy")]
 pub use proxy::server::api::*;
-pub use rules::{Decision, HostRule, NetRules, PathError, RuleError, canonical_host, normalize_path};
+pub use rules::{Decision, HostRule, NetRules, PathError, RuleError, canonical_host, normalize_path, socket_name};
 pub(crate) use rules::{endpoint, host, socket_remedy};

@@ -8,6 +8,7 @@ use crate::grant::Terms;
 use crate::grant::pattern::{Match, Pattern};
 use crate::host::row::{Attempt, is_one_of};
 use crate::host::toolchains::column;
+use crate::net::socket_name;
 use crate::{Error, Host, fs};
 
 /// The name-service daemons that the C library asks before it reads the files, and the system log.
@@ -48,7 +49,7 @@ impl Quiet {
     }
 
     pub(crate) fn has_name(&self, kind: DenialKind, target: &str) -> bool {
-        let socket = target.strip_prefix("unix:");
+        let socket = socket_name(target);
         let has_host = kind == DenialKind::Net && socket.is_none();
         let host = if has_host { target.rsplit_once(':').map(|(host, _)| host) } else { None };
         socket.is_some_and(|path| SOCKETS.iter().any(|known| path.starts_with(known)) || self.has_path(Path::new(path)))

@@ -17,7 +17,7 @@ use envelope_types::{Denial, DenialKind};
 
 use self::host::{Endpoint, Host, LOOPBACK, Scope};
 pub use self::path::{PathError, normalize_path};
-pub use self::rule::{HostRule, RuleError};
+pub use self::rule::{HostRule, RuleError, socket_name};
 use crate::text::shell_word;
 
 /// What commands may reach. The default is closed.

@@ -159,8 +159,13 @@ impl FromStr for HostRule {
     }
 }
 
+/// The socket that a rule or a denial's target names, if it names one. `unix:443` is a port of the host `unix`.
+pub fn socket_name(text: &str) -> Option<&str> {
+    text.strip_prefix("unix:").filter(|rest| *rest != "*" && rest.parse::<u16>().is_err())
+}
+
 fn parse(text: &str) -> Result<Kind, &'static str> {
-    if let Some(path) = text.strip_prefix("unix:") {
+    if let Some(path) = socket_name(text) {
         let path: PathBuf = Path::new(path).components().collect();
         return match path.is_absolute() && !text.contains('\0') {
             true => Ok(Kind::Unix(path)),

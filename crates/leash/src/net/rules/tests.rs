@@ -36,6 +36,9 @@ fn rules_have_one_canonical_form() {
         ("[::ffff:127.0.0.1]:5", "127.0.0.1:5"),
         ("0x7f.1:5", "127.0.0.1:5"),
         ("unix:/run//db.sock", "unix:/run/db.sock"),
+        ("Unix:41", "unix:41"),
+        ("unix.:*", "unix:*"),
+        ("https://unix", "unix:443"),
     ] {
         let rule: HostRule = written.parse().unwrap();
         assert_eq!(rule.to_string(), canonical);
