@@ -30,8 +30,12 @@ pub(super) fn add(
         }
     };
     let mut repositories = BTreeSet::new();
-    let globs = TABLE.iter().flat_map(|row| row.paths.iter().map(move |glob| (row, glob.split('/').collect())));
-    let globs: Vec<(_, Vec<&str>)> = globs.collect();
+    // By their first name, unless that has a star. A command may have changed very many paths.
+    let mut globs: BTreeMap<Option<&[u8]>, Vec<_>> = BTreeMap::new();
+    for (row, glob) in TABLE.iter().flat_map(|row| row.paths.iter().map(move |glob| (row, glob))) {
+        let parts: Vec<&str> = glob.split('/').collect();
+        globs.entry((!parts[0].contains('*')).then_some(parts[0].as_bytes())).or_default().push((row, parts));
+    }
     let mut paths = changed.iter().copied().peekable();
     while let Some(path) = paths.next() {
         if let Some(todo) = rebase_list(path)? {
@@ -39,15 +43,15 @@ pub(super) fn add(
         }
         let Ok(relative) = path.strip_prefix(workspace) else { continue };
         let names: Vec<_> = relative.iter().map(OsStrExt::as_bytes).collect();
-        repositories.extend(repository_of(path, workspace));
+        repositories.extend(repository_of(path, &names));
         if names.iter().any(|name| *name == b".git" || GENERATED.iter().any(|folder| folder.as_bytes() == *name)) {
             continue;
         }
         // A folder that was moved here brings files that are not listed.
         let is_moved = paths.peek().is_none_or(|next| !next.starts_with(path)) && path.is_dir();
         repositories.extend(is_moved.then_some(path));
-        for (row, parts) in &globs {
-            for names in (0..names.len()).map(|start| &names[start..]) {
+        for names in (0..names.len()).map(|start| &names[start..]) {
+            for (row, parts) in [Some(names[0]), None].iter().filter_map(|first| globs.get(first)).flatten() {
                 if names.iter().zip(parts).all(|(name, part)| crate::text::fits(part, name)) {
                     match parts.iter().skip(names.len()).collect::<PathBuf>() {
                         rest if rest.as_os_str().is_empty() => note(row.reason, path.to_owned()),
@@ -77,16 +81,12 @@ pub(super) fn add(
     Ok(())
 }
 
-/// The folder in which git might take this path for part of a repository.
-fn repository_of<'a>(path: &'a Path, workspace: &Path) -> Option<&'a Path> {
-    let is_gits =
-        |part: &&Path| [".git", "HEAD", "config", "commondir", "hooks"].iter().any(|name| part.ends_with(name));
-    let inside = || path.ancestors().take_while(|part| *part != workspace);
-    inside()
-        .find(|part| part.ends_with(".git"))
-        .or_else(|| inside().find(is_gits))?
-        .parent()
-        .filter(|folder| *folder != workspace)
+/// The folder below the workspace in which git might take this path for part of a repository. `names` are its components
+/// below the workspace.
+fn repository_of<'a>(path: &'a Path, names: &[&[u8]]) -> Option<&'a Path> {
+    let is_gits = |name: &&[u8]| matches!(*name, b"HEAD" | b"config" | b"commondir" | b"hooks");
+    let depth = names.iter().rposition(|name| *name == b".git").or_else(|| names.iter().rposition(is_gits))?;
+    path.ancestors().nth(names.len() - depth).filter(|_| depth > 0)
 }
 
 /// The list of a stopped rebase, if this path is part of that and the list has a command in it.
@@ -108,4 +108,24 @@ fn sentence(workspace: &Path, reason: &str, paths: &BTreeSet<PathBuf>) -> String
     let named = paths.iter().take(MAX_NAMED).map(|path| printable(path.strip_prefix(workspace).unwrap_or(path)));
     let more = if paths.len() > MAX_NAMED { format!(" and {} more", paths.len() - MAX_NAMED) } else { String::new() };
     format!("Review before the host runs it: {}{more} ({reason}).", named.collect::<Vec<_>>().join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_innermost_git_folder_names_the_repository() {
+        for (path, folder) in [
+            ("/w/a/b/.git", Some("/w/a/b")),
+            ("/w/a/.git/hooks/config", Some("/w/a")),
+            ("/w/a/.git/b/.git/HEAD", Some("/w/a/.git/b")),
+            ("/w/hooks/bare/HEAD", Some("/w/hooks/bare")),
+            ("/w/.git/modules/a/config", None),
+            ("/w/a/b", None),
+        ] {
+            let names: Vec<_> = path.split('/').skip(2).map(str::as_bytes).collect();
+            assert_eq!(repository_of(path.as_ref(), &names), folder.map(Path::new), "{path}");
+        }
+    }
 }
