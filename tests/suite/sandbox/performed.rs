@@ -119,3 +119,26 @@ fn handing_a_descriptor_over_leaves_a_program_its_processors() {
         assert_eq!(t.run(script, &REQUIRE_HIDING).out(), t.host(script));
     });
 }
+
+#[test]
+fn a_programs_name_cannot_pass_for_its_umask() {
+    on_both_backends(|t| {
+        let script = r"umask 027; for name in 'Umask:\t0000' '\nUmask:\t0000' '\377\n\n\n\n\n\n\n\n\n\n\n\n\n\n'; do
+                printf $name >/proc/$$/comm; : >made; stat -c %a made; rm made
+            done";
+        assert_clean(&t.run(script, &[]), "640\n640\n640\n");
+    });
+}
+
+#[test]
+fn making_a_name_that_is_taken_fails_as_on_the_host() {
+    on_both_backends(|t| {
+        t.host("mkdir folder; touch file; ln -s nowhere link");
+        let script = "for name in folder folder/ folder/. folder/.. file file/ link link/; do
+                mkdir $name || mkfifo $name || ln -sT x $name || true
+            done 2>&1 | grep -o '[^:]*$'";
+        let e = t.run(script, &[]);
+        assert_clean(&e, &t.host(script));
+        assert!(e.out().lines().count() == 24 && e.changes.is_empty(), "{e:#?}");
+    });
+}

@@ -164,9 +164,14 @@ pub(super) fn open_to_read(path: &[u8]) -> Result<File, Errno> {
 
 /// Opens the file at a path, if it still has this content.
 pub(super) fn open_stamped(path: &[u8], stamp: Stamp) -> io::Result<File> {
+    open_with_state(path, stamp).map(|(file, _)| file)
+}
+
+/// The same, with all that is known of it now.
+pub(super) fn open_with_state(path: &[u8], stamp: Stamp) -> io::Result<(File, State)> {
     let file = open_to_read(path)?;
     let found = State::from(rustix::fs::fstat(&file)?);
-    if found.is_file() && found.stamp == stamp { Ok(file) } else { Err(Errno::STALE.into()) }
+    if found.is_file() && found.stamp == stamp { Ok((file, found)) } else { Err(Errno::STALE.into()) }
 }
 
 /// Git rewrites an index whenever it has looked at the files, so only what that lists counts as its content.

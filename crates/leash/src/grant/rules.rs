@@ -121,7 +121,8 @@ impl Verdict<'_> {
 /// One folder or file that a rule names, or that leads to one.
 #[derive(Clone, Debug, Default)]
 struct Node {
-    children: BTreeMap<Box<[u8]>, Node>,
+    /// Boxed, because a map takes room for eleven values at once, and most folders have one.
+    children: BTreeMap<Box<[u8]>, Box<Node>>,
     /// Indexes into `Rules::literal`, by `Effect`.
     rules: [Option<usize>; 4],
     guards_below: bool,
@@ -270,7 +271,7 @@ impl Rules {
     /// Whether something under this folder could be hidden or protected. With `anchored`, patterns that match at any
     /// depth are left out.
     pub(crate) fn guards_below(&self, folder: &[u8], anchored: bool) -> bool {
-        let node = names(folder).try_fold(&self.root, |node, name| node.children.get(name));
+        let node = names(folder).try_fold(&self.root, |node, name| node.children.get(name).map(Box::as_ref));
         node.is_some_and(|node| node.guards_below)
             || self.wildcards.iter().any(|(pattern, _)| {
                 let inside =

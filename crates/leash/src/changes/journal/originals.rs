@@ -7,7 +7,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use crate::changes::class::Class;
-use crate::changes::state::{Digest, Inode, Stamp, State, digest, open_stamped};
+use crate::changes::state::{Digest, Inode, Stamp, State, digest, open_stamped, open_with_state};
 use crate::changes::vault::{Vault, open_kept};
 
 /// Where nothing is stored, a digest tells a file that was written anew from one that was changed.
@@ -110,9 +110,8 @@ impl Originals {
         let (stamp, class) = (original.state.stamp, original.class);
         if let (Content::InPlace, Some(vault)) = (&original.content, vault.as_mut()) {
             let is_out_of_reach = || {
-                let Ok(file) = open_stamped(path, stamp) else { return true };
-                let has_one_name = || rustix::fs::fstat(&file).is_ok_and(|stat| stat.st_nlink == 1);
-                (class == Class::Ignored || has_one_name()) && has_writer(file.as_fd()) != Some(true)
+                let Ok((file, found)) = open_with_state(path, stamp) else { return true };
+                (class == Class::Ignored || found.links == 1) && has_writer(file.as_fd()) != Some(true)
             };
             if is_out_of_reach() && vault.link(class, stamp, path).is_ok() {
                 original.content = Content::Linked;

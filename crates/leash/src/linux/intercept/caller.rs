@@ -1,6 +1,6 @@
 //! The thread that made a call: its memory, its descriptors and its name.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{OnceCell, RefCell, RefMut};
 use std::fs::File;
 use std::os::fd::OwnedFd;
 
@@ -44,10 +44,27 @@ impl From<std::io::Error> for Halt {
     }
 }
 
-/// Ways to ask about the thread that called last. They save looking it up again, and remember no content. Each fails
-/// once that thread has ended, even if its id is in use again.
+type Doors = [Option<OwnedFd>; 4];
+
+/// Ways to ask about the threads that called last, newest first. They save looking one up again, and remember no
+/// content. Each fails once its thread has ended, even if the id is in use again.
+///
+/// There is room for a program's main thread and the four that Node's file calls take turns on.
 #[derive(Default)]
-pub(super) struct LastCaller(RefCell<(i32, [Option<OwnedFd>; 4])>);
+pub(super) struct LastCallers(RefCell<[(i32, Doors); 5]>);
+
+impl LastCallers {
+    fn doors_of(&self, thread: i32) -> RefMut<'_, Doors> {
+        RefMut::map(self.0.borrow_mut(), |callers| {
+            let place = callers.iter().position(|(known, _)| *known == thread).unwrap_or(callers.len() - 1);
+            callers[..=place].rotate_right(1);
+            if callers[0].0 != thread {
+                callers[0] = (thread, Doors::default());
+            }
+            &mut callers[0].1
+        })
+    }
+}
 
 #[derive(Clone, Copy)]
 enum Door {
@@ -60,7 +77,7 @@ enum Door {
 pub(super) struct Caller<'a> {
     pub(super) call: &'a Notification,
     listener: &'a Listener,
-    last: &'a LastCaller,
+    last: &'a LastCallers,
     status: OnceCell<String>,
     program: OnceCell<String>,
 }
@@ -75,7 +92,7 @@ pub(super) fn read_link(folder: impl std::os::fd::AsFd, path: impl rustix::path:
 }
 
 impl<'a> Caller<'a> {
-    pub(super) fn new(call: &'a Notification, listener: &'a Listener, last: &'a LastCaller) -> Self {
+    pub(super) fn new(call: &'a Notification, listener: &'a Listener, last: &'a LastCallers) -> Self {
         Self { call, listener, last, status: OnceCell::new(), program: OnceCell::new() }
     }
 
@@ -144,16 +161,11 @@ impl<'a> Caller<'a> {
     }
 
     /// Asks through the door that is open already, and failing that through a new one.
-    fn ask<T>(&self, door: Door, ask: impl Fn(&OwnedFd) -> Result<T, Errno>) -> Result<T, Errno> {
+    fn ask<T>(&self, door: Door, mut ask: impl FnMut(&OwnedFd) -> Result<T, Errno>) -> Result<T, Errno> {
         const THREAD: PidfdFlags = PidfdFlags::from_bits_retain(libc::O_EXCL as u32);
         let thread = self.call.thread;
-        {
-            let (last, doors) = &mut *self.last.0.borrow_mut();
-            if std::mem::replace(last, thread) != thread {
-                *doors = Default::default();
-            } else if let Some(Ok(answer)) = doors[door as usize].as_ref().map(&ask) {
-                return Ok(answer);
-            }
+        if let Some(Ok(answer)) = self.last.doors_of(thread)[door as usize].as_ref().map(&mut ask) {
+            return Ok(answer);
         }
         let open =
             |name, flags| rustix::fs::open(format!("/proc/{thread}/{name}"), flags | OFlags::CLOEXEC, Mode::empty());
@@ -164,7 +176,7 @@ impl<'a> Caller<'a> {
             Door::Threads => open("task", OFlags::PATH)?,
             Door::Process => process(thread, THREAD).or_else(|_| process(self.process(), PidfdFlags::empty()))?,
         };
-        ask(self.last.0.borrow_mut().1[door as usize].insert(opened))
+        ask(self.last.doors_of(thread)[door as usize].insert(opened))
     }
 
     /// What a descriptor names, or for `AT_FDCWD` the current folder, as the command would spell it.
@@ -212,7 +224,11 @@ impl<'a> Caller<'a> {
     }
 
     pub(super) fn umask(&self) -> Result<u32, Halt> {
-        u32::from_str_radix(self.status("Umask"), 8).map_err(|_| Halt::Unreadable)
+        // It is on the second line, after a name that holds no line break.
+        let mut start = [0; 256];
+        let length = self.ask(Door::Status, |file| rustix::io::pread(file, &mut start[..], 0)).unwrap_or(0);
+        let line = start[..length].split(|&byte| byte == b'\n').nth(1).and_then(|line| str::from_utf8(line).ok());
+        line.and_then(|line| u32::from_str_radix(procfs::field(line, "Umask")?, 8).ok()).ok_or(Halt::Unreadable)
     }
 
     /// A descriptor's `O_*` flags.

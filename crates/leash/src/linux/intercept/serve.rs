@@ -8,7 +8,7 @@ use std::thread::Scope;
 use std::time::Instant;
 
 use super::act::{Actor, Queues};
-use super::caller::{Caller, Halt, LastCaller};
+use super::caller::{Caller, Halt, LastCallers};
 use super::crew::Crew;
 use super::decode::{Call, decode};
 use super::interruptions::{Interruptions, Numbering};
@@ -82,8 +82,8 @@ pub(crate) fn serve(context: &Context, listener: OwnedFd) {
     // The sooner a call is received, the fewer a signal can interrupt.
     sys::prefer_short_turns();
     std::thread::scope(|scope| {
-        let (_hired, last_caller) = (desk.crew.hire(), LastCaller::default());
-        while desk.take_call(scope, lock(&desk.door), &last_caller) {}
+        let (_hired, last_callers) = (desk.crew.hire(), LastCallers::default());
+        while desk.take_call(scope, lock(&desk.door), &last_callers) {}
     });
     // The command's end is more urgent than freeing all this.
     std::thread::yield_now();
@@ -91,7 +91,7 @@ pub(crate) fn serve(context: &Context, listener: OwnedFd) {
 
 impl Desk<'_> {
     /// Waits for a call and answers it. False means that no process is left to make one.
-    fn take_call<'s>(&'s self, scope: &'s Scope<'s, '_>, mut door: MutexGuard<Door>, last: &LastCaller) -> bool {
+    fn take_call<'s>(&'s self, scope: &'s Scope<'s, '_>, mut door: MutexGuard<Door>, last: &LastCallers) -> bool {
         let Self { context, listener, .. } = self;
         let Some(notification) = listener.receive() else { return false };
         let Notification { id, thread, .. } = notification;
@@ -99,14 +99,15 @@ impl Desk<'_> {
         let traffic = door.pace.traffic(thread, Instant::now());
         drop(door);
         let is_crowded = traffic == Traffic::Crowd;
-        // A restarted call must find the answer that it missed, so there one thread answers all.
-        if is_crowded && context.can.waits_through_signals && listener.has_calls() && self.crew.summon() {
-            self.start_helper(scope);
-        }
 
         let caller = Caller::new(&notification, listener, last);
         self.interruptions.note(withdrawn, &caller, &context.records);
         let call = decode(&caller);
+        // A helper would only wait for a change to end. Where calls restart, each must find the answer that it missed.
+        let may_share = context.can.waits_through_signals && call.as_ref().is_ok_and(Call::only_looks);
+        if is_crowded && may_share && listener.has_calls() && self.crew.summon() {
+            self.start_helper(scope);
+        }
         let send = |reply| if is_crowded { listener.reply_apart(id, reply) } else { listener.reply(id, reply) };
         if context.can.waits_through_signals {
             match self.answer(&caller, call) {
@@ -133,10 +134,10 @@ impl Desk<'_> {
     fn start_helper<'s>(&'s self, scope: &'s Scope<'s, '_>) {
         let runtime = tokio::runtime::Handle::current();
         let help = move || {
-            let (_entered, last_caller) = (runtime.enter(), LastCaller::default());
+            let (_entered, last_callers) = (runtime.enter(), LastCallers::default());
             // Whoever holds the door takes the next call.
             let enter = || self.door.try_lock().ok().filter(|_| self.listener.has_calls());
-            while enter().is_some_and(|door| self.take_call(scope, door, &last_caller)) || self.crew.rest() {}
+            while enter().is_some_and(|door| self.take_call(scope, door, &last_callers)) || self.crew.rest() {}
         };
         // It only costs speed if there can be no more threads.
         _ = std::thread::Builder::new().name("leash-intercept".into()).spawn_scoped(scope, help);

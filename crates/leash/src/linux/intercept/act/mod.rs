@@ -155,6 +155,7 @@ impl Actor<'_> {
 
     fn perform(&self, operation: &Operation) -> Answer {
         let creates = match operation {
+            Operation::Create(file, _) if file.status.is_ok() && file.parent.is_ok() => return Err(Errno::EXIST.into()),
             Operation::Open(file, how) => how.creates() && !file.is(FileType::CharacterDevice),
             Operation::Create(_, new) => !matches!(new, New::Symlink(_)),
             _ => false,

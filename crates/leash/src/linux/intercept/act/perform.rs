@@ -99,7 +99,9 @@ impl Performer<'_> {
     }
 
     fn open(&self, file: &Location, how: OpenHow) -> io::Result<Performed> {
-        let mut flags = how.flags | libc::O_CLOEXEC | libc::O_NOCTTY | libc::O_NONBLOCK;
+        // A file that the call itself makes is no FIFO, and nobody has a lease on it.
+        let may_wait = !how.has(libc::O_NONBLOCK) && !how.has(libc::O_CREAT | libc::O_EXCL);
+        let mut flags = how.flags | libc::O_CLOEXEC | libc::O_NOCTTY | if may_wait { libc::O_NONBLOCK } else { 0 };
         let mut mode = how.mode;
         match file.kind() {
             // What is opened must be the kind of thing that was judged, even if another has taken its name since.
@@ -127,7 +129,6 @@ impl Performer<'_> {
         let path = CString::new(path)?;
         let open = |flags: i32, mode| self.umask.open(self.mask, folder, &path, [flags as u32 as u64, mode, resolve]);
         let pin = || open(libc::O_PATH | libc::O_CLOEXEC, 0).map(Performed::Waits);
-        let may_wait = !how.has(libc::O_NONBLOCK);
         if may_wait && file.is(FileType::Fifo) && how.flags & libc::O_ACCMODE == libc::O_RDONLY {
             return pin();
         }

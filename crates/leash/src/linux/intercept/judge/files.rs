@@ -55,7 +55,9 @@ pub(super) fn open(judge: Judge, file: &Location, how: OpenHow) -> Result<Permit
     // Whether the command's own Landlock rules allow it.
     let is_open = match rule {
         _ if matches!(&file.path[..], b"/dev/tty" | b"/dev/ptmx" | b"/dev/pts/ptmx") => true,
-        Some(rule) if rule.path == *"/dev/pts" => judge.view.covering(&file.path).is_some() && !how.is_by_ioctl,
+        Some(rule) if fs::bytes(&rule.path) == b"/dev/pts" => {
+            judge.view.covering(&file.path).is_some() && !how.is_by_ioctl
+        }
         Some(rule) if rule.role == Role::Stream => !how.is_by_ioctl,
         Some(rule) if rule.role == Role::InTmp => false,
         Some(_) => matches!(need, Need::Read | Need::List),
