@@ -2,9 +2,9 @@
 
 #![allow(unsafe_code, clippy::unwrap_used)]
 
-mod bare;
 mod calls;
 mod files;
+mod minimal;
 mod outer;
 mod races;
 mod sockets;
@@ -18,7 +18,7 @@ fn main() {
         ["restarted"] => files::restarted(),
         ["interrupted"] => files::interrupted(),
         ["under", place, program, ref arguments @ ..] => outer::run(place, program, arguments),
-        ["bare", program, ref arguments @ ..] => bare::run(program, arguments),
+        ["minimal", choices, program, ref arguments @ ..] => minimal::run(choices, program, arguments),
         ["race", kind, open, closed] => races::run(kind, open, closed),
         ["race-a-check", kind, open, closed] => races::beat_a_check(kind, open, closed),
         ["serve", kind, address] => sockets::serve(kind, address),

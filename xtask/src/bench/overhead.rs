@@ -32,15 +32,17 @@ pub(super) fn grep_writes(site: &Site) -> Result<Vec<Contender>> {
 
 pub(super) fn grep_hidden(site: &Site) -> Result<Vec<Contender>> {
     site.put(".env", "KEY=decoy\n")?;
+    site.minimal.set("one-core,opens-reads");
     Ok(site.contenders(&["--require=fs_hide=kernel"], GREP, BARE, Some(3.5)))
 }
 
 pub(super) fn ripgrep(site: &Site) -> Result<Vec<Contender>> {
+    site.minimal.set("parallel");
     Ok(site.contenders(&[], &["rg", "EXIT_FAILURE", "/usr/include"], BARE, None))
 }
 
-/// Unpacks the tree on the workspace's own file system, where leash's state is too.
-pub(super) const PLANT: &str = "rm -rf include ~/.local/state/leash/changes; cp -r /usr/include .";
+/// Unpacks the tree on the workspace's own file system, where leash's state and the minimal supervisor's are too.
+pub(super) const PLANT: &str = "rm -rf include kept ~/.local/state/leash/changes; mkdir kept; cp -r /usr/include .";
 
 pub(super) fn remove(site: &Site) -> Result<Vec<Contender>> {
     Ok(site.repeating(&[], PLANT, "rm -r include", Some(3.0)))
@@ -51,6 +53,7 @@ pub(super) fn tar(site: &Site) -> Result<Vec<Contender>> {
     let folder = memory.path().display().to_string();
     site.prepare("tar -cf include.tar -C /usr include")?;
     let (reset, script) = (format!("rm -rf {folder}/include"), format!("tar -xf include.tar -C {folder}"));
+    site.minimal.set("one-core");
     let contenders = site.repeating(&[&format!("--write={folder}")], &reset, &script, Some(2.6));
     site.keep(memory);
     Ok(contenders)

@@ -1,6 +1,6 @@
 //! A throw-away workspace and home folder, and the ways to run a command in them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -23,6 +23,8 @@ pub(super) struct Site {
     pub(super) home: PathBuf,
     binary: PathBuf,
     probe: PathBuf,
+    /// The choices of the probe's minimal supervisor.
+    pub(super) minimal: Cell<&'static str>,
     env: BTreeMap<&'static str, OsString>,
     /// Holds this site, and those that were made from it.
     folder: Rc<TempDir>,
@@ -54,7 +56,8 @@ impl Site {
             env.extend(place.filter(|place| place.is_dir()).map(|place| (name, place.into())));
         }
         let (binary, probe) = (binary.to_owned(), probe.to_owned());
-        let site = Self { workspace, home, binary, probe, env, folder, scratch: RefCell::default() };
+        let site =
+            Self { workspace, home, binary, probe, minimal: Cell::new(""), env, folder, scratch: RefCell::default() };
         site.prepare("git init --quiet --initial-branch=main")?;
         Ok(site)
     }
@@ -114,7 +117,7 @@ impl Site {
     }
 
     /// The baselines and both backends, on one command. Bubblewrap also gets the folder of a `--write` flag. Work that
-    /// is held against no sandbox is also run under a bare listener, which shows what the kernel's part costs.
+    /// is held against no sandbox is also run under a minimal supervisor, which shows what the kernel's part costs.
     pub(super) fn contenders(
         &self,
         flags: &[&str],
@@ -124,10 +127,10 @@ impl Site {
     ) -> Vec<Contender> {
         let writable = flags.iter().find_map(|flag| flag.strip_prefix("--write="));
         let leash = |backend| Contender::command(backend, self.confined(backend, flags, words));
-        let listener = Contender::command("bare listener", self.program(&self.probe, &[&["bare"], words].concat()));
-        let listener = (against == BARE).then(|| listener.against(BARE, None));
+        let minimal = self.program(&self.probe, &[&["minimal", self.minimal.get()], words].concat());
+        let minimal = (against == BARE).then(|| Contender::command("minimal supervisor", minimal).against(BARE, None));
         let backends = judged(BACKENDS.map(leash), against, target);
-        self.baselines(writable, words).into_iter().chain(listener).chain(backends).collect()
+        self.baselines(writable, words).into_iter().chain(minimal).chain(backends).collect()
     }
 
     /// As [`Self::contenders`], for a script whose traces `reset` removes.

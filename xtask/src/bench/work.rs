@@ -78,6 +78,7 @@ pub(super) fn make(site: &Site) -> Result<Vec<Contender>> {
     }
     site.put("main.c", "int main(void) { return 0; }\n")?;
     site.put("Makefile", "CFLAGS = -O2\nmain: $(patsubst %.c,%.o,$(wildcard *.c))\n")?;
+    site.minimal.set("parallel");
     Ok(site.repeating(&[], "rm -f main *.o", "make --silent --jobs=$(nproc)", Some(1.1)))
 }
 
