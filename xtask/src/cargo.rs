@@ -112,3 +112,20 @@ impl Metadata {
         serde_json::from_str(&json).context("cannot read cargo metadata")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_readmes_first_command_has_its_profile_and_one_program_to_run() {
+        let (_, command) = include_str!("../../README.md").split_once("\ncargo run --profile ").unwrap();
+        let profile = format!("[profile.{}]", command.split(' ').next().unwrap());
+        assert!(include_str!("../../Cargo.toml").lines().any(|line| line == profile), "{profile}");
+        // The workspace has other programs, and cargo does not choose among them.
+        let metadata = output(&mut cargo("metadata --format-version 1 --no-deps")).unwrap();
+        let metadata: serde_json::Value = serde_json::from_str(&metadata).unwrap();
+        let named = metadata["packages"].as_array().unwrap().iter().filter_map(|it| it["default_run"].as_str());
+        assert_eq!(named.collect::<Vec<_>>(), ["leash-cli"]);
+    }
+}
