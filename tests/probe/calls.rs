@@ -21,9 +21,10 @@ pub(crate) fn make(number: &str, arguments: &[&str]) -> io::Result<()> {
     }
     let [a, b, c, d, e, f] = words;
     // SAFETY: the pointers are to memory that is never freed, and each test passes what its call expects.
-    if unsafe { libc::syscall(number.parse().unwrap(), a, b, c, d, e, f) } < 0 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(())
-    }
+    checked(unsafe { libc::syscall(number.parse().unwrap(), a, b, c, d, e, f) }).map(drop)
+}
+
+/// What a call has just returned, or its error.
+pub(crate) fn checked(result: impl Into<i64>) -> io::Result<i64> {
+    Some(result.into()).filter(|&result| result >= 0).ok_or_else(io::Error::last_os_error)
 }

@@ -14,6 +14,7 @@ use std::sync::mpsc;
 
 use libc::*;
 
+use crate::calls::checked;
 use crate::outer::{install, step};
 
 const OBSERVED: [c_long; 7] =
@@ -45,10 +46,6 @@ pub(crate) fn run(choices: &str, program: &str, arguments: &[&str]) -> io::Resul
     sender.send(install(filter, flags)?).unwrap();
     enter_landlock()?;
     std::process::exit(Command::new(program).args(arguments).status()?.code().unwrap_or(1))
-}
-
-fn checked(result: impl Into<i64>) -> io::Result<i64> {
-    Some(result.into()).filter(|&result| result >= 0).ok_or_else(io::Error::last_os_error)
 }
 
 /// It allows everything, and has the kernel ask at each read.

@@ -6,6 +6,8 @@ use std::process::Command;
 
 use libc::*;
 
+use crate::calls::checked;
+
 pub(crate) fn step(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
     sock_filter { code: code as u16, jt, jf, k }
 }
@@ -36,9 +38,9 @@ pub(crate) fn run(place: &str, program: &str, arguments: &[&str]) -> io::Result<
     let listens = place == "listener";
     let listener = install(filter, if listens { SECCOMP_FILTER_FLAG_NEW_LISTENER } else { 0 })?;
     // The listener counts as taken for as long as it is open.
-    // SAFETY: no memory is involved.
-    if listens && unsafe { fcntl(listener, F_SETFD, 0) } < 0 {
-        return Err(io::Error::last_os_error());
+    if listens {
+        // SAFETY: no memory is involved.
+        checked(unsafe { fcntl(listener, F_SETFD, 0) })?;
     }
     Err(Command::new(program).args(arguments).exec())
 }
@@ -52,5 +54,5 @@ pub(crate) fn install(mut filter: Vec<sock_filter>, flags: c_ulong) -> io::Resul
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
         syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter)
     };
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result as i32) }
+    Ok(checked(result)? as i32)
 }
