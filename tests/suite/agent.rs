@@ -53,7 +53,9 @@ fn a_key_reaches_its_api_in_place_of_the_placeholder_and_no_command() {
         let (api, other) = (Server::new(pong), Server::new(pong));
         t.set_env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}/base", api.port));
         t.set_env("ANTHROPIC_AUTH_TOKEN", SECRET);
-        t.set_env("ANTHROPIC_CUSTOM_HEADERS", SECRET);
+        for name in ["ANTHROPIC_CUSTOM_HEADERS", "MCP_GITHUB_PAT", "ANTHROPIC_APIKEY", "PYTHON_DB_PASSWD"] {
+            t.set_env(name, SECRET);
+        }
         t.set_env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", "77");
         let other_host = format!("127.0.0.1:{}", other.port);
         let script = format!(

@@ -17,7 +17,7 @@ const CRATES: &[(&str, &[Order])] = &[
     (
         "crates/leash/src",
         &[
-            ("", "sync text error fs host git records net grant environment changes linux sandbox fuzz"),
+            ("", "sync text secret_name error fs host git records net grant environment changes linux sandbox fuzz"),
             (
                 "linux",
                 "sys procfs freeze asking mark options kernel cgroup view mounts landlock sockets calls seccomp hiding strength intercept",

@@ -39,6 +39,7 @@ mod linux;
 pub mod net;
 mod records;
 mod sandbox;
+mod secret_name;
 mod sync;
 mod text;
 
@@ -53,6 +54,7 @@ pub use linux::asking::{Answer, Owner, Question};
 pub use linux::freeze::Frozen;
 pub use linux::sys::use_builtin_resolver;
 pub use sandbox::{Backend, Child, Command, Handle, Machine, Reporting, Sandbox, SandboxBuilder, Stdio};
+pub use secret_name::is_secret_name;
 pub use text::{printable, shell_word};
 
 use sync::lock;

@@ -16,7 +16,7 @@ use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use envelope_types::{Denial, DenialKind};
 use leash::net::socket_name;
-use leash::{Command, Host, printable};
+use leash::{Command, Host, is_secret_name, printable};
 use rustix::fs::Access;
 use tools::{Allowance, Config, Settings};
 
@@ -25,9 +25,6 @@ use self::sign_ins::SignIns;
 use self::table::{ROWS, Row};
 use crate::options::SessionOptions;
 use crate::setup::{Client, Original, read_settings};
-
-/// A variable with one of these among the words of its name is not passed on.
-const SECRET_WORDS: &[&str] = &["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSPHRASE", "CREDENTIALS", "HEADERS", "AUTH"];
 
 /// A client that has a row.
 #[derive(Clone, Copy)]
@@ -177,7 +174,7 @@ impl Launch {
         let names = self.host.vars().iter().filter_map(|(name, _)| name.to_str());
         let own = names.filter(|name| row.pass.iter().any(|start| name.starts_with(start)) && !keys.contains(name));
         for name in own.filter(|name| !granted.set.contains_key(*name) && !granted.pass.iter().any(|it| it == name)) {
-            if name.split('_').any(|word| SECRET_WORDS.contains(&word)) {
+            if is_secret_name(name) {
                 self.notes.push(format!("{name} may hold a secret, so it is not passed on. To pass it: --env {name}"));
             } else {
                 self.layer.env.pass.push(name.into());
@@ -276,10 +273,10 @@ impl Launch {
 /// Whether settings give text for a name such as `GITHUB_TOKEN` or `primaryApiKey`.
 fn has_secret(settings: &serde_json::Value) -> bool {
     settings.as_object().into_iter().flatten().any(|(name, value)| {
-        let name = name.to_ascii_uppercase();
-        let is_named = name == "AUTHORIZATION" || SECRET_WORDS.iter().any(|word| name.ends_with(word));
+        // The last word says what the value is: `auth_method` and `token_env_var` hold no secret.
+        let is_named = name.rsplit(['_', '-']).next().is_some_and(is_secret_name) && is_secret_name(name);
         // Codex's `env_key` names a variable.
-        let is_value = |text: &str| !text.is_empty() && !text.starts_with(['$', '{']) && name != "ENV_KEY";
+        let is_value = |text: &str| !text.is_empty() && !text.starts_with(['$', '{']) && name != "env_key";
         is_named && value.as_str().is_some_and(is_value) || has_secret(value)
     })
 }

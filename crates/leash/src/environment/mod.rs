@@ -15,10 +15,8 @@ use crate::grant::{Need, Snapshot};
 use crate::host::DEFAULT_PATH;
 use crate::host::settings::holds_login;
 use crate::host::toolchains::column;
+use crate::secret_name::is_secret_name;
 use crate::{Error, fs};
-
-/// A passed name with one of these words in it is left out all the same.
-const SECRET_WORDS: &[&str] = &["TOKEN", "SECRET", "PASSWORD", "CREDENTIAL", "_KEY"];
 
 #[derive(Debug, Default)]
 pub(crate) struct Environment(pub(crate) BTreeMap<OsString, OsString>);
@@ -48,7 +46,7 @@ fn passes(name: &OsStr, value: &OsStr) -> bool {
     let listed = column(|row| row.pass)
         .chain(column(|row| row.certificates))
         .any(|entry| entry.strip_suffix('*').map_or(*entry == name, |prefix| name.starts_with(prefix)));
-    listed && !SECRET_WORDS.iter().any(|word| name.contains(word)) && !holds_login(&value.to_string_lossy())
+    listed && !is_secret_name(name) && !holds_login(&value.to_string_lossy())
 }
 
 impl Snapshot {

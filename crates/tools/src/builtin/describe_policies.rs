@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use leash::is_secret_name;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::policy::graph::Graph;
 use crate::policy::nodes::{ERROR, KINDS, Kind, SUCCESS};
-use crate::policy::secrets::redact::is_secret_name;
 use crate::policy::{Policies, REDACTED};
 use crate::results::PolicyCatalog;
 use crate::{
@@ -60,9 +60,7 @@ fn node_type(kind: &Kind) -> Value {
 fn nodes(policy: &PolicyConfig, graph: &Graph) -> Value {
     let is_secret = |name: &str| {
         let last = name.trim_end_matches(['}', ' ']).rsplit('.').next().unwrap_or(name);
-        name == "keys"
-            || is_secret_name(name)
-            || graph.secret_names.iter().any(|known| known.eq_ignore_ascii_case(last))
+        is_secret_name(name) || graph.secret_names.iter().any(|known| known.eq_ignore_ascii_case(last))
     };
     let described = policy.nodes.iter().zip(&graph.vertices).map(|(node, vertex)| {
         let mut config = Value::from(node.config.clone());

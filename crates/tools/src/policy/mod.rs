@@ -19,6 +19,5 @@ pub(crate) use nodes::Live;
 pub(crate) use secrets::REDACTED;
 pub(crate) use secrets::credential::known_secrets;
 pub(crate) use secrets::credential::spellings;
-pub(crate) use secrets::redact::is_secret_name;
 pub(crate) use secrets::scrub::Scrubber;
 pub(crate) use stored::Policies;

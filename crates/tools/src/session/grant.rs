@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Weak;
 
 use leash::net::{NetRules, RuleError, canonical_host};
-use leash::{ChangeLog, Grant, Host, Narrowing, Request, Retention};
+use leash::{ChangeLog, Grant, Host, Narrowing, Request, Retention, is_secret_name};
 
 use crate::config::Settings;
-use crate::policy::{Live, Policies, is_secret_name, known_secrets, spellings};
+use crate::policy::{Live, Policies, known_secrets, spellings};
 use crate::runner::DEFAULT_CAP;
 use crate::{ConfigError, Error};
 

@@ -1,6 +1,7 @@
 //! Keeps secrets out of traces: by the name of a header or parameter, and by value wherever one was copied to.
 
 use bytes::Bytes;
+use leash::is_secret_name;
 use serde_json::{Value, json};
 
 use super::REDACTED;
@@ -12,29 +13,6 @@ const SHOWN: usize = 8 << 10;
 const SHORTEST: usize = 4;
 /// Bounds the work of a trace whose request is made of secrets.
 const MAX_VALUES: usize = 256;
-
-const SECRET_WORDS: &[&str] = &[
-    "auth",
-    "authorization",
-    "cookie",
-    "credential",
-    "credentials",
-    "jwt",
-    "passwd",
-    "pwd",
-    "secret",
-    "session",
-    "sig",
-];
-const SECRET_ENDINGS: &[&str] = &["token", "secret", "password", "signature", "apikey", "sessionid"];
-
-/// Whether a header or parameter of this name usually holds a secret.
-pub(crate) fn is_secret_name(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    let mut words = name.split(|letter: char| !letter.is_ascii_alphanumeric());
-    let is_secret = |word: &str| SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end));
-    words.clone().any(is_secret) || words.next_back() == Some("key")
-}
 
 #[derive(Debug, Default)]
 pub(crate) struct Redactor {
@@ -108,18 +86,5 @@ impl Redactor {
             }
         }
         shown
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_are_judged_by_their_words() {
-        let secret =
-            ["Authorization", "set-cookie", "x-api-key", "accessToken", "key", "X-Amz-Signature", "client_secret"];
-        assert!(secret.into_iter().all(is_secret_name));
-        assert!(!["author", "keyword", "max_tokens", "accept", "design"].into_iter().any(is_secret_name));
     }
 }
