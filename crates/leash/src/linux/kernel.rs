@@ -124,17 +124,20 @@ pub(crate) fn raise_descriptor_limit() -> Option<[u64; 2]> {
     })
 }
 
+/// An error gives the cause, and then its cure.
 pub(crate) fn listener() -> Result<(), String> {
     let scope = std::fs::read("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
     if scope.starts_with(b"3") || (scope.starts_with(b"2") && !own_privileges().contains(CapabilitySet::SYS_PTRACE)) {
-        return Err("Yama's ptrace_scope forbids reading a child's memory".into());
+        return Err("Yama's ptrace_scope forbids reading a child's memory; set kernel.yama.ptrace_scope to 1".into());
     }
     // The interceptor finds a caller's folders and descriptors there, by the ids that the kernel gives it.
     if !std::fs::read_link("/proc/self").is_ok_and(|pid| pid.as_os_str() == std::process::id().to_string().as_str()) {
-        return Err("/proc is not mounted for this PID namespace".into());
+        return Err("/proc is not mounted for this PID namespace; mount it, as `unshare --mount-proc` does".into());
     }
     sys::can_listen().map_err(|error| match error.raw_os_error() {
-        Some(libc::EBUSY) => "another supervisor already holds this process tree's seccomp listener".into(),
-        _ => format!("seccomp user notification is refused here ({error})"),
+        Some(libc::EBUSY) => "another supervisor already holds this process tree's one listener; start leash outside \
+            any other sandbox, and on WSL2, where mirrored networking takes it, set networkingMode=nat in .wslconfig"
+            .into(),
+        _ => format!("seccomp user notification is refused here ({error}); allow it in the seccomp profile"),
     })
 }
