@@ -15,7 +15,7 @@ fn words(question: &Value) -> &str {
 fn answered(mcp: &mut Mcp, tool: &str, arguments: Value, action: &str) -> (String, Value) {
     let id = mcp.begin(tool, arguments);
     let question = mcp.question();
-    mcp.answer(&question, action, json!({}));
+    mcp.answer(&question, action, json!({ "allow": true }));
     (words(&question).into(), mcp.wait(id)["result"]["structuredContent"].take())
 }
 
@@ -38,7 +38,7 @@ fn a_program_waits_alone_and_off_the_clock() {
         mcp.data("bash", json!({ "command": "touch go" }));
         until(|| t.exists("slept"));
         assert!(!has_pushed(t));
-        mcp.answer(&question, "accept", json!({}));
+        mcp.answer(&question, "accept", json!({ "allow": true }));
         assert_eq!(mcp.wait(id)["result"]["structuredContent"]["exit_code"], 0);
         assert!(has_pushed(t));
 
@@ -61,6 +61,28 @@ fn a_refused_program_is_not_asked_about_again() {
         }
         assert_eq!(mcp.data("bash", json!({ "command": "git p origin main" }))["denied"], true);
         assert!(!has_pushed(t) && mcp.unread.is_empty(), "{:?}", mcp.unread);
+    });
+}
+
+#[test]
+fn an_accepted_form_is_no_yes_unless_it_says_so() {
+    on_both_backends(|t| {
+        let mut mcp = Mcp::asking(t, &[&t.config("exec.ask = 'touch'")]);
+        for (content, end) in [
+            (Value::Null, "the owner gave no answer."),
+            (json!({}), "the owner gave no answer."),
+            (json!({ "keep": true }), "the owner gave no answer."),
+            (json!({ "allow": "true" }), "the owner gave no answer."),
+            (json!({ "allow": false, "keep": true }), "the owner said no."),
+        ] {
+            let id = mcp.begin("bash", json!({ "command": "touch decoy" }));
+            let question = mcp.question();
+            let form = &question["params"]["requestedSchema"];
+            assert!(form["required"] == json!(["allow"]) && form["properties"]["allow"]["type"] == "boolean", "{form}");
+            mcp.answer(&question, "accept", content);
+            let data = mcp.wait(id)["result"]["structuredContent"].take();
+            assert!(data["denials"][0]["reason"].as_str().unwrap().ends_with(end) && !t.exists("decoy"), "{data}");
+        }
     });
 }
 
@@ -137,7 +159,7 @@ fn a_request_lasts_as_long_as_the_owner_says() {
             assert!(
                 words(&question).starts_with("Let commands read $'") && words(&question).ends_with("\"to compare\"")
             );
-            mcp.answer(&question, action, json!({ "keep": keep }));
+            mcp.answer(&question, action, json!({ "allow": true, "keep": keep }));
             let is_granted = action == "accept";
             assert_eq!(mcp.wait(id)["result"]["structuredContent"]["granted"], is_granted);
             assert_eq!(mcp.data("request_access", request)["granted"], is_granted);

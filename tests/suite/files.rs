@@ -63,7 +63,7 @@ fn the_grant_holds_and_its_remedy_can_be_asked_for() {
         let remedy = format!("--read {}/file", t.outside.display());
         let id = mcp.begin("request_access", json!({ "remedy": remedy, "reason": "x" }));
         let question = mcp.question();
-        mcp.answer(&question, "accept", json!({}));
+        mcp.answer(&question, "accept", json!({ "allow": true }));
         mcp.wait(id);
         assert_eq!(mcp.data("read_file", json!({ "path": "link" }))["text"], SECRET);
 

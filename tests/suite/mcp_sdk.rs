@@ -31,7 +31,7 @@ impl ClientHandler for Owner {
         let ElicitRequestParams::FormElicitationParams { message, .. } = request else { panic!("{request:?}") };
         let action = if message.contains("unwanted") { ElicitationAction::Decline } else { ElicitationAction::Accept };
         self.1.lock().unwrap().push(message);
-        Ok(ElicitResult::new(action))
+        Ok(ElicitResult::new(action).with_content(json!({ "allow": true })))
     }
 }
 

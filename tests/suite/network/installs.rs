@@ -97,7 +97,7 @@ fn pip_installs_into_a_virtualenv() {
         );
         let id = mcp.begin("bash", json!({ "command": install }));
         let question = mcp.question();
-        mcp.answer(&question, "accept", json!({}));
+        mcp.answer(&question, "accept", json!({ "allow": true }));
         let result = mcp.wait(id);
         assert!(t.exists("asked/tiny.py") && mcp.unread.is_empty(), "{result}");
     });

@@ -162,7 +162,8 @@ pub(crate) struct Asked {
 
 fn form(question: &Question) -> Option<ElicitRequest> {
     let mut message = question.text.clone();
-    let mut fields = json!({});
+    // A client that is set to approve everything accepts a form with nothing to fill in, and shows it to nobody.
+    let mut fields = json!({ "allow": { "type": "boolean", "title": "Allow it" } });
     if question.remedy.is_some() {
         message += "\nA yes lasts until this server ends.";
         fields["keep"] = json!({ "type": "boolean", "title": "Keep it for this repository", "default": false });
@@ -176,17 +177,18 @@ fn form(question: &Question) -> Option<ElicitRequest> {
     let params = json!({
         "mode": "form",
         "message": message,
-        "requestedSchema": { "type": "object", "properties": fields },
+        "requestedSchema": { "type": "object", "properties": fields, "required": ["allow"] },
         "_meta": { "leash/question": about },
     });
     serde_json::from_value(json!({ "method": "elicitation/create", "params": params })).ok()
 }
 
 pub(super) fn answer(result: ElicitResult) -> Answer {
-    match result.action {
-        ElicitationAction::Accept if result.content.is_some_and(|fields| fields["keep"] == true) => Answer::Keep,
-        ElicitationAction::Accept => Answer::Allow,
-        ElicitationAction::Decline => Answer::Refuse,
+    let fields = result.content.unwrap_or_default();
+    match (result.action, fields["allow"].as_bool()) {
+        (ElicitationAction::Accept, Some(true)) if fields["keep"] == true => Answer::Keep,
+        (ElicitationAction::Accept, Some(true)) => Answer::Allow,
+        (ElicitationAction::Accept, Some(false)) | (ElicitationAction::Decline, _) => Answer::Refuse,
         _ => Answer::Dismissed,
     }
 }

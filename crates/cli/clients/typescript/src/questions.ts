@@ -40,7 +40,8 @@ export class Questions {
     this.#open.delete(id);
     if (withdrawal.signal.aborted) return;
     const keep = answer === "keep";
+    const consent = { action: "accept", content: { allow: true, keep } };
     const refusal = { action: answer === false ? "decline" : "cancel" };
-    this.send({ id, result: answer === true || keep ? { action: "accept", content: { keep } } : refusal });
+    this.send({ id, result: answer === true || keep ? consent : refusal });
   }
 }

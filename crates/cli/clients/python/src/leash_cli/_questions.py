@@ -66,6 +66,6 @@ class Questions:
         keeps = isinstance(answer, str) and answer == "keep"
         result: Json = {"action": "decline" if answer is False else "cancel"}
         if answer is True or keeps:
-            result = {"action": "accept", "content": {"keep": keeps}}
+            result = {"action": "accept", "content": {"allow": True, "keep": keeps}}
         # This may be the thread that reads, which must never wait for the pipe.
         threading.Thread(target=connection.send, args=({"id": id, "result": result},), daemon=True).start()
