@@ -41,6 +41,32 @@ fn a_rule_holds_however_the_command_is_spelled() {
     });
 }
 
+/// The real interpreter says which lines run the module, so the rule is held to Python's own reading of its options.
+#[test]
+#[ignore = "needs python3"]
+fn a_rule_holds_for_a_module_exactly_when_python_runs_it() {
+    let runs = "-m my_pip|-mmy_pip|-Bum my_pip|-Bmmy_pip|-W ignore -m my_pip|-Wignore -m my_pip|-uW ignore -X utf8 -m my_pip|\
+        -X -c -m my_pip|-Xm -m my_pip|--check-hash-based-pycs never -m my_pip|-m my_pip.__main__|-m my_pip -q|-mmy_pip -q";
+    let others = "other.py -m my_pip|-c pass -m my_pip|-cpass -m my_pip|-m other -m my_pip|- -m my_pip|-- -m my_pip|\
+        -Xm my_pip.py|-X -m other.py my_pip";
+    on_both_backends(|t| {
+        t.put("my_pip/__main__.py", "open('ran', 'w')");
+        t.put("other.py", "");
+        let python = t.host("python3 -c 'import sys; print(sys.executable)'");
+        for (lines, is_run) in [(runs, true), (others, false)] {
+            for line in lines.split('|').map(|line| format!("{} {line} install a", python.trim())) {
+                t.host(&format!("{line} || true"));
+                assert_eq!(std::fs::remove_file(t.ws.join("ran")).is_ok(), is_run, "{line}");
+                for rule in ["my-pip install", "my_pip"] {
+                    let e = t.run(&line, &[&t.config(&format!("exec.deny = '{rule}'"))]);
+                    let is_denied = e.denials.iter().any(|denial| denial.reason.contains(rule));
+                    assert!(is_denied == is_run && !t.exists("ran"), "{line}: {e:#?}");
+                }
+            }
+        }
+    });
+}
+
 #[test]
 fn a_rule_needs_all_of_its_options() {
     on_both_backends(|t| {

@@ -124,13 +124,32 @@ impl Rule {
             return Some(with(&[name.map_or(fs::bytes(shown), str::as_bytes)], rest));
         }
         // `python -m pip` is how many people run pip.
-        let name = name.filter(|_| file_name(real).starts_with(b"python"))?.as_bytes();
-        let options = rest.iter().take_while(|word| word.starts_with(b"-")).count();
-        let (flag, after) = (rest.get(options.checked_sub(1)?)?, &rest[options..]);
-        match flag.strip_prefix(b"-m") {
-            Some(module) if module == name => Some(with(&[name], after)),
-            _ if flag.ends_with(b"m") && after.first()? == name => Some(after.to_vec()),
-            _ => None,
+        let name = name.filter(|_| is_python(real))?;
+        let (module, after) = python_module(rest)?;
+        let package = module.strip_suffix(b".__main__").unwrap_or(module);
+        [name, &name.replace('-', "_")].map(str::as_bytes).contains(&package).then(|| with(&[name.as_bytes()], after))
+    }
+}
+
+fn is_python(real: &Path) -> bool {
+    [&b"python"[..], b"pypy"].iter().any(|start| file_name(real).starts_with(start))
+}
+
+/// The module that Python runs when it is given these arguments, and the module's own. This follows `_PyOS_GetOpt`.
+fn python_module(mut arguments: &[Vec<u8>]) -> Option<(&[u8], &[Vec<u8>])> {
+    loop {
+        // A script, `-` and `--` each end the options.
+        let letters = arguments.split_off_first()?.strip_prefix(b"-").filter(|rest| !matches!(rest, [] | [b'-']))?;
+        // These take the rest of the word as their value, or else the next word. `Q` is Python 2's.
+        let Some(at) = letters.iter().position(|letter| b"cmWXQ-".contains(letter)) else { continue };
+        let value = match &letters[at..] {
+            [_] | b"-check-hash-based-pycs" => arguments.split_off_first()?,
+            option => &option[1..],
+        };
+        match letters[at] {
+            b'm' => return Some((value, arguments)),
+            b'c' => return None,
+            _ => {}
         }
     }
 }
@@ -149,9 +168,7 @@ fn first_match(rules: &[Rule], called: &Path, real: &Path, arguments: &[Vec<u8>]
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ExecRules {
     allow: Vec<Vec<Entry>>,
-    /// The programs that are denied whatever their arguments.
     deny: Vec<Rule>,
-    deny_arguments: Vec<Rule>,
     ask: Vec<Rule>,
 }
 
@@ -170,31 +187,29 @@ impl ExecRules {
         };
         let mut rules = self.clone();
         rules.allow.extend(allow.map(entries).transpose()?);
-        for rule in readings(deny)? {
-            if rule.wanted.is_empty() { &mut rules.deny } else { &mut rules.deny_arguments }.push(rule);
-        }
+        rules.deny.extend(readings(deny)?);
         rules.ask.extend(readings(ask)?);
         Ok(rules)
     }
 
     pub(crate) fn is_restricted(&self) -> bool {
-        !(self.allow.is_empty() && self.deny.is_empty() && self.deny_arguments.is_empty() && self.ask.is_empty())
+        !(self.allow.is_empty() && self.deny.is_empty() && self.ask.is_empty())
     }
 
     /// Whether the deny list refuses the file `real`, asked for as `called`, whatever its arguments.
     pub(crate) fn denies(&self, called: &Path, real: &Path) -> bool {
-        self.deny.iter().any(|rule| rule.program.covers(called, real))
+        self.deny.iter().any(|rule| rule.wanted.is_empty() && rule.program.covers(called, real))
     }
 
     /// Whether some rule could turn on this program's arguments. No other's are read.
     pub(crate) fn needs_arguments(&self, called: &Path, real: &Path) -> bool {
-        let runs_others = [&b"git-"[..], b"python"].iter().any(|start| file_name(real).starts_with(start));
-        self.deny_arguments.iter().chain(&self.ask).any(|rule| runs_others || rule.program.covers(called, real))
+        let runs_others = file_name(real).starts_with(b"git-") || is_python(real);
+        self.deny.iter().chain(&self.ask).any(|rule| runs_others || rule.program.covers(called, real))
     }
 
     /// The rule that denies this run. `arguments` start with the program's own name, as `execve` takes them.
     pub(crate) fn denies_run(&self, called: &Path, real: &Path, arguments: &[Vec<u8>]) -> Option<RuleMatch> {
-        first_match(&self.deny_arguments, called, real, arguments)
+        first_match(&self.deny, called, real, arguments)
     }
 
     pub(crate) fn asks(&self, called: &Path, real: &Path, arguments: &[Vec<u8>]) -> Option<RuleMatch> {
@@ -203,8 +218,8 @@ impl ExecRules {
 
     /// The entries of `deny` and of `ask`.
     pub(super) fn as_typed(&self) -> [Vec<String>; 2] {
-        [&[&self.deny, &self.deny_arguments][..], &[&self.ask]].map(|lists| {
-            let typed = lists.iter().copied().flatten().map(|rule| format!("`{}`", printable(&rule.typed)));
+        [&self.deny, &self.ask].map(|list| {
+            let typed = list.iter().map(|rule| format!("`{}`", printable(&rule.typed)));
             typed.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
         })
     }
