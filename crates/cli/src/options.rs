@@ -121,6 +121,9 @@ pub(crate) struct SessionOptions {
     /// Start nothing unless an axis is enforced at least this strongly, such as net=kernel
     #[arg(long, value_name = "AXIS=STRENGTH", value_parser = requirement, help_heading = "Sandbox")]
     require: Vec<(Axis, Strength)>,
+    /// Run even with no seccomp listener, where secrets and hooks are unguarded and nothing can be undone
+    #[arg(long, help_heading = "Sandbox")]
+    best_effort: bool,
     /// Run with no sandbox at all; every result says so
     #[arg(long, help_heading = "Sandbox")]
     pub(crate) unbridled: bool,
@@ -151,10 +154,11 @@ impl SessionOptions {
 
     pub(crate) fn session(&self) -> Session {
         let (backend, reporting) = (self.backend.unwrap_or_default(), self.report.unwrap_or_default());
-        let (required, unbridled) = (self.require.clone(), self.unbridled);
+        let (required, best_effort, unbridled) = (self.require.clone(), self.best_effort, self.unbridled);
         Session::with_choices(self.sources(), move |sandbox| {
             let require = |sandbox: SandboxBuilder, &(axis, strength)| sandbox.require(axis, strength);
-            required.iter().fold(sandbox.backend(backend).reporting(reporting).unbridled(unbridled), require)
+            let sandbox = sandbox.backend(backend).reporting(reporting).best_effort(best_effort).unbridled(unbridled);
+            required.iter().fold(sandbox, require)
         })
     }
 

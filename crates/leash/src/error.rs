@@ -54,6 +54,12 @@ pub enum Error {
          its `lsm=` list, or pass --unbridled to run with no sandbox"
     )]
     NoLandlock(io::Error),
+    /// There is no seccomp listener, and the owner has not agreed to go without. The text has the cause and its cure.
+    #[error(
+        "without a seccomp listener, leash cannot hide secrets, protect what the host runs or undo changes: {0}. To run \
+         without those, pass --best-effort"
+    )]
+    NoListener(String),
     /// Backend `namespaces` was asked for, and this machine refuses it.
     #[error("backend namespaces is not available here ({0}); use --backend landlock or auto")]
     NoNamespaces(String),
@@ -86,6 +92,7 @@ impl Error {
             Self::Path { .. } | Self::UntrustedLink { .. } | Self::WorkingDirectory { .. } => "invalid_path",
             Self::Pattern { .. } | Self::Argument(_) => "invalid_input",
             Self::NoLandlock(_) => "no_landlock",
+            Self::NoListener(_) => "no_listener",
             Self::NoNamespaces(_) => "no_namespaces",
             Self::TooWeak { .. } => "too_weak",
             Self::System { .. } => "system",

@@ -123,7 +123,7 @@ fn mechanisms(machine: Machine) -> Vec<Mechanism> {
             "private mounts, processes and loopback",
             "; allow unprivileged user namespaces (on Ubuntu, with an AppArmor profile for leash-cli that has `userns,`)",
         ),
-        row("listener", machine.listener, "refusals are recorded", "; until that changes, denials go unreported"),
+        row("listener", machine.listener, "guards hold, and refusals and changes are recorded", ""),
         row(
             "pidfd_getfd",
             pidfd_getfd,

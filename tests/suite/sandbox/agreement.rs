@@ -54,7 +54,11 @@ fn compare(t: &Fixture, seed: u64, observed: bool) {
         script
     });
     let flags: Vec<_> = flags.iter().map(String::as_str).collect();
-    let e = if observed { t.run(&script, &flags) } else { t.run_under("listener", &script, &flags).envelope() };
+    let e = if observed {
+        t.run(&script, &flags)
+    } else {
+        t.run_under("listener", &script, &[&flags[..], &["--best-effort"]].concat()).envelope()
+    };
 
     assert_eq!(e.out().lines().count(), tries.len());
     for ((line, decision), (command, _)) in e.out().lines().zip(&decisions).zip(&tries) {

@@ -4,10 +4,11 @@ use std::process::Stdio;
 
 use envelope_types::DenialKind::{Net, Open, Syscall};
 use envelope_types::Strength::{Advisory, Interceptor, Kernel};
+use serde_json::json;
 
 use super::sockets::{host_server, own_servers, round_trip};
-use super::{assert_clean, state_of};
-use crate::fixture::{Envelope, Fixture, SECRET, Started, on_both_backends};
+use super::{PROBE, assert_clean, state_of};
+use crate::fixture::{Done, Envelope, Fixture, Mcp, SECRET, Started, binary, on_both_backends, text};
 
 fn newest_abi() -> u32 {
     leash::Machine::probe(&leash::Host::from_vars([("HOME", "/")])).landlock_abi.unwrap()
@@ -62,6 +63,56 @@ fn signals_stay_inside_where_landlock_cannot_keep_them() {
     assert!(e.out().contains("No such process") && !e.denied, "{e:#?}");
 }
 
+#[test]
+fn without_a_listener_nothing_runs_unless_the_owner_says_so() {
+    on_both_backends(|t| {
+        t.host("mkdir ../bin; printf '#!/bin/sh\ntouch ran' >../bin/claude; chmod +x ../bin/claude");
+        t.set_env("PATH", format!("{}/bin:{}", t.root.display(), t.env["PATH"].display()));
+        let config = t.config("verify.commands = 'touch ran'");
+        let taken = |words: &[&str], flags: &[&str]| {
+            let mut command = t.program(PROBE);
+            command.args(["under", "listener"]).arg(binary()).args(words).args([&config, "--backend", t.backend]);
+            command.args(flags);
+            command
+        };
+        let has_run = || std::fs::remove_file(t.ws.join("ran")).is_ok();
+        let explains =
+            |text: &str| ["another supervisor", "WSL2", "--best-effort"].iter().all(|part| text.contains(part));
+
+        let bash = r#"{"command": "touch ran"}"#;
+        for words in
+            [&["run", "-c", "touch ran"][..], &["agent", "claude-code"], &["call", "bash", bash], &["call", "verify"]]
+        {
+            let done = Done::of(&mut taken(words, &["--json"]), "");
+            assert!(done.code == 125 && done.stdout.contains("no_listener") && explains(&done.stdout), "{done:?}");
+            assert!(!has_run(), "{words:?}");
+            let done = Done::of(&mut taken(words, &["--best-effort"]), "");
+            assert!(done.code == 0 && has_run(), "{done:?}");
+        }
+
+        let mut mcp = Mcp::connect(&mut taken(&["mcp"], &[]));
+        assert_eq!(mcp.hello["_meta"]["leash/error"]["code"], "no_listener");
+        let result = mcp.call("bash", json!({ "command": "touch ran" }));
+        assert!(result["isError"] == true && explains(text(&result)) && !has_run(), "{result}");
+        Mcp::connect(&mut taken(&["mcp"], &["--best-effort"])).data("bash", json!({ "command": "touch ran" }));
+        assert!(has_run());
+
+        let done = Done::of(&mut taken(&["doctor"], &[]), "");
+        assert!(done.code == 1 && explains(&done.stdout), "{done:?}");
+        assert_eq!(Done::of(&mut taken(&["doctor"], &["--best-effort"]), "").code, 0);
+        assert_eq!(Done::of(&mut taken(&["check", "read", "."], &[]), "").code, 0);
+    });
+}
+
+#[test]
+fn best_effort_weakens_nothing_where_there_is_a_listener() {
+    on_both_backends(|t| {
+        let e = t.run("touch .mcp.json", &["--best-effort"]);
+        e.denial(Open, t.ws.join(".mcp.json"));
+        assert_eq!(e.enforcement, t.run("true", &[]).enforcement);
+    });
+}
+
 /// Each axis is `kernel` from some ABI on. Below it the same attempt gets through, which shows that it is a real one.
 #[test]
 fn without_a_listener_the_kernels_layers_hold_and_the_gap_is_disclosed() {
@@ -70,7 +121,7 @@ fn without_a_listener_the_kernels_layers_hold_and_the_gap_is_disclosed() {
             let (script, _servers) = attempts(t.with_probe());
             t.set_env("LEASH_MAX_LANDLOCK_ABI", abi.to_string());
             let (before, isolated) = (state_of(&t.outside), t.backend == "namespaces");
-            let e = t.run_under("listener", &format!("touch inside; {script}"), &[]).envelope();
+            let e = t.run_under("listener", &format!("touch inside; {script}"), &["--best-effort"]).envelope();
             assert!(t.exists("inside") && !e.denied && e.has_note("unreported") && !e.out().contains(SECRET), "{e:#?}");
             let holds = [isolated || abi >= 3, abi >= if isolated { 9 } else { 10 }];
             let report = &e.enforcement;

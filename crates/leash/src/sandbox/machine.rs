@@ -14,7 +14,7 @@ pub struct Machine {
     pub landlock_abi: Result<u32, String>,
     /// Unprivileged namespaces, for backend `namespaces`.
     pub namespaces: Result<(), String>,
-    /// A seccomp listener, for the denial records and every rule of strength `interceptor`.
+    /// A seccomp listener, for guards, denials and undo. Without one, only a best-effort sandbox can be made.
     pub listener: Result<(), String>,
     /// `pidfd_getfd`, with which the supervisor makes connections in a command's place.
     pub borrows_descriptors: bool,

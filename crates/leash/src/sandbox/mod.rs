@@ -63,6 +63,7 @@ pub struct SandboxBuilder {
     reporting: Reporting,
     required: Vec<(Axis, Strength)>,
     max_abi: Option<u32>,
+    best_effort: bool,
     unbridled: bool,
 }
 
@@ -89,6 +90,12 @@ impl SandboxBuilder {
         Self { max_abi: Some(abi), ..self }
     }
 
+    /// With `true`, runs commands even where there is no seccomp listener, which is otherwise [`Error::NoListener`].
+    /// Only the kernel's rules hold there: guards are advisory, no denial or change is recorded, and each envelope says so.
+    pub fn best_effort(self, best_effort: bool) -> Self {
+        Self { best_effort, ..self }
+    }
+
     /// With `true`, confines nothing: commands get this process's authority and the host's whole environment, and each
     /// envelope discloses it. Limits still hold, and each command's tree still ends with it.
     pub fn unbridled(self, unbridled: bool) -> Self {
@@ -108,6 +115,9 @@ impl SandboxBuilder {
 
     fn confinement(&self) -> Result<Confinement, Error> {
         let can = Capabilities::probe(self.grant.host(), self.max_abi)?;
+        if let Some(cause) = can.no_listener.as_ref().filter(|_| !self.best_effort) {
+            return Err(Error::NoListener(cause.clone()));
+        }
         let namespaces = match self.backend {
             Backend::Landlock => None,
             Backend::Auto => warm_up::namespaces().ok(),
@@ -139,7 +149,15 @@ impl Sandbox {
     /// A sandbox with choices to make.
     pub fn builder(grant: Grant) -> SandboxBuilder {
         let (backend, reporting) = Default::default();
-        SandboxBuilder { grant, backend, reporting, required: vec![], max_abi: None, unbridled: false }
+        SandboxBuilder {
+            grant,
+            backend,
+            reporting,
+            required: vec![],
+            max_abi: None,
+            best_effort: false,
+            unbridled: false,
+        }
     }
 
     /// Starts a command under the grant as it stands now. The work is done on a thread of the command's own.

@@ -39,6 +39,7 @@ const KINDS: Record<string, typeof LeashError> = {
   denied: DeniedError,
   invalid_config: ConfigError,
   no_landlock: SandboxError,
+  no_listener: SandboxError,
   no_namespaces: SandboxError,
   too_weak: SandboxError,
   system: SandboxError,

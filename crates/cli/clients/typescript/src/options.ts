@@ -45,6 +45,8 @@ export interface Options {
   require?: Record<string, string>;
   /** Keep no history, and nothing for undo. */
   noRecord?: boolean;
+  /** Run even with no seccomp listener, where secrets and hooks are unguarded and nothing can be undone. */
+  bestEffort?: boolean;
   /** Run with no sandbox at all. */
   unbridled?: boolean;
 }

@@ -49,6 +49,8 @@ class Options(TypedDict, total=False):
     """The least strength of each axis, such as `{"net": "kernel"}`."""
     no_record: bool | None
     """Keep no history, and nothing for undo."""
+    best_effort: bool | None
+    """Run even with no seccomp listener, where secrets and hooks are unguarded and nothing can be undone."""
     unbridled: bool | None
     """Run with no sandbox at all."""
 

@@ -56,6 +56,7 @@ _KINDS: dict[str, type[LeashError]] = {
     "denied": DeniedError,
     "invalid_config": ConfigError,
     "no_landlock": SandboxError,
+    "no_listener": SandboxError,
     "no_namespaces": SandboxError,
     "too_weak": SandboxError,
     "system": SandboxError,
