@@ -16,7 +16,7 @@ fn verify(t: &Fixture, commands: &[&str], extra: &str) -> Done {
 
 /// Unconfined, then under the grant on each backend.
 fn in_every_mode(test: impl Fn(&Fixture, &str)) {
-    test(&Fixture::new(), "");
+    test(&Fixture::new(), "sandbox = false");
     on_both_backends(|t| test(t, "sandbox = true"));
 }
 
@@ -96,6 +96,21 @@ fn checks_have_the_owners_authority_unless_the_config_confines_them() {
 }
 
 #[test]
+fn an_agents_call_is_confined_unless_trusted_config_says_otherwise() {
+    on_both_backends(|t| {
+        t.put("leash.toml", "verify.sandbox = false");
+        let escaped = || std::fs::remove_file(t.outside.join("ran")).is_ok();
+        for (mode, is_confined) in [("", true), ("sandbox = false", false)] {
+            let config = config(t, &["touch ../outside/ran"], mode);
+            let data = Mcp::start(t, &[&config]).data("verify", json!({}));
+            assert_eq!([data["denials"].is_array(), !escaped()], [is_confined; 2], "{data}");
+            assert_eq!([!t.call("verify", json!({}), &[&config]).ok(), !escaped()], [is_confined; 2]);
+            assert!(t.cli(&["verify", &config]).code == 0 && escaped());
+        }
+    });
+}
+
+#[test]
 fn nothing_to_check_is_never_a_pass() {
     let t = Fixture::new();
     let done = t.cli(&["verify"]);
@@ -119,7 +134,7 @@ fn a_failure_to_start_is_a_fail() {
 
 #[test]
 fn over_mcp_a_fail_is_a_result_and_the_annotations_say_when_it_is_unconfined() {
-    for (mode, unconfined) in [("", true), ("sandbox = true", false)] {
+    for (mode, unconfined) in [("sandbox = false", true), ("", false), ("sandbox = true", false)] {
         let t = Fixture::new();
         let mut mcp = Mcp::start(&t, &[&config(&t, &["exit 2"], mode)]);
         let tool = mcp.tools().into_iter().find(|tool| tool["name"] == "verify").unwrap();

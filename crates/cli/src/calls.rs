@@ -6,7 +6,7 @@ use envelope_types::{Denial, ToolEvent};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use serde_json::Value;
 use store::Outcome;
-use tools::{ExecutionContext, FinishedCall, Session, Toolbox};
+use tools::{ExecutionContext, FinishedCall, Session, Toolbox, VerifyCommandTool};
 
 use crate::history::gate::Verdicts;
 use crate::history::recall::RecallTool;
@@ -27,6 +27,12 @@ impl Calls {
 
     pub(crate) fn with_owner(options: &SessionOptions, owner: impl leash::Owner + 'static) -> Self {
         Self::of(options, options.session().with_owner(owner))
+    }
+
+    /// With no tool but the owner's own `verify`.
+    pub(crate) fn for_owners_checks(options: &SessionOptions) -> Self {
+        let calls = Self::new(options);
+        Self { toolbox: Toolbox::new().with(VerifyCommandTool::configured(calls.session.clone())).into(), ..calls }
     }
 
     fn of(options: &SessionOptions, session: Session) -> Self {

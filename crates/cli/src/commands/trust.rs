@@ -64,7 +64,8 @@ fn overview(file: &WorkspaceFile) -> String {
     let mut text = format!("{} sets{nothing}\n{}", paint(STRONG, printable(file.path())), output::table(&rows));
     let verify = &file.config().verify;
     if !verify.commands.is_empty() && verify.sandbox != Some(true) {
-        text += &paint(CAUTION, "Its verify commands run with no sandbox, and an agent can start them.");
+        let when = if verify.sandbox.is_some() { ", and an agent can start them" } else { " under `leash-cli verify`" };
+        text += &paint(CAUTION, format_args!("Its verify commands run with no sandbox{when}."));
         text.push('\n');
     }
     if !file.config().credentials.is_empty() {

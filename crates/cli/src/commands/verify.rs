@@ -17,7 +17,7 @@ pub(crate) async fn execute(options: &SessionOptions) -> Result<u8> {
     if io::stderr().is_terminal() {
         context = context.with_progress(|step| output::eprint(&output::message(STRONG, "running", step)));
     }
-    let call = Calls::new(options).call(&context, "verify", json!({}), pending()).await;
+    let call = Calls::for_owners_checks(options).call(&context, "verify", json!({}), pending()).await;
     let passed = call.result.ok();
 
     if call.is_error {

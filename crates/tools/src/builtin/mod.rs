@@ -27,7 +27,7 @@ impl Toolbox {
             ("job", Box::new(JobTool::new(session.clone()))),
             ("read_output", Box::new(ReadOutputTool::new(session.clone()))),
             ("undo", Box::new(UndoTool::new(session.clone()))),
-            ("verify", Box::new(VerifyCommandTool::configured(session.clone()))),
+            ("verify", Box::new(VerifyCommandTool::for_agent(session.clone()))),
             ("run_sandbox", Box::new(RunSandboxTool::new(session.clone()))),
             ("describe_policies", Box::new(DescribePoliciesTool::new(session.clone()))),
             ("read_file", Box::new(ReadFileTool(session.clone()))),

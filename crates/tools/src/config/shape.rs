@@ -181,7 +181,7 @@ pub struct VerifyConfig {
     #[serde(deserialize_with = "lenient::size")]
     #[schemars(schema_with = "unit_schema")]
     pub max_tail: Option<u64>,
-    /// Whether they run under the grant. By default they run with no sandbox, like CI.
+    /// Whether they run under the grant. By default they do when an agent calls the tool, and not for `leash-cli verify`.
     #[serde(deserialize_with = "lenient::one")]
     pub sandbox: Option<bool>,
 }

@@ -36,7 +36,7 @@ pub(super) struct Plan {
     pub(super) unapproved: &'static str,
 }
 
-/// The tools that `--approve` covers. `verify` is not one, since its checks run with no sandbox by default.
+/// The tools that `--approve` covers. `verify` is not one, since a config can take its checks out of the sandbox.
 #[rustfmt::skip]
 const CONFINED: [&str; 11] = [
     "bash", "job", "read_file", "write_file", "edit_file", "read_output", "undo", "request_access", "recall",

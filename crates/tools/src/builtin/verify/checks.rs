@@ -30,7 +30,7 @@ pub(super) struct Checks {
     commands: Vec<String>,
     pub(super) timeout: Duration,
     pub(super) max_tail: usize,
-    /// Only for `sandbox = true`.
+    /// Only for confined checks.
     runner: Option<Runner>,
     notes: Vec<String>,
     secrets: Arc<Scrubber>,
@@ -65,9 +65,10 @@ impl Checks {
         }
     }
 
-    pub(super) fn configured(session: &Session) -> Result<Self, Error> {
+    pub(super) fn configured(session: &Session, confines_by_default: bool) -> Result<Self, Error> {
         let mut settings = session.settings()?;
-        if settings.config.verify.sandbox != Some(true) {
+        let is_confined = settings.config.verify.sandbox.unwrap_or(confines_by_default);
+        if !is_confined {
             let untrue = settings.notes_on_withheld_variables();
             settings.notes.retain(|note| !untrue.contains(note));
         }
@@ -76,7 +77,7 @@ impl Checks {
         Ok(Self {
             timeout: table.timeout.unwrap_or(DEFAULT_TIMEOUT),
             max_tail: table.max_tail.map_or(DEFAULT_MAX_TAIL, |bytes| usize::try_from(bytes).unwrap_or(usize::MAX)),
-            runner: (table.sandbox == Some(true)).then(|| session.runner()).transpose()?,
+            runner: is_confined.then(|| session.runner()).transpose()?,
             notes: settings.notes,
             secrets,
             witness: session.witness(),

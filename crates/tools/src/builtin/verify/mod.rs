@@ -31,8 +31,8 @@ const DEFAULT_MAX_TAIL: usize = 4000;
 
 /// Runs the owner's commands in order, stops at the first that fails, and ends with a verdict.
 ///
-/// Unless `[verify] sandbox` is set, they run with the owner's own authority, like CI: no sandbox, and the whole
-/// environment. They run code that the agent may have edited.
+/// They run code that the agent may have edited. [`for_agent`](Self::for_agent) confines them by default. Otherwise,
+/// unless `[verify] sandbox` is true, they have the owner's own authority, like CI: no sandbox, and the whole environment.
 ///
 /// ```
 /// use tools::{ExecutionContext, Tool, VerifyCommandTool, parse_latest_verify};
@@ -55,7 +55,7 @@ pub struct VerifyCommandTool {
 #[derive(Debug, Clone)]
 enum Source {
     Fixed { workspace: PathBuf, commands: Vec<String> },
-    Configured(Arc<Session>),
+    Configured { session: Arc<Session>, confines_by_default: bool },
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -140,9 +140,15 @@ impl VerifyCommandTool {
         Self { source: Source::Fixed { workspace: workspace.into(), commands }, timeout: None, max_tail: None }
     }
 
-    /// The checks of the session's `[verify]` table, as it stands at each call.
+    /// The checks of the session's `[verify]` table, as it stands at each call, for the owner to run.
     pub fn configured(session: Arc<Session>) -> Self {
-        Self { source: Source::Configured(session), timeout: None, max_tail: None }
+        Self { source: Source::Configured { session, confines_by_default: false }, timeout: None, max_tail: None }
+    }
+
+    /// As [`configured`](Self::configured), but the checks run under the grant unless `[verify] sandbox` is false. An
+    /// agent that edits a test would otherwise have the owner's authority.
+    pub fn for_agent(session: Arc<Session>) -> Self {
+        Self { source: Source::Configured { session, confines_by_default: true }, timeout: None, max_tail: None }
     }
 
     /// How long each command may run. 300 seconds by default.
@@ -160,7 +166,7 @@ impl VerifyCommandTool {
     fn checks(&self) -> Result<Checks, Error> {
         let mut checks = match &self.source {
             Source::Fixed { workspace, commands } => Checks::new(Some(workspace.clone()), commands.clone()),
-            Source::Configured(session) => Checks::configured(session)?,
+            Source::Configured { session, confines_by_default } => Checks::configured(session, *confines_by_default)?,
         };
         checks.timeout = self.timeout.unwrap_or(checks.timeout);
         checks.max_tail = self.max_tail.unwrap_or(checks.max_tail);
@@ -169,7 +175,7 @@ impl VerifyCommandTool {
 
     async fn verify(&self, context: &ExecutionContext) -> Result<ToolOutput, Error> {
         let checks = self.checks()?;
-        let (Source::Configured(session), Some(wait)) = (&self.source, context.job_after) else {
+        let (Source::Configured { session, .. }, Some(wait)) = (&self.source, context.job_after) else {
             let report = Report::tracked(context);
             checks.run(context, &report).await;
             return Ok(output(Report::take(&report)));
@@ -198,8 +204,8 @@ fn output(report: Report) -> ToolOutput {
 impl Tool for VerifyCommandTool {
     fn definition(&self) -> ToolDefinition {
         let reach = match &self.source {
-            Source::Configured(session)
-                if session.settings().is_ok_and(|now| now.config.verify.sandbox == Some(true)) =>
+            Source::Configured { session, confines_by_default }
+                if session.settings().is_ok_and(|now| now.config.verify.sandbox.unwrap_or(*confines_by_default)) =>
             {
                 session.reach()
             }
