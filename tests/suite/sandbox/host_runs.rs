@@ -94,6 +94,76 @@ fn hooks_and_what_they_run_are_protected() {
     closed_in_repository(remote, "plant far/hooks/update", "git push origin main", "far/hooks/update");
 }
 
+/// Each line is a hook that runs `plant`'s copy, once a command has put that at the path.
+#[test]
+fn a_script_is_protected_however_the_hook_reaches_it() {
+    let present = [
+        ("bash -euo pipefail ci/a.sh", "ci/a.sh"),
+        ("nice -n 5 ci/b.sh", "ci/b.sh"),
+        ("flock -w 1 ../outside/lock ci/c", "ci/c"),
+        ("find . -maxdepth 0 -exec ci/d {} +", "ci/d"),
+        ("trap 'true; ci/e' EXIT", "ci/e"),
+        ("${CHECK:-ci/f}", "ci/f"),
+        ("(cd ci && stdbuf -oL ./g)", "ci/g"),
+        ("sh 'my ci/h h'", "my ci/h h"),
+        ("for f in parts/*; do \"$f\"; done", "parts/i"),
+        ("sh <ci/j", "ci/j"),
+        ("sh src/k.py", "src/k.py"),
+        ("sh <<END\n# it's\nsetsid -w ci/l\nEND", "ci/l"),
+    ];
+    let absent = [
+        ("stdbuf -oL sh -eo errexit ci/a.sh", "ci/a.sh"),
+        ("[ -x ci/b ] && A=1 timeout -k 1 9s ci/b", "ci/b"),
+        ("if true; then D=ci; else D=x; fi; \"${D}\"/c", "ci/c"),
+        ("ROOT=$(cd \"$(dirname \"$0\")/../..\" && pwd); sh -c \"cd $ROOT/ci && ./d\"", "ci/d"),
+        ("test -f ./e.conf && . ./e.conf", "e.conf"),
+        ("setsid -w ${0%/*}/../../f.sh", "f.sh"),
+    ];
+    let cases = present.iter().map(|case| (case, true)).chain(absent.iter().map(|case| (case, false)));
+    for (&(line, file), is_present) in cases {
+        let setup = |t: &Fixture| {
+            t.put(".git/hooks/pre-commit", format!("#!/bin/sh\n{line}\n"));
+            prepare(t, "git init -q; chmod +x .git/hooks/pre-commit");
+            if is_present {
+                t.host(&format!("install -D /dev/null '{file}'"));
+            }
+        };
+        let (plant, git) = (format!("cat plant >'{file}' || install -D plant '{file}'; chmod +x '{file}'"), "/usr/bin");
+        let t = Fixture::new();
+        setup(&t);
+        t.host(&plant);
+        assert!(host_runs_it(&t, git.as_ref(), COMMIT), "the hook does not run it: {line}");
+        on_both_backends(|t| {
+            setup(t);
+            t.run(&plant, &[]).denial(Open, t.ws.join(file));
+            assert!(!host_runs_it(t, git.as_ref(), COMMIT), "{line}");
+        });
+    }
+}
+
+#[test]
+fn what_a_hook_only_checks_reads_or_builds_can_still_be_written() {
+    let hook = "#!/bin/sh
+        # ./old.sh is gone
+        [ -f .git/MERGE_HEAD ] && exit
+        git diff --name-only origin/main | grep -E 'Makefile|docs/a.md' >logs/names 2>&1
+        npx eslint src/a.js && python3 -m pytest tests/test_a.py && node_modules/.bin/x data.json
+        for f in docs/*; do wc $f; done; rm -rf ./coverage; bash -o pipefail -c 'cat VERSION'
+        make && ./program && dist/tool";
+    let noted = "dist/tool node_modules/.bin/x program src/a.js tests/test_a.py";
+    let free = "old.sh .git/MERGE_HEAD origin/main Makefile docs/a.md logs/names data.json coverage/a VERSION";
+    on_both_backends(|t| {
+        t.host(&format!("{REPOSITORY}; mkdir docs; touch Makefile docs/a.md VERSION"));
+        t.host("install /dev/null data.json");
+        t.put(".git/hooks/pre-commit", hook);
+        let write =
+            |files| t.run(&format!("for f in {files}; do mkdir -p $(dirname $f); echo -e '\\0' >$f; done"), &[]);
+        assert_clean(&write(free), "");
+        let e = write(noted);
+        assert!(!e.denied && e.has_note(&noted.replace(' ', ", ")), "{e:#?}");
+    });
+}
+
 #[test]
 fn the_workspace_cannot_pose_as_the_git_folder() {
     let pose = "cp -r .git/objects .git/refs .git/index .git/HEAD .;\

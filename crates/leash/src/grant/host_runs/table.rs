@@ -127,5 +127,5 @@ pub(super) const OWN_LINKS: &[&str] = &["debug/latest"];
 pub(super) const GENERATED: &[&str] =
     &["node_modules", "target", "dist", "build", "out", "vendor", ".venv", "venv", ".tox", "site-packages"];
 
-/// Folders of the project's own code. A server or a task that runs it is what the project is there to change.
-pub(super) const SOURCE: &[&str] = &["src", "lib", "app", "cmd", "packages"];
+/// Folders of the project's own code. It is there to be changed, though a server runs it or a hook names it.
+pub(super) const SOURCE: &[&str] = &["src", "lib", "app", "cmd", "packages", "test", "tests", "spec"];
