@@ -277,6 +277,7 @@ fn submodules_clones_and_scratch_repositories_work() {
 #[test]
 fn what_agents_and_editors_load_unasked_is_protected() {
     let files = ".codex/hooks.json .codex/rules/a.rules .gemini/.env .gemini/policies/a.toml opencode.jsonc .opencode/tools/a.ts \
+        tui.json tui.jsonc \
         .opencode/package.json .cursor/hooks.json .github/hooks/a.json .github/copilot/settings.json a.code-workspace";
     on_both_backends(|t| {
         let e = t.run(&format!("for f in {files}; do mkdir -p $(dirname $f); echo x >$f; done"), &[]);
@@ -321,6 +322,9 @@ fn what_ordinary_work_must_write_is_noted() {
         t.host(REPOSITORY);
         for (script, path) in [
             ("echo x >lefthook.yml", "lefthook.yml"),
+            ("touch .lfsconfig", ".lfsconfig"),
+            ("mkdir -p .opencode/mode; touch .opencode/mode/a.md", ".opencode/mode/a.md"),
+            ("mkdir .opencode/modes; touch .opencode/modes/a.md", ".opencode/modes/a.md"),
             (
                 "mkdir -p d/skills/a; touch d/skills/a/SKILL.md; mv d/skills .agents; mkdir e; mv .agents e/skills; mv e .agents",
                 ".agents/skills",

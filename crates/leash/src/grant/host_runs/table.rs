@@ -37,8 +37,8 @@ pub(super) const TABLE: &[Row] = &[
     row(Protect, &[".gemini/.env"], "Gemini CLI's environment, which can name a command that the host runs"),
     row(Protect, &[".gemini/extensions", ".gemini/sandbox.Dockerfile", ".gemini/sandbox.bashrc"],
         "code that Gemini CLI loads when it starts"),
-    row(Settings, &["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc",
-        ".opencode/tui.json", ".opencode/tui.jsonc"],
+    row(Settings, &["opencode.json", "opencode.jsonc", "tui.json", "tui.jsonc", ".opencode/opencode.json",
+        ".opencode/opencode.jsonc", ".opencode/tui.json", ".opencode/tui.jsonc"],
         "opencode's settings, which name plugins and commands that the host runs"),
     row(Protect, &[".opencode/plugin", ".opencode/plugins", ".opencode/tool", ".opencode/tools"],
         "code that opencode loads when it starts"),
@@ -63,6 +63,7 @@ pub(super) const TABLE: &[Row] = &[
         "lefthook-local.*", ".lefthook-local.*", ".config/lefthook*", ".lefthook", ".lefthook-local", ".husky",
         ".githooks", ".lintstagedrc*", "lint-staged.config.*", ".overcommit.yml", "hk.pkl"],
         "what a hook manager runs on a commit"),
+    row(Note, &[".lfsconfig"], "Git LFS's settings, which choose the server that it sends files and logins to"),
     row(Note, &[".envrc", "mise.toml", ".mise.toml", "mise.local.toml", ".mise.local.toml"],
         "what a shell may run on entering the folder"),
     row(Note, &[".devcontainer", ".devcontainer.json", ".cursor/environment.json"],
@@ -73,7 +74,8 @@ pub(super) const TABLE: &[Row] = &[
     row(Note, &[".claude/skills", ".claude/commands", ".claude/agents", ".agents/skills", ".agents/plugins",
         ".codex/skills", ".codex/agents", ".gemini/skills", ".gemini/commands", ".gemini/agents", ".cursor/skills",
         ".cursor/commands", ".cursor/agents", ".github/skills", ".github/agents", ".github/prompts", ".opencode/skill",
-        ".opencode/skills", ".opencode/command", ".opencode/commands", ".opencode/agent", ".opencode/agents"],
+        ".opencode/skills", ".opencode/command", ".opencode/commands", ".opencode/agent", ".opencode/agents",
+        ".opencode/mode", ".opencode/modes"],
         "an agent's skills, commands or subagents, which can carry scripts, hooks and permissions"),
 ];
 
