@@ -149,13 +149,15 @@ fn what_a_hook_only_checks_reads_or_builds_can_still_be_written() {
         git diff --name-only origin/main | grep -E 'Makefile|docs/a.md' >logs/names 2>&1
         npx eslint src/a.js && python3 -m pytest tests/test_a.py && node_modules/.bin/x data.json
         for f in docs/*; do wc $f; done; rm -rf ./coverage; bash -o pipefail -c 'cat VERSION'
+        \"$(dirname \"$0\")/build\"
         make && ./program && dist/tool";
     let noted = "dist/tool node_modules/.bin/x program src/a.js tests/test_a.py";
-    let free = "old.sh .git/MERGE_HEAD origin/main Makefile docs/a.md logs/names data.json coverage/a VERSION";
+    let free = "old.sh .git/MERGE_HEAD origin/main Makefile docs/a.md logs/names data.json coverage/a VERSION build/a";
     on_both_backends(|t| {
         t.host(&format!("{REPOSITORY}; mkdir docs; touch Makefile docs/a.md VERSION"));
         t.host("install /dev/null data.json");
         t.put(".git/hooks/pre-commit", hook);
+        t.put(".git/hooks/build", "");
         let write =
             |files| t.run(&format!("for f in {files}; do mkdir -p $(dirname $f); echo -e '\\0' >$f; done"), &[]);
         assert_clean(&write(free), "");

@@ -113,22 +113,32 @@ impl<'a> Scripts<'a> {
         let mut folders = vec![run.folder.to_owned()];
         for word in shell::words(text) {
             // Only an interpreter runs a bare name from the working folder.
-            let is_path = word.text.contains('/') || has_script_extension(word.text.as_ref());
-            if !is_path && word.place < Place::Script {
+            if word.place < Place::Script && !word.text.contains('/') && !has_script_extension(word.text.as_ref()) {
                 continue;
             }
-            for path in self.paths(&word.text, &folders, beside) {
+            let paths = self.paths(&word.text, &folders, beside);
+            for path in &paths {
                 if word.place == Place::Folder {
-                    let real = fs::resolve(&path);
+                    let real = fs::resolve(path);
                     folders.extend((folders.len() < MAX_FOLDERS && !folders.contains(&real)).then_some(real));
                 } else if self.judged.insert((path.clone(), word.clone(), run.folder.into(), run.trigger))
-                    && let Some(path) = program_at(path, word.place, is_path)?
+                    && let Some(path) = program_at(path, word.place, || self.is_awaited(&word, &paths, run))?
                 {
                     self.add(path, &word, run)?;
                 }
             }
         }
         Ok(())
+    }
+
+    /// Whether the absent ones among a word's paths would be run, were they made.
+    fn is_awaited(&self, word: &Word, paths: &BTreeSet<PathBuf>, run: Run) -> bool {
+        if has_script_extension(word.text.as_ref()) {
+            return true;
+        }
+        // Such a name may be wanted for a folder: `$(dirname $0)/build` must not keep the project from having one.
+        let is_meant = |path: &PathBuf| path.is_file() && matches!(self.is_work(path, word, run.trigger), Ok(false));
+        word.text.contains('/') && word.place != Place::Argument && !paths.iter().any(is_meant)
     }
 
     /// Each path that a word may stand for.
@@ -180,9 +190,8 @@ impl<'a> Scripts<'a> {
     }
 }
 
-/// The script, executable or folder of them that a word in this place makes of a path, if any. Unless the word
-/// `is_path` by its form, it may be an option's value or a subcommand, and the file has to be there.
-fn program_at(path: PathBuf, place: Place, is_path: bool) -> io::Result<Option<PathBuf>> {
+/// The script, executable or folder of them that a word in this place makes of a path, if any.
+fn program_at(path: &Path, place: Place, is_awaited: impl Fn() -> bool) -> io::Result<Option<PathBuf>> {
     let is_plain = |name: &Path| !fs::bytes(name).iter().any(|byte| b"\0\n*?$^\\\"'`=:;&|<>(){}[]".contains(byte));
     let (is_run, name) = (place != Place::Argument, Path::new(path.file_name().unwrap_or_default()));
     if fs::bytes(name).contains(&b'*') {
@@ -194,18 +203,18 @@ fn program_at(path: PathBuf, place: Place, is_path: bool) -> io::Result<Option<P
     let is_bare = path.extension().is_none();
     let is_program = match path.metadata() {
         Ok(found) if !found.is_file() => false,
-        Ok(_) if has_script_extension(&path) || place == Place::Script || (is_run && is_bare) => true,
+        Ok(_) if has_script_extension(path) || place == Place::Script || (is_run && is_bare) => true,
         // On a share from Windows every file is executable, so with a data file's name the mode alone says nothing.
-        Ok(_) if (is_run || is_bare) && is_executable(&path) => true,
-        Ok(_) => head(&path)?.is_some_and(|head| head.starts_with(b"#!") || head.starts_with(b"\x7fELF")),
+        Ok(_) if (is_run || is_bare) && is_executable(path) => true,
+        Ok(_) => head(path)?.is_some_and(|head| head.starts_with(b"#!") || head.starts_with(b"\x7fELF")),
         Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::InvalidFilename) => false,
         Err(_) => {
             let absent = path.ancestors().take_while(|above| !above.exists());
             let mut names = absent.filter_map(Path::file_name).map(Path::new);
-            (has_script_extension(&path) || (is_run && is_path)) && names.all(is_plain)
+            is_awaited() && names.all(is_plain)
         }
     };
-    Ok(is_program.then_some(path))
+    Ok(is_program.then(|| path.into()))
 }
 
 /// The first bytes of a file, if it can be read.
