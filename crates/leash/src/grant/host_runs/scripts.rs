@@ -38,7 +38,7 @@ pub(super) enum Trigger {
     Request,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Script {
     /// Absolute, as it was spelled. It need not exist. A folder stands for all that it holds.
     pub(super) path: PathBuf,
@@ -64,12 +64,12 @@ pub(super) struct Scripts<'a> {
     read: BTreeSet<(PathBuf, PathBuf, Trigger)>,
     /// Hook managers write a stub for every hook, and all name the same files.
     judged: BTreeSet<(PathBuf, Word, PathBuf, Trigger)>,
-    pub(super) found: Vec<Script>,
+    pub(super) found: BTreeSet<Script>,
 }
 
 impl<'a> Scripts<'a> {
     pub(super) fn new(terms: &'a Terms, project: &'a Path) -> Self {
-        Self { terms, project, read: BTreeSet::new(), judged: BTreeSet::new(), found: vec![] }
+        Self { terms, project, read: BTreeSet::new(), judged: BTreeSet::new(), found: BTreeSet::new() }
     }
 
     /// Adds what a shell command names when it starts in `folder`.
@@ -166,11 +166,8 @@ impl<'a> Scripts<'a> {
             return Ok(());
         }
         let is_protected = run.trigger != Trigger::Request && !self.is_work(&path, word, run.trigger)?;
-        let script = Script { path, is_protected };
-        if !self.found.contains(&script) {
-            self.found.push(script.clone());
-        }
-        if is_protected { self.file(&script.path, run) } else { Ok(()) }
+        self.found.insert(Script { path: path.clone(), is_protected });
+        if is_protected { self.file(&path, run) } else { Ok(()) }
     }
 
     /// Whether building, installing or editing the project's code has to write this file.
