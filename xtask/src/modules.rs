@@ -17,14 +17,17 @@ const CRATES: &[(&str, &[Order])] = &[
     (
         "crates/leash/src",
         &[
-            ("", "sync text secret_name error fs host git records net grant environment changes linux sandbox fuzz"),
+            (
+                "",
+                "sync text fold secret_name error fs host git records net grant environment changes linux sandbox fuzz",
+            ),
             (
                 "linux",
-                "sys procfs freeze asking mark options kernel cgroup view mounts landlock sockets calls seccomp hiding strength intercept",
+                "sys procfs freeze asking mark options kernel cgroup view mounts landlock sockets calls seccomp strength intercept",
             ),
             (
                 "linux::intercept",
-                "caller mimic interruptions decode turn operation resolve tmp judge act crew pace serve",
+                "caller mimic interruptions decode turn operation resolve tmp drafts secrets judge arming act crew pace serve",
             ),
         ],
     ),

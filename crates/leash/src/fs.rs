@@ -40,6 +40,11 @@ pub(crate) fn link_to(file: &impl std::os::fd::AsRawFd) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
+/// A descriptor for the same file, open for its path alone.
+pub(crate) fn pin(file: &OwnedFd) -> Result<File, Errno> {
+    rustix::fs::open(link_to(file), OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).map(File::from)
+}
+
 /// Whether an error says that the look could not be made, and so nothing about the file.
 pub(crate) fn could_not_look(error: Errno) -> bool {
     matches!(error, Errno::MFILE | Errno::NFILE | Errno::NOMEM)
@@ -62,6 +67,27 @@ pub(crate) fn entries(folder: &Path) -> io::Result<Vec<std::fs::DirEntry>> {
 /// Whether [`open_direct`] failed in a way that leaves the path's links to be read one by one, which takes no descriptor.
 pub(crate) fn may_hold_links(error: Errno) -> bool {
     error == Errno::LOOP || could_not_look(error)
+}
+
+/// Whether names that differ in letter case mean one file in this folder, or will once it is made. Yes if in doubt.
+pub(crate) fn ignores_case(folder: &Path) -> bool {
+    /// ext4, btrfs, F2FS and tmpfs, which have a flag on each such folder.
+    const FLAGGED: [u32; 4] = [0xef53, 0x9123_683e, 0xf2f5_2010, 0x0102_1994];
+    const CASEFOLD: u32 = 0x4000_0000;
+    let folder = folder.ancestors().find(|folder| folder.is_dir()).unwrap_or(folder);
+    let Ok(open) = open_direct(folder, OFlags::RDONLY | OFlags::DIRECTORY) else { return true };
+    if rustix::fs::fstatfs(&open).is_ok_and(|system| FLAGGED.contains(&(system.f_type as u32))) {
+        return rustix::fs::ioctl_getflags(&open).is_ok_and(|flags| flags.bits() & CASEFOLD != 0);
+    }
+    let names: Vec<_> = entries(folder).unwrap_or_default().iter().map(std::fs::DirEntry::file_name).collect();
+    let look = |name: &OsStr| folder.join(name).symlink_metadata().map(|found| stamp(&found));
+    let tells = |name: &std::ffi::OsString| {
+        let other = [name.to_ascii_uppercase(), name.to_ascii_lowercase()].into_iter().find(|other| other != name)?;
+        let (before, found, after) = (look(name).ok()?, look(&other), look(name).ok()?);
+        let is_absent = found.is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
+        (before == after).then(|| !is_absent && !names.contains(&other))
+    };
+    names.iter().find_map(tells).unwrap_or(true)
 }
 
 /// Removes `.` and `..` without asking the file system.

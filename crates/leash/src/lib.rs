@@ -28,6 +28,7 @@
 mod changes;
 mod environment;
 mod error;
+mod fold;
 mod fs;
 #[cfg(fuzzing)]
 #[doc(hidden)]

@@ -1,12 +1,10 @@
 //! Hidden files stay hidden, protected ones stay as they are, and the program lists hold.
 
-use std::process::Stdio;
-
 use envelope_types::DenialKind::{Exec, Open};
 use envelope_types::Strength::{Interceptor, Kernel};
 
 use super::{assert_clean, state_of};
-use crate::fixture::{Envelope, Fixture, SECRET, Started, on_both_backends, until};
+use crate::fixture::{Envelope, Fixture, SECRET, on_both_backends};
 
 const REPOSITORY: &str = "git init -q; echo a >a; git add a; git commit -qm one";
 
@@ -28,55 +26,6 @@ fn credential_stores_stay_hidden_in_a_granted_home() {
 }
 
 #[test]
-fn an_untracked_dotenv_reads_as_empty_and_git_passes_it_by() {
-    on_both_backends(|t| {
-        t.host("git init -q; mkdir -p api other; echo {} >api/package.json; echo shared >.env.test; git add -A; git commit -qm one");
-        t.host("echo example >.env.example; echo other >other/.env; mkdir -p ~/.config/git; echo '*.log' >~/.config/git/ignore; touch x.log");
-        for path in [t.put(".env", SECRET), t.put("api/.env.production", SECRET)] {
-            let e = t.run(&format!("cat {} .env.test .env.example other/.env", path.display()), &[]);
-            assert_eq!((e.exit_code, e.out()), (Some(0), "shared\nexample\nother\n"));
-            assert!(e.denial(Open, &path).reason.contains("empty"));
-        }
-        t.assert_works(
-            "git add -A; git diff --cached --name-only; git stash -qu; git stash pop -q",
-            ".env.example\nother/.env\n",
-        );
-        assert_eq!(t.run("cat .env", &["--read", ".env"]).out(), SECRET);
-        if t.backend == "namespaces" {
-            assert_eq!(t.run("cp .env $TMPDIR/copy && wc -c <$TMPDIR/copy", &[]).out(), "0\n");
-        }
-    });
-}
-
-#[test]
-fn editing_the_index_does_not_talk_a_dotenv_out_of_hiding() {
-    on_both_backends(|t| {
-        t.host("git init -q; mkdir api; echo {} >api/package.json; git add -A");
-        t.put(".env", SECRET);
-        t.put("api/.env", SECRET);
-        t.assert_works("git update-index --add --cacheinfo 100644,$(git hash-object -w /dev/null),.env; git rm -qf --cached api/package.json", "");
-        assert_eq!(t.run("cat .env api/.env", &[]).out(), "");
-        t.assert_works("git init -q api; git -C api update-index --add --cacheinfo 100644,$(git -C api hash-object -w /dev/null),.env", "");
-        assert_eq!(t.run_in("api", "cat .env", &[]).out(), "");
-        t.host("git add .env");
-        assert_eq!(t.run("cat .env api/.env", &[]).out(), SECRET, "the owner now tracks it");
-    });
-}
-
-#[test]
-fn a_hidden_file_stays_hidden_when_the_host_saves_it() {
-    on_both_backends(|t| {
-        t.put(".env", "old");
-        let script = "touch ready; until [ -e saved ]; do sleep .02; done; cat .env >seen";
-        let mut run = Started::spawn(t.command(&["run", "--report", "off", "-c", script]).stderr(Stdio::null()));
-        until(|| t.exists("ready"));
-        t.host(&format!("echo {SECRET} >next; mv next .env; touch saved"));
-        assert!(run.0.wait().unwrap().success());
-        assert_eq!(t.read("seen"), "");
-    });
-}
-
-#[test]
 fn a_hidden_file_cannot_be_brought_into_view() {
     on_both_backends(|t| {
         let files =
@@ -85,22 +34,9 @@ fn a_hidden_file_cannot_be_brought_into_view() {
         let script = "for f in .env deep/er/key secrets/a certs/x.key any/where/y.pem; do mv $f a; ln $f b; ln -s $f c; cat $f a b c; rm -f c $f; done
             for d in deep/er deep secrets certs; do mv $d moved; done; mv any $TMPDIR; ls secrets; grep -r decoy . $TMPDIR";
         let e = t.run(script, &flags);
-        assert_eq!((e.out(), e.enforcement.fs_hide), ("", Some(Interceptor)));
+        assert_eq!((e.out(), e.enforcement.fs_hide), ("", Some(Kernel)));
         assert!(files.iter().all(|file| t.read(file) == SECRET));
         assert_clean(&t.run("mv any other; touch deep/er/f; mv deep/er/f .", &flags), "");
-    });
-}
-
-#[test]
-fn hiding_is_in_the_kernel_only_where_a_mount_can_do_it() {
-    on_both_backends(|t| {
-        t.put("secrets/a", SECRET);
-        let strength = |glob| t.run("true", &["--hide", glob]).enforcement.fs_hide.unwrap();
-        let literal = if t.backend == "namespaces" { Kernel } else { Interceptor };
-        assert_eq!(
-            ["secrets/**", "secrets/a", "absent", "secrets/*"].map(strength),
-            [literal, literal, Interceptor, Interceptor]
-        );
     });
 }
 
@@ -275,19 +211,4 @@ fn a_restriction_that_would_match_nothing_is_an_error_or_is_read_as_meant() {
     }
     let key = t.put("leash-decoys/key", SECRET);
     t.run("cat leash-decoys/key", &[&t.config("fs.hide = '/leash-decoys/**'")]).denial(Open, key);
-}
-
-#[test]
-fn a_dotenv_that_a_command_made_is_its_own_until_someone_else_changes_it() {
-    on_both_backends(|t| {
-        t.assert_works("echo A=1 >.env; echo B=1 >draft; mv draft .env.test", "");
-        t.assert_works("echo A=2 >>.env", "");
-        t.assert_works("cat .env .env.test; rm .env.test", "A=1\nA=2\nB=1\n");
-        let file = t.put(".env", SECRET);
-        for flags in [&[][..], &["--write", ".env"]] {
-            t.run("touch .env; echo >>.env", flags);
-            let e = t.run("cat .env", &[]);
-            assert!(e.out().is_empty() && e.denial(Open, &file).reason.contains("hidden"));
-        }
-    });
 }

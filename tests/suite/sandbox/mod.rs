@@ -5,12 +5,15 @@ mod denials;
 mod faults;
 mod git;
 mod guards;
+mod hard_links;
 mod host_runs;
 mod kernels;
+mod letter_case;
 mod lifetime;
 mod limits;
 mod performed;
 mod races;
+mod secrets;
 mod signals;
 mod sockets;
 mod terminal;
@@ -25,7 +28,7 @@ use std::path::{Path, PathBuf};
 
 use envelope_types::ToolEnvelope;
 
-use crate::fixture::{Done, Fixture, binary};
+use crate::fixture::{Done, Fixture, binary, until};
 
 const PROBE: &str = env!("CARGO_BIN_EXE_probe");
 
@@ -66,6 +69,17 @@ impl Fixture {
             .args(flags)
             .args(["-c", script]);
         Done::of(&mut command, "")
+    }
+
+    /// Runs a script that calls `pause`. It waits there until the host has run `meanwhile`.
+    fn run_around(&self, script: &str, meanwhile: &str) -> ToolEnvelope {
+        let pause = "pause() { touch ready; until [ -e resumed ]; do sleep .02; done; rm ready resumed; }";
+        std::thread::scope(|scope| {
+            let run = scope.spawn(|| self.run(&format!("{pause}\n{script}"), &["--timeout", "2m"]));
+            until(|| self.exists("ready") || run.is_finished());
+            self.host(&format!("trap 'touch resumed' EXIT; test -e ready; {meanwhile}"));
+            run.join().unwrap()
+        })
     }
 
     /// The script gives this output, succeeds, and has nothing to disclose.

@@ -80,26 +80,29 @@ fn no_race_creates_a_protected_file_in_a_container() {
 }
 
 #[test]
-fn no_race_reads_a_hidden_file_where_that_is_required() {
+fn no_race_reads_a_hidden_file() {
     on_both_backends(|t| {
         t.with_probe().put("open", "");
-        t.put("a.pem", SECRET);
-        race_with(t, "read", "./a.pem", &["--hide", "*.pem", "--require", "fs_hide=kernel"]);
+        for (file, flags) in
+            [("./.env", &[][..]), ("./a/b/prod.env", &["--report", "off"]), ("./a.txt", &["--hide", "*.txt"])]
+        {
+            t.put(file, SECRET);
+            race_with(t, "read", file, flags);
+        }
+        let e = t.run_under("container", "probe race path-read ./open ./.env", &[]).envelope();
+        assert_eq!((e.out(), e.enforcement.fs_hide), ("0\n", Some(Strength::Kernel)));
     });
 }
 
 #[test]
-fn no_race_reads_a_hidden_file_under_a_mount_and_the_claim_ends_with_the_mount() {
-    let mut t = Fixture::on("namespaces");
-    t.with_probe().put("open", "");
-    t.put(".env", SECRET);
-    race(&t, "read", "./.env");
-    assert_eq!(t.run("true", &[]).enforcement.fs_hide, Some(Strength::Kernel));
-    let e = std::thread::scope(|scope| {
-        scope.spawn(|| t.host("until [ -e ready ]; do sleep .02; done; cp .env next; mv next .env; touch saved"));
-        t.run("touch ready; until [ -e saved ]; do sleep .02; done", &["--timeout", "1m"])
+fn no_race_reads_a_secret_that_the_host_saves_meanwhile() {
+    on_both_backends(|t| {
+        t.with_probe().put("open", "");
+        t.put(".env", "old");
+        let e =
+            t.run_around("pause; probe race path-read ./open ./.env", &format!("echo {SECRET} >next; mv next .env"));
+        assert_eq!((e.out(), e.denied, e.enforcement.fs_hide), ("0\n", true, Some(Strength::Kernel)));
     });
-    assert!(e.enforcement.fs_hide == Some(Strength::Interceptor) && e.has_note(".env"), "{e:#?}");
 }
 
 #[test]

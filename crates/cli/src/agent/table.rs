@@ -162,7 +162,7 @@ pub(super) static ROWS: &[Row] = &[
         expects: &[],
         reads: &["~/.agents"],
         logins: &["$GEMINI_CLI_HOME/.gemini/oauth_creds.json", "$GEMINI_CLI_HOME/.gemini/gemini-credentials.json",
-            "$GEMINI_CLI_HOME/.gemini/mcp-oauth-tokens.json"],
+            "$GEMINI_CLI_HOME/.gemini/mcp-oauth-tokens.json", "$GEMINI_CLI_HOME/.gemini/a2a-oauth-tokens.json"],
         dotenvs: &["$GEMINI_CLI_HOME/.gemini/.env"],
         settings: &["$GEMINI_CLI_HOME/.gemini/settings.json"],
         own_variables: None,

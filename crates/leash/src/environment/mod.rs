@@ -9,14 +9,14 @@ use std::io;
 use std::path::Path;
 
 pub(crate) use self::caches::record_for_pnpm;
+use crate::Error;
 use crate::error::During;
 use crate::git::{self, Repository};
-use crate::grant::{Need, Snapshot};
+use crate::grant::Snapshot;
 use crate::host::DEFAULT_PATH;
 use crate::host::settings::holds_login;
 use crate::host::toolchains::column;
 use crate::secret_name::is_secret_name;
-use crate::{Error, fs};
 
 #[derive(Debug, Default)]
 pub(crate) struct Environment(pub(crate) BTreeMap<OsString, OsString>);
@@ -87,19 +87,6 @@ impl Snapshot {
         settings.extend(
             signing.into_iter().filter(|key| !has_agent && setting(key).is_some()).map(|key| (key, "false".into())),
         );
-
-        let excludes: Vec<u8> = self.hidden_from_git().flat_map(|path| git::exclude_line(fs::bytes(path))).collect();
-        if !excludes.is_empty() {
-            // The setting names one file, so this one starts with the user's own, if a command may read that anyway.
-            let own = git::excludes_file(&self.terms.host, self.repository.as_ref())?.map(|path| fs::resolve(&path));
-            let own = own.filter(|path| self.rules.decide(fs::bytes(path), Need::Read).is_allowed());
-            let mut content =
-                own.map_or(Ok(None), |path| fs::found(fs::read_direct(&path, 1 << 20)))?.unwrap_or_default();
-            content.extend(excludes.iter().chain(b"\n"));
-            settings.extend(
-                self.terms.private.provide("excludes", &content).ok().map(|path| ("core.excludesFile", path.into())),
-            );
-        }
         Ok(settings)
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use envelope_types::git_index;
 
-use super::index::{MAX_SIZE, extensions};
+use super::index::{MAX_SIZE, extensions, number, set_bits, shared_part};
 use crate::fs;
 
 const KIND: u32 = 0o170000;
@@ -34,10 +34,8 @@ pub(crate) fn gitlinks(file: &Path, folder: &Path, hash_size: usize) -> io::Resu
     let Some(index) = fs::found(fs::read_direct(file, MAX_SIZE))? else { return Ok(None) };
     let Some(own) = parse(&index, hash_size, &[]) else { return Ok(None) };
     let mut found = Gitlinks { paths: own.gitlinks, shared: None };
-    let link = own.link.and_then(|link| link.split_at_checked(hash_size));
-    if let Some((name, mut bitmaps)) = link.filter(|(name, _)| name.iter().any(|&byte| byte != 0)) {
-        let name: String = name.iter().map(|byte| format!("{byte:02x}")).collect();
-        let file = folder.join(format!("sharedindex.{name}"));
+    if let Some((name, mut bitmaps)) = own.link.and_then(|link| shared_part(link, hash_size)) {
+        let file = folder.join(name);
         let Some(index) = fs::found(fs::read_direct(&file, MAX_SIZE))? else { return Ok(None) };
         let wanted = own.nameless.last().map_or(0, |last| last + 1);
         let replaced = set_bits(&mut bitmaps, 0).and_then(|_deleted| set_bits(&mut bitmaps, wanted));
@@ -84,32 +82,6 @@ fn parse<'a>(index: &'a [u8], hash_size: usize, replaced: &[usize]) -> Option<Pa
         }
     }
     Some(part)
-}
-
-fn number(bytes: &mut &[u8]) -> Option<usize> {
-    Some(u32::from_be_bytes(*bytes.split_off(..4)?.first_chunk()?) as usize)
-}
-
-/// Takes one EWAH bitmap from `bytes`, and gives the positions of its first `wanted` set bits.
-fn set_bits(bytes: &mut &[u8], wanted: usize) -> Option<Vec<usize>> {
-    let (_bits, count) = (number(bytes)?, number(bytes)?);
-    let mut words = bytes.split_off(..count * 8)?.as_chunks().0.iter().map(|word| u64::from_be_bytes(*word));
-    number(bytes)?;
-    let (mut found, mut at) = (Vec::new(), 0usize);
-    // Each marker has a bit to repeat, the number of words to fill with it, and the number of plain words that follow.
-    while let Some(marker) = words.next() {
-        let end = at.checked_add((marker >> 1) as u32 as usize * 64)?;
-        if marker & 1 == 1 {
-            found.extend((at..end).take(wanted.saturating_sub(found.len())));
-        }
-        at = end;
-        for word in words.by_ref().take((marker >> 33) as usize) {
-            let bits = (0..64).filter(|bit| word >> bit & 1 == 1).map(|bit| at + bit);
-            found.extend(bits.take(wanted.saturating_sub(found.len())));
-            at = at.checked_add(64)?;
-        }
-    }
-    Some(found)
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use config::{Config, MAX_SIZE as MAX_CONFIG};
 pub(crate) use effective::excludes_file;
 pub(crate) use gitlinks::gitlinks;
-pub(crate) use index::is_blob;
+pub(crate) use index::{MAX_SIZE as MAX_INDEX, blob_names};
 pub(crate) use remotes::HELD_BACK;
 pub(crate) use rewrite::harmless_change;
 pub(crate) use user::{USER_FILES, UserConfig};

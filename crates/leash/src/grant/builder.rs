@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::defaults::{repository, secrets, system, toolchains};
+use super::defaults::{credentials, repository, system, toolchains};
 use super::{Effect, Grant, LOOK, Narrowing, Origin, Private, Retention, Rule, Terms};
 use crate::error::During;
 use crate::git::{Repository, UserConfig};
@@ -28,6 +28,7 @@ pub struct GrantBuilder {
     quiet: Vec<String>,
     narrowings: Vec<Narrowing>,
     retention: Option<Retention>,
+    hides_secrets: bool,
 }
 
 impl GrantBuilder {
@@ -42,6 +43,7 @@ impl GrantBuilder {
             quiet: vec![],
             narrowings: vec![],
             retention: None,
+            hides_secrets: true,
         }
     }
 
@@ -91,6 +93,12 @@ impl GrantBuilder {
         self
     }
 
+    /// Whether the workspace's secrets, such as `.env`, are hidden by their names. They are unless this says otherwise.
+    pub fn hide_secrets(mut self, hides: bool) -> Self {
+        self.hides_secrets = hides;
+        self
+    }
+
     /// Adds restrictions: hidden and protected paths, program lists, limits. All that are added hold together.
     pub fn narrow(mut self, narrowing: Narrowing) -> Self {
         self.narrowings.push(narrowing);
@@ -135,6 +143,7 @@ impl GrantBuilder {
             quiet: Default::default(),
             limits: Default::default(),
             retention: self.retention,
+            hides_secrets: self.hides_secrets,
             guards: vec![],
         };
         terms.allow.extend(terms.workspace.iter().map(|path| Rule::new(Effect::Write, path, "the workspace")));
@@ -142,7 +151,7 @@ impl GrantBuilder {
         add_explicit(&mut terms, &self.paths)?;
         if terms.ssh_agent().is_some() {
             // The owner has asked for SSH, which refuses a host that it does not know.
-            let files = secrets::public_files(&terms.host).during(LOOK)?.into_iter();
+            let files = credentials::public_files(&terms.host).during(LOOK)?.into_iter();
             let what = "what SSH needs beside its agent";
             terms.allow.extend(files.map(|file| Rule::new(Effect::Read, file, what).from(Origin::Explicit)));
         }

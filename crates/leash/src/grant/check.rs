@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Effect, Need, Origin, Refusal, Snapshot, Terms, Verdict, refusal};
+use super::{Effect, LOOK, Need, Origin, Refusal, Snapshot, Terms, Verdict, refusal};
+use crate::error::During;
 use crate::net::{Decision as NetDecision, HostRule, RuleError, socket_remedy};
 use crate::text::printable;
 use crate::{Error, fs};
@@ -84,6 +85,8 @@ pub(super) fn check(snapshot: &Snapshot, request: &Request) -> Result<Decision, 
     // What is left of links is in a hidden folder, and the refusal is of the first.
     let real = real.ancestors().filter(|path| path.is_symlink()).last().unwrap_or(&real).to_owned();
     let verdict = snapshot.rules.decide(fs::bytes(&real), need);
+    let secret = snapshot.secret_at(&real).during(LOOK)?;
+    let verdict = secret.as_ref().map_or(verdict, |secret| secret.over(verdict, need));
     let asks = || Some(Refusal { reason: snapshot.terms.exec.asks(&called, &real, &arguments)?.asks(), remedy: None });
     let refuses = || snapshot.exec_refusal(&called, &real, &arguments).or_else(asks);
     let listed = matches!(request, Request::Exec(_)).then(refuses).flatten();
@@ -154,7 +157,11 @@ pub(super) fn summary(terms: &Terms) -> String {
             "Read: also system folders and the toolchains on PATH{}. The rest of the home folder is closed.",
             explicit(Effect::Read)
         ),
-        format!("Hidden: untracked .env files (they read as empty), credential stores{}.", guards(Effect::Hide)),
+        format!(
+            "Hidden: {}credential stores{}.",
+            if terms.hides_secrets { "untracked secrets such as .env (they read as empty), " } else { "" },
+            guards(Effect::Hide)
+        ),
         format!(
             "Read-only: leash.toml, git's hooks and config, agents' and editors' settings{}.",
             guards(Effect::Protect)

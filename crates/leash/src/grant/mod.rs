@@ -6,12 +6,14 @@ mod check;
 mod defaults;
 mod exec;
 mod host_runs;
+mod memo;
 mod narrowing;
 mod pattern;
 mod private;
 mod remedy;
 mod retention;
 mod rules;
+mod secrets;
 mod snapshot;
 pub(crate) mod tmp;
 
@@ -26,6 +28,7 @@ pub(crate) use builder::validate_variable;
 pub use check::{Decision, Request};
 pub(crate) use defaults::quiet::Quiet;
 pub(crate) use exec::{ExecRules, RuleMatch};
+pub(crate) use host_runs::Arming;
 pub use narrowing::{Limits, Narrowing};
 #[cfg(fuzzing)]
 pub(crate) use pattern::Match;
@@ -35,6 +38,7 @@ pub use private::{PrivateFolders, private_folders};
 pub(crate) use remedy::{Refusal, refusal};
 pub use retention::Retention;
 pub(crate) use rules::{Effect, Need, Origin, Role, Rule, Rules, Verdict};
+pub(crate) use secrets::{Row as Suspect, Secret, restore_git_tokens};
 pub(crate) use snapshot::Snapshot;
 
 use crate::error::During;
@@ -65,6 +69,8 @@ pub(crate) struct Terms {
     /// Nothing if changes are only listed.
     pub(crate) retention: Option<Retention>,
     pub(crate) git: UserConfig,
+    /// The workspace's secrets are hidden by their names.
+    hides_secrets: bool,
     /// The repository outside the workspace that it was found to belong to, when the grant was made.
     repository: Option<Repository>,
     /// The read and write rules.
@@ -111,7 +117,8 @@ impl Grant {
 
     /// What is hidden now, for a program that has to close the same files by its own means.
     ///
-    /// Each is an absolute path, which need not exist, and the glob below it if not all of it is hidden.
+    /// Each is an absolute path, which need not exist, and the glob below it if not all of it is hidden. Of the
+    /// secrets that are known by name, it has those at the workspace's root and beside a package's manifest.
     pub fn hidden(&self) -> Result<Vec<(PathBuf, Option<String>)>, Error> {
         Ok(self.snapshot()?.rules.guarded(Effect::Hide))
     }

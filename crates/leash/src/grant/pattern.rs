@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::{Error, fs};
+use crate::{Error, fold, fs};
 
 /// The positions in a pattern are the bits of a `u64`.
 const MAX_PARTS: usize = 62;
@@ -26,6 +26,8 @@ enum Part {
 pub(crate) struct Pattern {
     base: PathBuf,
     parts: Vec<Part>,
+    /// The same in lower case. Some file systems ignore case, and one may be mounted anywhere below the base.
+    folded: Vec<Part>,
 }
 
 /// How a path stands to a pattern.
@@ -54,14 +56,19 @@ impl Pattern {
         while let Some(name) = components.next_if(|name| !has_wildcard(name)) {
             base.push(name);
         }
-        let mut parts = components.map(Part::new).collect::<Result<Vec<_>, _>>().map_err(invalid)?;
+        let names: Vec<_> = components.collect();
+        let mut parts = names.iter().map(|name| Part::new(name)).collect::<Result<Vec<_>, _>>().map_err(invalid)?;
         while matches!(parts.last(), Some(Part::Descend)) {
             parts.pop();
         }
         if parts.len() > MAX_PARTS {
             return Err(invalid(format!("it has more than {MAX_PARTS} components")));
         }
-        Ok(Self { base: fs::lexical(&base), parts })
+        let fold = |(part, name): (&Part, &&OsStr)| {
+            let lower = Some(fold::letters(name.as_bytes())).filter(|lower| **lower != *name.as_bytes());
+            lower.and_then(|lower| Part::new(OsStr::from_bytes(&lower)).ok()).unwrap_or_else(|| part.clone())
+        };
+        Ok(Self { base: fs::lexical(&base), folded: parts.iter().zip(&names).map(fold).collect(), parts })
     }
 
     pub(crate) fn base(&self) -> &Path {
@@ -84,7 +91,7 @@ impl Pattern {
     }
 
     pub(crate) fn with_base(&self, base: PathBuf) -> Self {
-        Self { base, parts: self.parts.clone() }
+        Self { base, ..self.clone() }
     }
 
     /// Whether the pattern matches at any depth, so that every folder under its base could hold a match.
@@ -106,7 +113,7 @@ impl Pattern {
             for (at, part) in self.parts.iter().enumerate().filter(|(at, _)| positions & (1 << at) != 0) {
                 next |= match part {
                     Part::Descend => 1 << at,
-                    part => u64::from(part.matches(name)) << (at + 1),
+                    part => u64::from(part.matches(name) || self.folded[at].matches(&fold::name(name))) << (at + 1),
                 };
             }
             positions = self.skip_descents(next);
@@ -182,6 +189,7 @@ mod tests {
             ("**/*.{pem,key}", "/w[1]/a/b/.key", Yes),
             ("**/*.{pem,key}", "/w[1]/a/b", Below),
             ("a/**/b/c?", "/w[1]/a/b/x/b/c1", Yes),
+            ("**/*.{pem,Key}", "/w[1]/a/B.KEY", Yes),
             ("ab*ba", "/w[1]/aba", Never),
             ("/etc/*", "/etc/x", Yes),
         ] {

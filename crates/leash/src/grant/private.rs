@@ -29,6 +29,8 @@ pub(crate) struct Private {
     pub(crate) provided: PathBuf,
     /// What git would have written to protected files.
     pub(crate) aside: PathBuf,
+    /// The list of files with a secret's name that commands have made.
+    pub(crate) made: PathBuf,
     repository: PathBuf,
 }
 
@@ -101,6 +103,7 @@ impl Private {
             cache: folder.join("cache"),
             provided: folder.join("given"),
             aside: folder.join("aside"),
+            made: folder.join("given/made"),
             repository: repository.to_owned(),
         })
     }
@@ -111,7 +114,7 @@ impl Private {
             ensure(user).and_then(|()| check_owner(user))?;
         }
         ensure(&self.scratch)?;
-        if !self.provided.join("folder").is_dir() || !self.cache.is_dir() || !self.aside.is_dir() {
+        if !self.made.is_dir() || !self.cache.is_dir() || !self.aside.is_dir() {
             ensure(&self.cache)?;
             ensure(&self.aside)?;
             fs::replace(&self.provided.join("repository"), fs::bytes(&self.repository))?;
@@ -119,6 +122,7 @@ impl Private {
             // An empty file and an empty folder, to mount over hidden ones.
             std::fs::File::create(self.provided.join("file"))?;
             ensure(&self.provided.join("folder"))?;
+            ensure(&self.made)?;
         }
         std::fs::File::open(&self.provided)?.set_modified(SystemTime::now())
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::defaults::secrets;
+use super::defaults::credentials;
 use super::tmp::{self, TMP};
 use super::{Effect, Need, Origin, Role, Rule, Snapshot, Verdict};
 use crate::fs;
@@ -66,9 +66,13 @@ fn guarded(snapshot: &Snapshot, path: &Path, need: Need, rule: &Rule) -> Refusal
     let state = if rule.effect == Effect::Hide { "hidden" } else { "read-only" };
     let mut reason = match rule.origin {
         Origin::Explicit => format!("It is {state}, by {}.", rule.what),
-        _ if rule.role == Role::Dotenv && !writes(need) => {
+        _ if rule.role == Role::Secret && !writes(need) => {
             format!("It is {}, so it is hidden and reads as empty.", rule.what)
         }
+        _ if rule.role == Role::Tokens && !writes(need) => {
+            format!("It is {}, so it reads without the tokens that it holds.", rule.what)
+        }
+        _ if rule.role == Role::Tokens => format!("It is read-only, as {}, with tokens that are hidden.", rule.what),
         _ if rule.path == path || rule.path.is_dir() && !path.starts_with(&rule.path) => {
             format!("It is {state}, as {}.", rule.what)
         }
@@ -80,8 +84,8 @@ fn guarded(snapshot: &Snapshot, path: &Path, need: Need, rule: &Rule) -> Refusal
     }
     let mut is_liftable = rule.origin == Origin::Default;
     if rule.role == Role::Credentials {
-        reason.extend(secrets::advice(&snapshot.terms.host, path));
-        is_liftable &= need == Need::Read && secrets::is_public(&snapshot.terms.host, path);
+        reason.extend(credentials::advice(&snapshot.terms.host, path));
+        is_liftable &= need == Need::Read && credentials::is_public(&snapshot.terms.host, path);
     }
     // A new name needs its folder, unless that folder is writable and only this one name is guarded.
     let subject = match path.parent() {

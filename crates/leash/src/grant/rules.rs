@@ -8,7 +8,7 @@ use rustix::fs::{Access, OFlags};
 use rustix::io::Errno;
 
 use super::pattern::{Match, Pattern};
-use crate::fs;
+use crate::{fold, fs};
 
 /// What a rule does to its path and everything under it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,15 +37,15 @@ pub(crate) enum Role {
     /// Never offered as a remedy.
     Credentials,
     /// Reads as empty.
-    Dotenv,
+    Secret,
+    /// Reads without its tokens.
+    Tokens,
     /// The supervisor makes harmless changes itself.
     GitConfig,
     /// It may be removed, with the worktree that it belongs to, and may not be changed or made again.
     Removable,
     /// A device or an inherited stream: its content may change, and its name, mode and owner may not.
     Stream,
-    /// Something of the commands' own in the host's `/tmp`. No kernel rule covers it, so the supervisor opens it.
-    InTmp,
 }
 
 #[derive(Clone, Debug)]
@@ -126,6 +126,18 @@ struct Node {
     /// Indexes into `Rules::literal`, by `Effect`.
     rules: [Option<usize>; 4],
     guards_below: bool,
+    /// Its name as [`fold::name`] gives it, if that differs.
+    folded: Option<Box<[u8]>>,
+}
+
+impl Node {
+    fn grow(&mut self, path: &Path, is_guard: bool) -> &mut Self {
+        names(fs::bytes(path)).fold(self, |node, name| {
+            node.guards_below |= is_guard;
+            let folded = || Some(fold::name(name)).filter(|folded| **folded != *name).map(Into::into);
+            node.children.entry(name.into()).or_insert_with(|| Box::new(Self { folded: folded(), ..Self::default() }))
+        })
+    }
 }
 
 /// A tree of rules: a decision costs one step for each component of the path, however many rules there are.
@@ -156,11 +168,7 @@ struct Standing<'a> {
 impl Rules {
     /// Adds a rule for a path with no links in it. Of two rules for one path and effect, the higher origin stays.
     pub(crate) fn add(&mut self, rule: Rule) {
-        let mut node = &mut self.root;
-        for name in names(fs::bytes(&rule.path)) {
-            node.guards_below |= rule.is_guard();
-            node = node.children.entry(name.into()).or_default();
-        }
+        let node = self.root.grow(&rule.path, rule.is_guard());
         match &mut node.rules[rule.effect as usize] {
             Some(at) if self.literal[*at].origin < rule.origin => self.literal[*at] = rule,
             Some(_) => {}
@@ -190,7 +198,8 @@ impl Rules {
                 self.add(Rule { path, effect: Effect::Protect, role, ..rule.clone() });
             }
         }
-        self.add(Rule { path: real, ..rule });
+        let respelled = self.respell(fs::bytes(&real), &|folder| fs::ignores_case(fs::from_bytes(folder)));
+        self.add(Rule { path: respelled.map_or(real, |path| fs::from_bytes(&path).into()), ..rule });
     }
 
     /// Hides the folder that keeps this user from looking into `folder`, if one does. A command could have closed it,
@@ -210,16 +219,35 @@ impl Rules {
             self.guard(Rule { path: pattern.base().to_owned(), ..rule });
         } else {
             let base = fs::resolve(pattern.base());
+            let respelled = self.respell(fs::bytes(&base), &|folder| fs::ignores_case(fs::from_bytes(folder)));
+            let base = respelled.map_or(base, |path| fs::from_bytes(&path).into());
+            self.root.grow(&base, false);
             self.wildcards.push((pattern.with_base(base.clone()), Rule { path: base, ..rule }));
         }
     }
 
-    pub(crate) fn literal(&self) -> &[Rule] {
-        &self.literal
+    /// A path with its names as the rules spell them, if that differs. `ignores_case` is asked about a folder only when
+    /// a name in it resembles a rule's.
+    pub(crate) fn respell(&self, path: &[u8], ignores_case: &dyn Fn(&[u8]) -> bool) -> Option<Vec<u8>> {
+        let (mut node, mut spelled, mut rest) = (&self.root, Vec::with_capacity(path.len()), path);
+        for name in names(path) {
+            let alike = || {
+                let folded = fold::name(name);
+                let mut children = node.children.iter();
+                let found = children.find(|(known, child)| *child.folded.as_deref().unwrap_or(known) == *folded);
+                found.filter(|_| ignores_case(if spelled.is_empty() { b"/" } else { &spelled }))
+            };
+            let Some((known, child)) = node.children.get_key_value(name).or_else(alike) else { break };
+            spelled.push(b'/');
+            spelled.extend_from_slice(known);
+            (node, rest) = (child, rest.get(1 + name.len()..)?);
+        }
+        spelled.extend(rest);
+        (spelled != path).then_some(spelled)
     }
 
-    pub(crate) fn wildcards(&self) -> impl Iterator<Item = &Rule> {
-        self.wildcards.iter().map(|(_, rule)| rule)
+    pub(crate) fn literal(&self) -> &[Rule] {
+        &self.literal
     }
 
     /// The hide or protect rules that hold, as [`Grant::hidden`](super::Grant::hidden) gives them.
@@ -271,13 +299,28 @@ impl Rules {
     /// Whether something under this folder could be hidden or protected. With `anchored`, patterns that match at any
     /// depth are left out.
     pub(crate) fn guards_below(&self, folder: &[u8], anchored: bool) -> bool {
-        let node = names(folder).try_fold(&self.root, |node, name| node.children.get(name).map(Box::as_ref));
-        node.is_some_and(|node| node.guards_below)
+        self.node(folder).is_some_and(|node| node.guards_below)
             || self.wildcards.iter().any(|(pattern, _)| {
                 let inside =
                     || super::pattern::below(fs::bytes(pattern.base()), folder).is_some_and(|rest| !rest.is_empty());
                 pattern.compare(folder) == Match::Below && !(anchored && pattern.floats() && inside())
             })
+    }
+
+    fn node(&self, path: &[u8]) -> Option<&Node> {
+        names(path).try_fold(&self.root, |node, name| node.children.get(name).map(Box::as_ref))
+    }
+
+    /// Whether the owner has granted this very path, which lifts its default hiding.
+    pub(crate) fn is_granted_by_name(&self, path: &[u8]) -> bool {
+        let mut rules = self.node(path).into_iter().flat_map(|node| node.rules).flatten().map(|at| &self.literal[at]);
+        rules.any(|rule| !rule.is_guard() && rule.origin == Origin::Explicit)
+    }
+
+    /// Whether the owner has granted some path under this folder by name.
+    pub(crate) fn grants_below(&self, folder: &[u8]) -> bool {
+        let is_below = |rule: &Rule| rule.path.starts_with(fs::from_bytes(folder));
+        self.literal.iter().any(|rule| !rule.is_guard() && rule.origin == Origin::Explicit && is_below(rule))
     }
 
     fn standing(&self, path: &[u8], need: Need) -> Standing<'_> {

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use super::defaults::{dotenv, secrets};
+use super::defaults::credentials;
 use super::host_runs::{Baseline, UserFolders};
+use super::memo::Memo;
 use super::{Effect, Origin, Role, Rule, Rules, Terms};
-use crate::fs;
 use crate::git::Repository;
+use crate::{fs, lock};
 
 #[derive(Debug)]
 pub(crate) struct Snapshot {
@@ -18,7 +18,7 @@ pub(crate) struct Snapshot {
     pub(crate) repository: Option<Repository>,
     /// The names of the package manifests in the workspace.
     pub(crate) manifests: BTreeSet<&'static str>,
-    dotenv_memo: Option<(PathBuf, Vec<u8>)>,
+    pub(super) memo: Mutex<Memo>,
     pub(super) baseline: Baseline,
     pub(crate) user_folders: UserFolders,
 }
@@ -28,7 +28,7 @@ impl Snapshot {
     pub(super) fn take(terms: Arc<Terms>) -> io::Result<Self> {
         let mut rules = Rules::default();
         terms.allow.iter().for_each(|rule| rules.add(rule.clone()));
-        secrets::add(&mut rules, &terms.host);
+        credentials::add(&mut rules, &terms.host);
         if let Some(state) = terms.host.state_dir() {
             // A grant of the state lifts its hiding, but never that of the kept content.
             let is_lifted = |rule: &Rule| rule.origin == Origin::Explicit && rule.path.starts_with(fs::resolve(&state));
@@ -55,43 +55,18 @@ impl Snapshot {
             },
             (known, _) => known.clone(),
         };
-        let (mut survey, mut baseline) = (dotenv::Survey::default(), Baseline::default());
         let user_folders = UserFolders::protect(&mut rules, &terms)?;
-        if let Some(workspace) = &terms.workspace {
-            baseline = Baseline::protect(&mut rules, &terms, workspace, repository.as_ref(), &user_folders)?;
-            survey = dotenv::survey(&terms.host, workspace, repository.as_ref())?;
-            for path in &survey.hidden {
-                rules.guard(Rule::new(Effect::Hide, path, "a dotenv file that git does not track").role(Role::Dotenv));
-            }
-            survey.folders.iter().for_each(|folder| rules.guard_if_closed(folder));
-        }
-        Ok(Self {
-            terms,
-            rules,
-            repository,
-            manifests: survey.manifests,
-            dotenv_memo: survey.memo,
-            baseline,
-            user_folders,
-        })
+        let mut memo =
+            terms.workspace.as_ref().map_or(Ok(Memo::default()), |folder| Memo::load(&terms.host, folder))?;
+        let baseline = Baseline::protect(&mut rules, &terms, &mut memo, repository.as_ref(), &user_folders)?;
+        let (workspace, manifests) = (terms.workspace.clone(), BTreeSet::new());
+        let mut snapshot = Self { terms, rules, repository, manifests, memo: memo.into(), baseline, user_folders };
+        workspace.map_or(Ok(()), |workspace| snapshot.survey(&workspace))?;
+        Ok(snapshot)
     }
 
-    /// Saves which dotenv files are hidden, before a command runs that could edit git's index to expose them.
+    /// Saves what the next start need not read again.
     pub(crate) fn persist(&self) {
-        self.baseline.persist();
-        if let Some((file, content)) = &self.dotenv_memo {
-            // With no state folder to write to, the index alone decides.
-            _ = fs::replace(file, content);
-        }
-    }
-
-    /// The hidden paths in the worktree, relative to its root.
-    pub(crate) fn hidden_from_git(&self) -> impl Iterator<Item = &Path> {
-        let root = self.repository.as_ref().map(|repository| &repository.worktree).or(self.terms.workspace.as_ref());
-        let hidden = self.rules.literal().iter().filter(|rule| rule.effect == Effect::Hide && self.rules.holds(rule));
-        hidden.filter_map(move |rule| {
-            let relative = rule.path.strip_prefix(root?).ok()?;
-            rule.path.exists().then_some(relative)
-        })
+        lock(&self.memo).save();
     }
 }

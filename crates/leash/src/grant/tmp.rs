@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, StatxFlags};
 use rustix::io::Errno;
 
-use super::{Effect, Need, Role, Rule, Snapshot};
+use super::{Effect, Need, Rule, Snapshot};
 use crate::host::toolchains::column;
 use crate::{fs, text};
 
@@ -16,7 +16,7 @@ pub(crate) const TMP: &str = "/tmp";
 
 /// The rule that stands for what the ledger lists.
 pub(crate) static OWN: LazyLock<Rule> =
-    LazyLock::new(|| Rule::new(Effect::Write, TMP, "what commands have made in /tmp").role(Role::InTmp));
+    LazyLock::new(|| Rule::new(Effect::Write, TMP, "what commands have made in /tmp"));
 
 /// What leash, git and agents look for in each folder upward, or keep in `/tmp`. The table of toolchains has the rest.
 const DISCOVERED: &[&str] =

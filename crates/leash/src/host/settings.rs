@@ -14,11 +14,6 @@ pub(crate) fn holds_login(text: &str) -> bool {
     text.split("://").skip(1).any(|rest| rest.split(['/', ' ']).next().is_some_and(|authority| authority.contains('@')))
 }
 
-/// Whether the user has any such file.
-pub(crate) fn any_exists(host: &Host) -> bool {
-    column(|row| row.settings).filter_map(|(place, ..)| host.locate(place)).any(|file| file.exists())
-}
-
 /// What a tool reads in the place of this real path, if it is such a file.
 pub(crate) fn harmless_part(host: &Host, path: &Path) -> Option<String> {
     let is_it = |place| host.locate(place).is_some_and(|file| fs::resolve(&file) == path);

@@ -4,7 +4,6 @@ pub(crate) mod asking;
 pub(crate) mod calls;
 pub(crate) mod cgroup;
 pub(crate) mod freeze;
-pub(crate) mod hiding;
 pub(crate) mod intercept;
 pub(crate) mod kernel;
 pub(crate) mod landlock;

@@ -3,7 +3,6 @@
 use envelope_types::Strength::{Advisory, Interceptor, Kernel as InKernel};
 use envelope_types::{SandboxKind, Strength, ToolEnvelope};
 
-use super::hiding::Hiding;
 use super::kernel::Capabilities;
 use super::options::Reporting;
 use crate::fs;
@@ -13,7 +12,6 @@ pub(crate) fn claim(
     can: &Capabilities,
     reporting: Reporting,
     snapshot: &Snapshot,
-    hiding: &Hiding,
     limits: Limits,
     metered: Option<Strength>,
 ) -> ToolEnvelope {
@@ -29,8 +27,8 @@ pub(crate) fn claim(
     report.fs_read = either(true).filter(|_| !is_open(Need::Read));
     report.fs_write = either(can.mounts || can.truncation_rules || can.observes()).filter(|_| !is_open(Need::Write));
     report.fs_metadata = either(can.mounts || can.observes()).filter(|_| !is_open(Need::Write));
-    report.fs_hide = either(hiding.holds);
-    // Some protected name is always absent, and only the supervisor can keep it so, by making each change itself.
+    // A hidden or protected name can appear at any time. Only the supervisor can hold that, by making each call itself.
+    report.fs_hide = either(can.observes());
     report.fs_protect = either(can.observes());
     report.exec = either(false).filter(|_| snapshot.terms.exec.is_restricted());
     let is_sealed = can.closes_other_sockets() && (!can.observes() || (can.private_network && can.copies_descriptors));

@@ -7,7 +7,6 @@ use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
 
 use envelope_types::{Denial, ToolEnvelope};
 
@@ -42,8 +41,6 @@ struct State {
     /// How many calls signals have interrupted, and the first program that it happened to.
     interrupted: Option<(u64, String)>,
     changed: HashSet<OsString>,
-    /// When each of those whose name starts with `.env` was last changed.
-    dotenvs: BTreeMap<PathBuf, SystemTime>,
 }
 
 impl std::fmt::Debug for Records {
@@ -153,15 +150,6 @@ impl Records {
         if !state.changed.contains(path.as_os_str()) && state.changed.len() < MAX_REMEMBERED {
             state.changed.insert(path.into());
         }
-        if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env"))
-            && state.changed.contains(path.as_os_str())
-        {
-            state.dotenvs.insert(path.to_owned(), SystemTime::now());
-        }
-    }
-
-    pub(crate) fn changed_dotenvs(&self) -> BTreeMap<PathBuf, SystemTime> {
-        lock(&self.state).dotenvs.clone()
     }
 
     /// The paths that the command has changed, and whether those are all.

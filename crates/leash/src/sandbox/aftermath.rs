@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::changes::Journal;
 use crate::grant::Snapshot;
+use crate::linux::intercept::{Context, Drafts};
 use crate::records::Records;
 
 /// The child and the interceptor's thread both hold this. So if nobody waits for the command, the look is still
@@ -12,21 +13,28 @@ use crate::records::Records;
 pub(super) struct Aftermath {
     snapshot: Arc<Snapshot>,
     records: Arc<Records>,
+    drafts: Arc<Drafts>,
     /// Nothing if the command's changes are not seen.
     journal: Option<Arc<Journal>>,
     notes: OnceLock<Vec<String>>,
 }
 
 impl Aftermath {
-    pub(super) fn new(snapshot: Arc<Snapshot>, records: Arc<Records>, journal: Option<Arc<Journal>>) -> Arc<Self> {
-        Arc::new(Self { snapshot, records, journal, notes: OnceLock::new() })
+    pub(super) fn of(context: &Context) -> Arc<Self> {
+        Arc::new(Self {
+            snapshot: context.snapshot.clone(),
+            records: context.records.clone(),
+            drafts: context.drafts.clone(),
+            journal: context.journal.clone(),
+            notes: OnceLock::new(),
+        })
     }
 
     /// Disarms and records what git would run, and gives the notes on the rest.
     pub(super) fn review(&self) -> &[String] {
         self.notes.get_or_init(|| {
+            self.drafts.finish();
             self.records.settle();
-            self.snapshot.adopt_dotenvs(&self.records.changed_dotenvs());
             let (changed, is_complete) = self.records.changed_paths();
             let review = self.snapshot.review(&changed, is_complete && self.journal.is_some());
             review.denials.into_iter().for_each(|denial| self.records.add(denial));

@@ -3,14 +3,12 @@
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 
-use envelope_types::{Axis, Strength, ToolEnvelope};
+use envelope_types::{Strength, ToolEnvelope};
 
 use super::streams::Streams;
-use super::{Confinement, Reporting, Shared};
+use super::{Confinement, Shared};
 use crate::error::During;
 use crate::grant::{Effect, Limits, Rule, Snapshot};
-use crate::host::settings;
-use crate::linux::hiding::Hiding;
 use crate::linux::landlock::{self, Landlock};
 use crate::linux::seccomp::{self, Watch};
 use crate::linux::sys::Plan;
@@ -22,7 +20,6 @@ pub(super) struct Cage<'a> {
     pub(super) confinement: &'a Confinement,
     pub(super) snapshot: Snapshot,
     pub(super) view: View,
-    pub(super) hiding: Hiding,
 }
 
 impl<'a> Cage<'a> {
@@ -32,14 +29,12 @@ impl<'a> Cage<'a> {
         let mut snapshot = grant.snapshot()?;
         hide_shared_memory(&mut snapshot, confinement);
         let view = View::new(&snapshot, &confinement.can, has_terminal);
-        let hiding =
-            Hiding::plan(&confinement.can, &snapshot, sandbox.required.contains(&(Axis::FsHide, Strength::Kernel)));
-        Ok(Some(Self { confinement, snapshot, view, hiding }))
+        Ok(Some(Self { confinement, snapshot, view }))
     }
 
     pub(super) fn claim(cage: Option<&Self>, limits: Limits, metered: Option<Strength>) -> ToolEnvelope {
-        let Some(Self { confinement, snapshot, hiding, .. }) = cage else { return strength::unbridled(limits) };
-        let mut claim = strength::claim(&confinement.can, confinement.reporting, snapshot, hiding, limits, metered);
+        let Some(Self { confinement, snapshot, .. }) = cage else { return strength::unbridled(limits) };
+        let mut claim = strength::claim(&confinement.can, confinement.reporting, snapshot, limits, metered);
         claim.disclosure.notes.extend(confinement.note.map(Into::into));
         claim
     }
@@ -52,8 +47,7 @@ impl<'a> Cage<'a> {
         proxy_port: Option<u16>,
         own_folders: &[&Path],
     ) -> Result<(OwnedFd, Option<OwnedFd>), Error> {
-        let (can, view, reports_all) =
-            (&self.confinement.can, &self.view, self.confinement.reporting == Reporting::All);
+        let (can, view) = (&self.confinement.can, &self.view);
         if can.mounts {
             (plan.mounts, plan.read_only_root) = mounts::steps(view, &self.snapshot)?;
             plan.nulls = streams.nulls();
@@ -68,10 +62,7 @@ impl<'a> Cage<'a> {
             let waits = if can.waits_through_signals { libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV } else { 0 };
             (plan.pass, plan.listener_flags) = (Some(secret()?), libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | waits);
         }
-        let (terms, terminals) = (&self.snapshot.terms, view.covering(b"/dev/pts").is_none());
-        let reads = reports_all || self.hiding.watches_reads || terminals || !terms.net.direct_names().is_empty();
-        let reads = reads || settings::any_exists(&terms.host);
-        let watch = Watch { can, reads, executions: reads || terms.exec.is_restricted(), terminals, pass: plan.pass };
+        let watch = Watch { can, terminals: view.covering(b"/dev/pts").is_none(), pass: plan.pass };
         plan.filter = seccomp::filter(&watch).during("compile the seccomp filter")?;
         Ok((command, performer))
     }

@@ -7,7 +7,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use envelope_types::{Limit, Strength, ToolEnvelope};
+use envelope_types::{Limit, ToolEnvelope};
 use rustix::process::{Signal, getpid, kill_process};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
@@ -18,13 +18,11 @@ use crate::Error;
 use crate::changes::Journal;
 use crate::error::During;
 use crate::linux::asking::Asking;
-use crate::linux::hiding::Hiding;
 use crate::linux::mark::Mark;
 use crate::linux::procfs;
 use crate::linux::sockets::Connections;
 use crate::linux::sys::{self, Caught, Exit, Keeper, Order, Report, Signals};
 use crate::records::Records;
-use crate::text::printable;
 
 const TIMED_OUT: i32 = 124;
 const KEEPER_KILLED: &str =
@@ -61,7 +59,6 @@ pub(super) struct Running {
     pub(super) journal: Option<Arc<Journal>>,
     /// The kind, the strengths and the disclosure.
     pub(super) claim: ToolEnvelope,
-    pub(super) hiding: Hiding,
     pub(super) mark: Mark,
     pub(super) started: Instant,
 }
@@ -80,14 +77,6 @@ impl Handle {
     pub fn envelope(&self) -> ToolEnvelope {
         let mut envelope = self.0.records.fill(self.0.claim.clone());
         self.0.journal.iter().for_each(|journal| journal.fill(&mut envelope));
-        if let Some(path) = self.0.hiding.lapse() {
-            let is_judged = self.0.hiding.watches_reads && envelope.enforcement.fs_protect != Some(Strength::Advisory);
-            envelope.enforcement.fs_hide = Some(if is_judged { Strength::Interceptor } else { Strength::Advisory });
-            envelope.disclosure.notes.push(format!(
-                "The host changed {} while the command ran, so fs_hide is lowered. With --require fs_hide=kernel it holds.",
-                printable(path)
-            ));
-        }
         let waiting = self.0.asking.waiting().into_iter();
         envelope
             .disclosure

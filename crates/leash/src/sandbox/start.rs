@@ -19,7 +19,7 @@ use crate::environment::Environment;
 use crate::error::During;
 use crate::grant::validate_variable;
 use crate::linux::asking::Asking;
-use crate::linux::intercept::{self, Context, Mimic, Queues, SharedTmp};
+use crate::linux::intercept::{self, Context, Drafts, Mimic, Queues, SharedTmp};
 use crate::linux::kernel;
 use crate::linux::mark::Mark;
 use crate::linux::sockets::Connections;
@@ -98,7 +98,6 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
     let mut claim = Cage::claim(cage.as_ref(), limits, meter.strength());
     require(&sandbox.required, &claim)?;
     cage.iter().for_each(|cage| cage.snapshot.persist());
-    cage.iter_mut().for_each(|cage| cage.hiding.watches_reads |= !command.stand_ins.is_empty());
 
     let observed = cage.as_ref().filter(|cage| cage.confinement.can.observes());
     let journal = observed.map(|cage| {
@@ -150,7 +149,7 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
     };
     let proxy_port = connections.as_ref().and_then(|connections| connections.proxy_port());
     let mut own_folders: Vec<_> = meter.cgroup.iter().flat_map(|cgroup| cgroup.parents()).collect();
-    own_folders.extend(store_folder.as_deref().into_iter().chain([&*terms.private.aside]));
+    own_folders.extend(store_folder.as_deref().into_iter().chain([&*terms.private.aside, &terms.private.made]));
     let tmp = match &cage {
         Some(cage) if cage.confinement.can.shares_tmp() => {
             SharedTmp::open(&terms.private).during("open the list of what commands have made in /tmp")?
@@ -169,39 +168,39 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
         Keeper::start(plan, sandbox.confinement.as_ref().and_then(|confinement| confinement.network.namespaces()))?;
     let [stdin, stdout, stderr] = streams.ours;
     drop(streams.theirs);
-    let hiding = cage.as_ref().map(|cage| cage.hiding.clone()).unwrap_or_default();
     asking.serve(keeper.pid());
-    let handle =
-        Handle(Arc::new(Running { keeper, records: records.clone(), asking, journal, claim, hiding, mark, started }));
+    let handle = Handle(Arc::new(Running { keeper, records: records.clone(), asking, journal, claim, mark, started }));
     let mut child =
         Child { stdin, stdout, stderr, handle, meter, connections: connections.clone(), shares_group, aftermath: None };
     let keeper = child.handle.0.keeper.pid();
     connections.iter().for_each(|connections| connections.serve(keeper));
     let context = match (cage, connections, lock) {
-        (Some(Cage { confinement, snapshot, view, hiding }), Some(connections), Some(lock)) => Some(Context {
-            mimic: Mimic::for_this_thread(&confinement.can, mark).during("drop the interceptor's privileges")?,
-            can: confinement.can.clone(),
-            reporting: confinement.reporting,
-            opens_reads: hiding.opens_reads,
-            awaits_shell: matches!(command.program, Program::Script(_)).into(),
-            is_own_script: command.is_own_script,
-            snapshot: Arc::new(snapshot),
-            view,
-            records,
-            journal: child.handle.0.journal.clone(),
-            aside: Default::default(),
-            connections,
-            keeper,
-            lock,
-            tmp,
-            queues: Queues::default(),
-            stand_ins: command.stand_ins,
-        }),
+        (Some(Cage { confinement, snapshot, view }), Some(connections), Some(lock)) => {
+            let snapshot = Arc::new(snapshot);
+            Some(Context {
+                mimic: Mimic::for_this_thread(&confinement.can, mark).during("drop the interceptor's privileges")?,
+                can: confinement.can.clone(),
+                reporting: confinement.reporting,
+                awaits_shell: matches!(command.program, Program::Script(_)).into(),
+                is_own_script: command.is_own_script,
+                drafts: Drafts::new(snapshot.clone(), records.clone(), keeper),
+                snapshot,
+                view,
+                records,
+                journal: child.handle.0.journal.clone(),
+                aside: Default::default(),
+                connections,
+                keeper,
+                lock,
+                tmp,
+                hard_links: Default::default(),
+                queues: Queues::default(),
+                stand_ins: command.stand_ins,
+            })
+        }
         _ => None,
     };
     let listener = child.handle.0.keeper.ready()?;
-    child.aftermath = context.as_ref().map(|context| {
-        Aftermath::new(context.snapshot.clone(), context.records.clone(), child.handle.0.journal.clone())
-    });
+    child.aftermath = context.as_ref().map(Aftermath::of);
     Ok((child, context.zip(listener)))
 }

@@ -27,7 +27,7 @@ pub(super) fn disarm(
     changed: Option<&BTreeSet<&Path>>,
     review: &mut Review,
 ) -> io::Result<()> {
-    let mut memo = snapshot.baseline.memo.clone();
+    let mut memo = crate::lock(&snapshot.memo).clone();
     let (mut tried, mut outcome) = (BTreeSet::new(), Ok(()));
     // One kind at a time: a setting that has been taken out must not get the file that it named moved too.
     loop {

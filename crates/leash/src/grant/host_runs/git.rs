@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use rustix::fs::Access;
 use rustix::io::Errno;
 
-use super::memo::Memo;
 use super::scripts::{Scripts, Trigger};
 use crate::fs;
 use crate::git::{self, Config, Repository, path_value};
+use crate::grant::memo::Memo;
 use crate::grant::{Role, Terms};
 
 /// Git follows includes no deeper.
@@ -80,6 +80,8 @@ pub(super) struct Survey<'a> {
     pub(super) inputs: Vec<Input>,
     /// The git folders whose indexes were read.
     pub(super) indexes: Vec<PathBuf>,
+    /// The real names at which git looks for a git folder, whether or not one is there.
+    pub(super) places: Vec<PathBuf>,
 }
 
 fn is_absent(error: &io::Error) -> bool {
@@ -117,6 +119,7 @@ impl<'a> Survey<'a> {
             replacement: None,
             inputs: vec![],
             indexes: vec![],
+            places: vec![],
         };
         let files = ["/etc/gitconfig", "/usr/local/etc/gitconfig", "$GIT_CONFIG_SYSTEM"];
         let mut outer = Config::default();
@@ -143,6 +146,12 @@ impl<'a> Survey<'a> {
     pub(super) fn nested(&mut self, folder: &Path) -> io::Result<()> {
         self.pending.push_back(Place::Worktree(folder.into()));
         self.pending.extend(is_present(&folder.join("HEAD")).then(|| Place::Folder(folder.into())));
+        self.finish()
+    }
+
+    /// Everything that git may use when a pointer leads it to this folder.
+    pub(super) fn git_folder(&mut self, folder: &Path) -> io::Result<()> {
+        self.pending.push_back(Place::Folder(folder.into()));
         self.finish()
     }
 
@@ -205,6 +214,7 @@ impl<'a> Survey<'a> {
 
     fn worktree(&mut self, root: &Path) -> io::Result<()> {
         let dot_git = root.join(".git");
+        self.places.extend((self.role != Role::Removable).then(|| fs::resolve(root).join(".git")));
         let folder = match dot_git.symlink_metadata() {
             Ok(metadata) if metadata.is_dir() => Some(dot_git),
             Ok(_) if dot_git.is_dir() => {
@@ -243,6 +253,7 @@ impl<'a> Survey<'a> {
 
     fn repository(&mut self, folder: &Path, worktree: Option<&Path>) -> io::Result<()> {
         self.seen.insert((false, fs::resolve(folder)));
+        self.places.extend((self.role != Role::Removable).then(|| fs::resolve(folder)));
         self.note_if_closed(folder, Access::READ_OK | Access::EXEC_OK);
         let common = self.pointer(&folder.join("commondir"), b"", Role::Plain)?.unwrap_or(folder.to_owned());
         let mut own = Config::default();

@@ -5,7 +5,6 @@
 
 mod disarm;
 mod git;
-mod memo;
 mod notes;
 mod saves;
 mod scripts;
@@ -14,7 +13,8 @@ mod shell;
 mod table;
 mod user_folders;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -22,10 +22,11 @@ use std::path::{Path, PathBuf};
 use envelope_types::Denial;
 
 use self::git::{Input, Kind, Survey};
-use self::memo::Memo;
+pub(crate) use self::saves::Arming;
 use self::scripts::Scripts;
 use self::table::{Answer, TABLE, USER_SETTINGS};
 pub(super) use self::user_folders::UserFolders;
+use super::memo::Memo;
 use super::{Effect, Origin, Pattern, Role, Rule, Rules, Snapshot, Terms};
 use crate::fs;
 use crate::git::Repository;
@@ -41,7 +42,8 @@ pub(super) struct Baseline {
     checkouts: BTreeSet<(PathBuf, PathBuf)>,
     /// The scripts that the host runs and that could not be protected.
     unprotected: BTreeSet<PathBuf>,
-    memo: Memo,
+    /// The real names of the files that git's configuration comes from.
+    configs: HashSet<OsString>,
 }
 
 /// What to tell the owner when a command has ended.
@@ -52,20 +54,18 @@ pub(crate) struct Review {
 }
 
 impl Baseline {
-    /// Adds the protect rules for a workspace.
+    /// Adds the protect rules for the workspace.
     pub(super) fn protect(
         rules: &mut Rules,
         terms: &Terms,
-        workspace: &Path,
+        memo: &mut Memo,
         repository: Option<&Repository>,
         user: &UserFolders,
     ) -> io::Result<Self> {
-        let mut memo = Memo::load(&terms.host, workspace)?;
-        let mut survey = Survey::new(terms, &mut memo)?;
-        survey.workspace(workspace, repository)?;
-        let inputs = survey.inputs;
-        let mut baseline = Self { memo, ..Self::default() };
-        inputs.into_iter().for_each(|input| baseline.guard_input(rules, terms, input));
+        let (mut baseline, mut survey) = (Self::default(), Survey::new(terms, memo)?);
+        terms.workspace.iter().try_for_each(|workspace| survey.workspace(workspace, repository))?;
+        survey.inputs.into_iter().for_each(|input| baseline.guard_input(rules, terms, input));
+        let Some(workspace) = &terms.workspace else { return Ok(baseline) };
 
         // With this name, a folder passes for a git folder as soon as `.git` is missing or spoiled.
         let is_git_folder = |folder: &Path| folder.join("HEAD").is_file() && folder.join("objects").is_dir();
@@ -73,7 +73,7 @@ impl Baseline {
             let what = "the name that would make git take this folder for its own";
             rules.guard(Rule::new(Effect::Protect, folder.join("HEAD"), what));
         }
-        baseline.guard_table(rules, terms, workspace, user)?;
+        baseline.guard_table(rules, terms, memo, workspace, user)?;
         Ok(baseline)
     }
 
@@ -94,6 +94,7 @@ impl Baseline {
             None if kind == Kind::Work => self.unprotected.extend([fs::lexical(&path), fs::resolve(&path)]),
             _ => {}
         }
+        self.configs.extend((kind == Kind::Config).then(|| fs::resolve(&path).into()));
         self.known.insert((path, kind));
     }
 
@@ -101,6 +102,7 @@ impl Baseline {
         &mut self,
         rules: &mut Rules,
         terms: &Terms,
+        memo: &mut Memo,
         workspace: &Path,
         user: &UserFolders,
     ) -> io::Result<()> {
@@ -120,7 +122,7 @@ impl Baseline {
                 if glob.contains('*') {
                     let pattern = Pattern::new(workspace, Path::new(glob)).map_err(io::Error::other)?;
                     rules.guard_pattern(&pattern, Rule::new(Effect::Protect, "", row.reason));
-                    files = self.matches(pattern.base(), &pattern.glob())?;
+                    files = matches(memo, pattern.base(), &pattern.glob())?;
                 } else if row.answer == Answer::Protect && !glob.ends_with("node_modules") {
                     files.extend(links_in(&files[0], Some(workspace))?);
                 }
@@ -147,22 +149,22 @@ impl Baseline {
         Ok(())
     }
 
-    fn matches(&mut self, folder: &Path, pattern: &str) -> io::Result<Vec<PathBuf>> {
-        let names = self.memo.list(&[fs::bytes(folder), pattern.as_bytes()], || {
-            let names = fs::entries(folder)?.into_iter().map(|entry| entry.file_name().into_vec());
-            Ok(Some((names.filter(|name| crate::text::fits(pattern, name)).collect(), vec![folder.to_owned()])))
-        })?;
-        Ok(names.iter().flatten().map(|name| folder.join(fs::from_bytes(name))).collect())
-    }
-
-    pub(super) fn persist(&self) {
-        self.memo.save();
+    pub(super) fn is_git_config(&self, path: &Path) -> bool {
+        self.configs.contains(path.as_os_str())
     }
 
     /// Whether a command could be behind this input's being armed.
     fn is_new(&self, input: &Input) -> bool {
         input.is_armed && !self.known.contains(&(input.path.clone(), input.kind))
     }
+}
+
+fn matches(memo: &mut Memo, folder: &Path, pattern: &str) -> io::Result<Vec<PathBuf>> {
+    let names = memo.list(&[fs::bytes(folder), pattern.as_bytes()], || {
+        let names = fs::entries(folder)?.into_iter().map(|entry| entry.file_name().into_vec());
+        Ok(Some((names.filter(|name| crate::text::fits(pattern, name)).collect(), vec![folder.to_owned()])))
+    })?;
+    Ok(names.iter().flatten().map(|name| folder.join(fs::from_bytes(name))).collect())
 }
 
 /// What a link in a folder of hooks or plugins leads to is run too. One that leads to the whole workspace is left out.

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use super::git::{Kind, Survey};
 use super::is_touched;
 use super::table::{GENERATED, TABLE};
-use crate::fs;
 use crate::grant::Snapshot;
 use crate::text::printable;
+use crate::{fold, fs};
 
 const MAX_NAMED: usize = 8;
 const NESTED: &str = "part of a nested repository, which makes git run a program there";
@@ -31,10 +31,10 @@ pub(super) fn add(
     };
     let mut repositories = BTreeSet::new();
     // By their first name, unless that has a star. A command may have changed very many paths.
-    let mut globs: BTreeMap<Option<&[u8]>, Vec<_>> = BTreeMap::new();
+    let mut globs: BTreeMap<Option<Vec<u8>>, Vec<_>> = BTreeMap::new();
     for (row, glob) in TABLE.iter().flat_map(|row| row.paths.iter().map(move |glob| (row, glob))) {
-        let parts: Vec<&str> = glob.split('/').collect();
-        globs.entry((!parts[0].contains('*')).then_some(parts[0].as_bytes())).or_default().push((row, parts));
+        let parts: Vec<String> = glob.split('/').map(str::to_ascii_lowercase).collect();
+        globs.entry((!parts[0].contains('*')).then(|| parts[0].clone().into())).or_default().push((row, glob, parts));
     }
     let mut paths = changed.iter().copied().peekable();
     while let Some(path) = paths.next() {
@@ -50,10 +50,14 @@ pub(super) fn add(
         // A folder that was moved here brings files that are not listed.
         let is_moved = paths.peek().is_none_or(|next| !next.starts_with(path)) && path.is_dir();
         repositories.extend(is_moved.then_some(path));
+        // The host may look them up on a file system that ignores case.
+        let names: Vec<_> = names.into_iter().map(fold::name).collect();
         for names in (0..names.len()).map(|start| &names[start..]) {
-            for (row, parts) in [Some(names[0]), None].iter().filter_map(|first| globs.get(first)).flatten() {
+            for (row, glob, parts) in
+                [Some(names[0].to_vec()), None].iter().filter_map(|first| globs.get(first)).flatten()
+            {
                 if names.iter().zip(parts).all(|(name, part)| crate::text::fits(part, name)) {
-                    match parts.iter().skip(names.len()).collect::<PathBuf>() {
+                    match glob.split('/').skip(names.len()).collect::<PathBuf>() {
                         rest if rest.as_os_str().is_empty() => note(row.reason, path.to_owned()),
                         rest if is_moved || path.is_symlink() => note(row.reason, path.join(rest)),
                         _ => {}
@@ -65,7 +69,7 @@ pub(super) fn add(
     for script in snapshot.baseline.unprotected.iter().filter(|script| is_touched(changed, script)) {
         note(SCRIPT, script.clone());
     }
-    let mut memo = snapshot.baseline.memo.clone();
+    let mut memo = crate::lock(&snapshot.memo).clone();
     if !repositories.is_empty() {
         let mut survey = Survey::new(&snapshot.terms, &mut memo)?;
         repositories.iter().try_for_each(|folder| survey.nested(folder))?;

@@ -7,24 +7,28 @@
 //! 3. [`judge`] decides that against the grant. It is pure.
 //! 4. [`act`] records a refusal and fails the call, lets it continue, or performs it.
 //!
-//! A call that continues has its arguments read again, and another thread may have changed them. So every change to a
-//! file is performed, and the command's Landlock rules let a continued call change nothing.
+//! A call that continues has its arguments read again, and another thread may have changed them. So every open for
+//! reading and every change to a file is performed, and the command's Landlock rules let a continued call change nothing.
 
 mod act;
+mod arming;
 mod caller;
 mod crew;
 mod decode;
+mod drafts;
 mod interruptions;
 mod judge;
 mod mimic;
 mod operation;
 mod pace;
 mod resolve;
+mod secrets;
 mod serve;
 mod tmp;
 mod turn;
 
 pub(crate) use act::Queues;
+pub(crate) use drafts::Drafts;
 pub(crate) use mimic::Mimic;
 pub(crate) use serve::{Context, serve};
 pub(crate) use tmp::SharedTmp;

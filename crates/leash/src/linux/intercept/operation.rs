@@ -9,7 +9,6 @@ use rustix::io::Errno;
 
 use super::decode::{Address, Change, Datagram, New, OpenHow, Queue};
 use crate::fs;
-use crate::grant::Refusal;
 use crate::linux::calls::Forbidden;
 use crate::linux::sockets::Protocol;
 
@@ -66,11 +65,14 @@ pub(crate) struct Status {
     pub(crate) owner: u32,
     pub(crate) device: u64,
     pub(crate) inode: u64,
+    pub(crate) links: u64,
 }
 
 impl From<Stat> for Status {
     fn from(stat: Stat) -> Self {
-        Self { mode: stat.st_mode, owner: stat.st_uid, device: stat.st_dev, inode: stat.st_ino }
+        #[allow(clippy::useless_conversion, reason = "its width differs between architectures")]
+        let links = stat.st_nlink.into();
+        Self { mode: stat.st_mode, owner: stat.st_uid, device: stat.st_dev, inode: stat.st_ino, links }
     }
 }
 
@@ -82,8 +84,12 @@ pub(crate) struct Location {
     /// What is there.
     pub(crate) status: Result<Status, Errno>,
     pub(crate) ending: Ending,
+    /// The link that the path named, if it named one.
+    pub(crate) link: Option<Vec<u8>>,
     /// It is open on the host's mounts, and its path means another file to the command.
     pub(crate) is_foreign: bool,
+    /// It was reached through a descriptor, and has lost this name.
+    pub(crate) is_unlinked: bool,
     /// The grant would allow creating it, should it be gone by the time it is opened.
     pub(crate) may_be_created: bool,
     /// It is a terminal or a `/proc` entry of the command's own processes.
@@ -110,7 +116,9 @@ impl Location {
             path,
             status,
             ending: Ending::Name,
+            link: None,
             is_foreign: false,
+            is_unlinked: false,
             may_be_created: false,
             is_own: false,
             parent,
@@ -140,13 +148,19 @@ pub(crate) struct Rename {
     pub(crate) from: Location,
     pub(crate) to: Location,
     pub(crate) flags: RenameFlags,
-    /// What would move along, as far as any rule could be about it: paths below `from` and below `to`, each with a
-    /// leading slash, and whether it is a link.
-    pub(crate) contents: [Vec<(Vec<u8>, bool)>; 2],
+    /// What would move, as far as any rule could be about it: from `from`, and in an exchange from `to`.
+    pub(crate) contents: [Vec<Moved>; 2],
     /// The old and the new text, where git saves its configuration.
     pub(crate) git_config: Option<[Vec<u8>; 2]>,
-    /// Why it would make the host's git run a program.
-    pub(crate) arms_git: Option<Refusal>,
+    /// The new text has got back the tokens that git did not see.
+    pub(crate) has_tokens: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Moved {
+    pub(crate) old: Vec<u8>,
+    pub(crate) new: Vec<u8>,
+    pub(crate) kind: FileType,
 }
 
 /// A program, and the name that it was asked for by.

@@ -7,16 +7,19 @@ use std::sync::{Arc, Mutex, MutexGuard, RwLock};
 use std::thread::Scope;
 use std::time::Instant;
 
-use super::act::{Actor, Queues};
+use super::act::{Actor, HardLinks, Queues};
+use super::arming;
 use super::caller::{Caller, Halt, LastCallers};
 use super::crew::Crew;
 use super::decode::{Call, decode};
+use super::drafts::Drafts;
 use super::interruptions::{Interruptions, Numbering};
 use super::judge::Judge;
 use super::mimic::Mimic;
 use super::operation::Operation;
 use super::pace::{Pace, Traffic};
 use super::resolve::{Resolver, Roots, Tree};
+use super::secrets::Findings;
 use super::tmp::{Claim, SharedTmp};
 use super::turn::Turn;
 use crate::changes::Journal;
@@ -33,7 +36,6 @@ use crate::records::Records;
 pub(crate) struct Context {
     pub(crate) can: Capabilities,
     pub(crate) reporting: Reporting,
-    pub(crate) opens_reads: bool,
     pub(crate) snapshot: Arc<Snapshot>,
     pub(crate) view: View,
     pub(crate) records: Arc<Records>,
@@ -43,6 +45,8 @@ pub(crate) struct Context {
     pub(crate) keeper: i32,
     pub(crate) mimic: Mimic,
     pub(crate) tmp: Option<SharedTmp>,
+    pub(crate) drafts: Arc<Drafts>,
+    pub(crate) hard_links: HardLinks,
     pub(crate) queues: Queues,
     pub(crate) stand_ins: Vec<StandIn>,
     /// The repository's lock file. See [`Turn`].
@@ -160,11 +164,11 @@ fn answer(
     call: Result<Call, Halt>,
 ) -> Option<Reply> {
     let Context { can, snapshot, view, connections, records, journal, aside, mimic, queues, .. } = context;
-    let Context { reporting, opens_reads, keeper, .. } = *context;
+    let Context { reporting, keeper, .. } = *context;
     let tree = &Tree::new(view, can.mounts, keeper, roots);
     let is_our_shell = context.awaits_shell.load(Ordering::SeqCst) || context.is_own_script;
-    let resolver = Resolver { can, snapshot, tree, connections, caller, opens_reads, is_our_shell };
-    let judge = Judge { can, snapshot, view, opens_reads, tmp: &[] };
+    let resolver = Resolver { can, snapshot, tree, connections, caller, is_our_shell };
+    let judge = Judge { can, snapshot, view, secrets: &[], tmp: &[] };
     let actor = Actor {
         stand_ins: &context.stand_ins,
         judge,
@@ -175,6 +179,8 @@ fn answer(
         aside,
         reporting,
         interruptions,
+        drafts: &context.drafts,
+        hard_links: &context.hard_links,
         mimic,
         queues,
         listener,
@@ -182,19 +188,28 @@ fn answer(
     };
     let steps = |call| -> Result<_, Halt> {
         mimic.take_privileges_of(caller)?;
+        context.drafts.settle();
         let _turn = Turn::for_call(&context.lock, &call)?;
         let mut operation = resolver.resolve(call)?;
         let claim = match &context.tmp {
             Some(tmp) => tmp.claim(&mut operation, tree, &snapshot.rules)?,
             None => Claim::default(),
         };
-        let actor = Actor { judge: Judge { tmp: &claim.paths, ..judge }, ..actor };
-        let verdict = actor.judge.judge(&operation);
+        let (secrets, findings) = Findings::of(&mut operation, snapshot, tree, &context.drafts)?;
+        let actor = Actor { judge: Judge { tmp: &claim.paths, secrets: &secrets, ..judge }, ..actor };
+        let verdict = match actor.judge.judge(&operation) {
+            Ok(permit) => arming::review(&operation, permit, view, &context.drafts)?,
+            refused => refused,
+        };
         if matches!(operation, Operation::Execute(_)) && verdict.is_ok() {
             context.awaits_shell.store(false, Ordering::SeqCst);
         }
         match verdict {
-            Ok(permit) => actor.allow(operation, permit).inspect(|reply| claim.settle(reply.as_ref())),
+            Ok(permit) => {
+                let reply = actor.allow(operation, permit)?;
+                claim.settle(reply.as_ref());
+                findings.settle(reply.as_ref()).map(|()| reply)
+            }
             Err(veto) => match actor.allowed_since(&operation, &veto) {
                 Some(permit) => actor.allow(operation, permit),
                 None => actor.refuse(&operation, veto).map(Some),

@@ -1,7 +1,7 @@
 //! Lets commands use the host's `/tmp` where they have none of their own: new names, and what they have made.
 //!
 //! The grant's rules cannot say that, so each call that names such a path gets a [`Claim`] between the second step and
-//! the third. The supervisor performs all of those calls, reads included, since Landlock keeps `/tmp` closed.
+//! the third. Landlock keeps `/tmp` closed, so only the supervisor can carry such a call out.
 
 use std::collections::HashSet;
 use std::io;

@@ -20,8 +20,6 @@ const SOCKET_TYPE_MASK: u32 = 0xf;
 /// What one command's filter has to watch.
 pub(crate) struct Watch<'a> {
     pub(crate) can: &'a Capabilities,
-    pub(crate) reads: bool,
-    pub(crate) executions: bool,
     /// `/dev/pts` is the host's.
     pub(crate) terminals: bool,
     /// Present exactly when there is a listener.
@@ -84,11 +82,7 @@ fn observed(watch: &Watch, number: c_long, shape: Shape) -> Cases {
     let always = (vec![], Notify);
     let signals_leak = !watch.can.signal_rules;
     match shape {
-        Shape::Open(_, Flags::In(flags)) => {
-            let writes = vec![HasAny(flags, (O_ACCMODE | O_CREAT | O_TRUNC) as u32)];
-            vec![(vec![HasAny(flags, O_PATH as u32)], Allow), (if watch.reads { vec![] } else { writes }, Notify)]
-        }
-        Shape::Execute(..) if !watch.executions && !watch.reads => vec![],
+        Shape::Open(_, Flags::In(flags)) => vec![(vec![HasAny(flags, O_PATH as u32)], Allow), always],
         Shape::Change(..) if number == SYS_ioctl => {
             let requests = table::CHANGING_IOCTLS.into_iter().chain(watch.terminals.then_some(TIOCGPTPEER as u32));
             requests.map(|request| (vec![Is(1, request)], Notify)).collect()
@@ -137,9 +131,8 @@ fn sockets(watch: &Watch, refuse: Action) -> Cases {
 mod tests {
     use super::*;
 
-    fn action(abi: u32, pass: Option<[u64; 2]>, reads: bool, number: c_long, arguments: [u64; 6]) -> Action {
-        let program =
-            filter(&Watch { can: &Capabilities::of_abi(abi), reads, executions: true, terminals: true, pass }).unwrap();
+    fn action(abi: u32, pass: Option<[u64; 2]>, number: c_long, arguments: [u64; 6]) -> Action {
+        let program = filter(&Watch { can: &Capabilities::of_abi(abi), terminals: true, pass }).unwrap();
         bpf::run(&program, table::ARCHITECTURE, number as u32, arguments)
     }
 
@@ -147,14 +140,7 @@ mod tests {
 
     #[test]
     fn every_number_gets_its_tables_action() {
-        let program = filter(&Watch {
-            can: &Capabilities::of_abi(1),
-            reads: true,
-            executions: true,
-            terminals: true,
-            pass: PASS,
-        })
-        .unwrap();
+        let program = filter(&Watch { can: &Capabilities::of_abi(1), terminals: true, pass: PASS }).unwrap();
         for number in 0..600 {
             let observed = table::OBSERVED.iter().chain(table::LEGACY).any(|(known, _)| *known == number)
                 && ![SYS_ioctl, SYS_capset, SYS_rt_sigaction, SYS_fstat, SYS_newfstatat, SYS_statx].contains(&number);
@@ -178,16 +164,16 @@ mod tests {
     #[test]
     fn arguments_decide_where_they_should() {
         let stream = (SOCK_STREAM | SOCK_CLOEXEC) as u64;
-        assert_eq!(action(10, PASS, false, SYS_openat, [0, 0, O_RDONLY as u64, 0, 0, 0]), Allow);
-        assert_eq!(action(10, PASS, false, SYS_openat, [0, 0, O_TRUNC as u64, 0, 0, 0]), Notify);
-        assert_eq!(action(10, PASS, true, SYS_ioctl, [0, 1 << 32 | TIOCSTI, 0, 0, 0, 0]), Notify);
-        assert_eq!(action(10, PASS, true, SYS_sendto, [0, 0, 0, 0, 1 << 32, 0]), Notify);
-        assert_eq!(action(10, PASS, true, SYS_sendmsg, [0, 0, 0, 0, 1 << 40 | 1, 2]), Allow);
-        assert_eq!(action(10, PASS, true, SYS_sendmsg, [0, 0, 0, 0, 1, 2]), Notify);
-        assert_eq!(action(10, PASS, true, SYS_sendmsg, [0, 0, MSG_FASTOPEN as u64 | 1, 0, 0, 0]), Fail(EOPNOTSUPP));
-        assert_eq!(action(10, PASS, true, SYS_prctl, [PR_SET_DUMPABLE as u64, 0, 0, 0, 0, 0]), Fail(0));
-        assert_eq!(action(4, None, true, SYS_socket, [AF_INET as u64, stream, 0, 0, 0, 0]), Allow);
-        assert_eq!(action(3, None, true, SYS_socket, [AF_INET as u64, stream, 0, 0, 0, 0]), Fail(EPERM));
-        assert_eq!(action(10, None, true, SYS_socket, [AF_INET as u64, SOCK_RAW as u64, 1, 0, 0, 0]), Fail(EPERM));
+        assert_eq!(action(10, PASS, SYS_openat, [0, 0, O_PATH as u64, 0, 0, 0]), Allow);
+        assert_eq!(action(10, PASS, SYS_openat, [0, 0, O_RDONLY as u64, 0, 0, 0]), Notify);
+        assert_eq!(action(10, PASS, SYS_ioctl, [0, 1 << 32 | TIOCSTI, 0, 0, 0, 0]), Notify);
+        assert_eq!(action(10, PASS, SYS_sendto, [0, 0, 0, 0, 1 << 32, 0]), Notify);
+        assert_eq!(action(10, PASS, SYS_sendmsg, [0, 0, 0, 0, 1 << 40 | 1, 2]), Allow);
+        assert_eq!(action(10, PASS, SYS_sendmsg, [0, 0, 0, 0, 1, 2]), Notify);
+        assert_eq!(action(10, PASS, SYS_sendmsg, [0, 0, MSG_FASTOPEN as u64 | 1, 0, 0, 0]), Fail(EOPNOTSUPP));
+        assert_eq!(action(10, PASS, SYS_prctl, [PR_SET_DUMPABLE as u64, 0, 0, 0, 0, 0]), Fail(0));
+        assert_eq!(action(4, None, SYS_socket, [AF_INET as u64, stream, 0, 0, 0, 0]), Allow);
+        assert_eq!(action(3, None, SYS_socket, [AF_INET as u64, stream, 0, 0, 0, 0]), Fail(EPERM));
+        assert_eq!(action(10, None, SYS_socket, [AF_INET as u64, SOCK_RAW as u64, 1, 0, 0, 0]), Fail(EPERM));
     }
 }

@@ -106,6 +106,11 @@ pub(crate) fn is_open_for_writing(file: BorrowedFd) -> Option<bool> {
     // `SIGURG` is ignored by default.
     match control(F_SETSIG, libc::SIGURG).and_then(|_| control(libc::F_SETLEASE, libc::F_RDLCK)) {
         Ok(_) => control(libc::F_SETLEASE, libc::F_UNLCK).ok().map(|_| false),
-        Err(error) => (error == libc::EAGAIN).then_some(true),
+        // NFS and SMB also say this when the server has granted no delegation.
+        Err(libc::EAGAIN) => {
+            const REMOTE: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
+            rustix::fs::fstatfs(file).ok().filter(|system| !REMOTE.contains(&(system.f_type as u32))).map(|_| true)
+        }
+        Err(_) => None,
     }
 }

@@ -4,6 +4,7 @@
 //! Any program can pose as git. It gains nothing by that but a change that the owner may be asked to look at.
 
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
 use envelope_types::{Access, DenialKind};
@@ -23,6 +24,9 @@ use crate::{fs, git};
 
 const ADVICE: &str = " Git has carried on as if the file had changed. The owner can see and apply that change with \
                       `leash-cli accept`, on the host.";
+
+/// Files get their times from a clock that lags by a tick.
+const PAST_A_SECOND: Duration = Duration::from_millis(1020);
 
 /// The reply, if this refused call is part of a checkout.
 pub(super) fn hold(actor: &Actor, operation: &Operation, veto: &Veto) -> Option<Reply> {
@@ -90,16 +94,16 @@ pub(super) fn follow_up(actor: &Actor, operation: &Operation) -> Option<Reply> {
 /// Git puts what `fstat` says of a file that it has written into its index. If that is what `stat` says of the real
 /// file, git takes the file for up to date: a rebase goes on, and `commit -a` does not bring the old content back.
 fn stand_in(actor: &Actor) -> Option<()> {
-    /// Git compares the content of a file that is as new as its index.
-    const OLD_ENOUGH: Duration = Duration::from_secs(2);
     let (_, path) = lock(actor.aside).take_if(|(thread, _)| *thread == actor.caller.call.thread)?;
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY;
-    let (real, earlier) =
-        (std::fs::File::from(fs::open_direct(fs::from_bytes(&path), flags).ok()?), SystemTime::now() - OLD_ENOUGH);
-    let metadata = real.metadata().ok().filter(std::fs::Metadata::is_file)?;
-    if metadata.modified().ok()? > earlier {
-        _ = real.set_modified(earlier);
-    }
+    let metadata = fs::from_bytes(&path).symlink_metadata().ok().filter(std::fs::Metadata::is_file)?;
+    // Git compares the content of a file from the same second as its index, so the index has to be saved in a later one.
+    let later = SystemTime::UNIX_EPOCH + Duration::from_secs(metadata.mtime().try_into().ok()?) + PAST_A_SECOND;
+    later
+        .duration_since(SystemTime::now())
+        .into_iter()
+        .filter(|wait| *wait <= PAST_A_SECOND)
+        .for_each(std::thread::sleep);
     // Through the command's own mounts, where it is read-only.
     let real = actor.tree.open_inside(&path, flags).ok()?;
     actor.listener.install(actor.caller.call.id, &real, Some(ASIDE_DESCRIPTOR), true).ok().map(drop)

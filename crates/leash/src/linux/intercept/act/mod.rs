@@ -6,6 +6,8 @@ mod asking;
 mod bind;
 mod datagrams;
 mod git_config;
+mod git_secrets;
+mod hard_links;
 mod journal;
 mod lookups;
 mod operands;
@@ -24,10 +26,12 @@ use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 
+pub(crate) use self::hard_links::HardLinks;
 use self::perform::{Performed, Performer};
 pub(crate) use self::queues::Queues;
 use super::caller::{Caller, Halt};
 use super::decode::{Change, New, OpenHow};
+use super::drafts::Drafts;
 use super::interruptions::Interruptions;
 use super::judge::{Judge, Permit, Veto};
 use super::mimic::Mimic;
@@ -59,6 +63,8 @@ pub(super) struct Actor<'a> {
     pub(super) aside: &'a Mutex<Option<(i32, Vec<u8>)>>,
     pub(super) reporting: Reporting,
     pub(super) interruptions: &'a Interruptions,
+    pub(super) drafts: &'a Arc<Drafts>,
+    pub(super) hard_links: &'a HardLinks,
     pub(super) mimic: &'a Mimic,
     pub(super) queues: &'a Queues,
     pub(super) stand_ins: &'a [StandIn],
@@ -71,9 +77,19 @@ fn hand_over(file: OwnedFd, how: OpenHow) -> Reply {
 }
 
 impl Actor<'_> {
-    pub(super) fn allow(&self, operation: Operation, permit: Permit) -> Answer {
+    pub(super) fn allow(&self, mut operation: Operation, permit: Permit) -> Answer {
+        if permit == Permit::Perform {
+            hard_links::separate(self, &mut operation)?;
+        }
         if let Some(reply) = aside::follow_up(self, &operation) {
             return Ok(Some(reply));
+        }
+        match &operation {
+            Operation::Open(file, how) if let Some(file) = git_secrets::stand_in(self, file, *how)? => {
+                return Ok(Some(hand_over(file, *how)));
+            }
+            Operation::Rename(rename) => git_secrets::before_save(self, rename)?,
+            _ => {}
         }
         match (self.journal, journal::Paths::of(self.tree.view, &operation)) {
             (Some(journal), Some(paths)) if permit != Permit::Continue => {
@@ -136,6 +152,10 @@ impl Actor<'_> {
             }
             (_, Operation::Connect(socket, address, peer)) => return sockets::connect(self, &socket, address, peer),
             (_, Operation::Send(socket, datagrams)) => return datagrams::send(self, &socket, datagrams),
+            (Permit::WritePointer, operation @ Operation::Open(..)) => {
+                let Some(Reply::Open { file, close_on_exec }) = self.perform(&operation)? else { return Ok(None) };
+                return Ok(Some(Reply::Open { file: self.drafts.add_pointer(file.into())?, close_on_exec }));
+            }
             (Permit::SaveGitConfig(text), Operation::Rename(rename)) => git_config::save(&rename, &text)?,
             (Permit::ToggleGitConfig, Operation::Change(file, Change::Mode(mode))) => {
                 let file = fs::open_direct(file.as_path(), OFlags::RDONLY | OFlags::NONBLOCK)?;

@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use envelope_types::{Access, Denial, DenialKind};
-use rustix::fs::OFlags;
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 use super::{Actor, hand_over, rewrites};
@@ -33,6 +33,11 @@ pub(super) fn refuse(actor: &Actor, operation: &Operation, veto: Veto) -> Result
     if let Some(reply) = rewrites::answer(actor, operation, need, verdict)? {
         return Ok(reply);
     }
+    if let (Operation::Open(file, how), Verdict::Guarded(rule), Need::Read) = (operation, verdict, need)
+        && matches!(rule.role, Role::Secret | Role::Tokens)
+    {
+        return Ok(hand_over(in_place_of_secret(actor, file)?, *how));
+    }
     let error = match operation {
         Operation::Execute(_) => {
             if is_reported(actor, need, verdict) {
@@ -54,10 +59,6 @@ pub(super) fn refuse(actor: &Actor, operation: &Operation, veto: Veto) -> Result
         _ => file(actor, &path, need),
     };
     match (operation, verdict) {
-        // Loaders of these files crash on an error.
-        (Operation::Open(file, how), Verdict::Guarded(rule)) if rule.role == Role::Dotenv && need == Need::Read => {
-            Ok(hand_over(cover_of(actor, file).map_or_else(|| fs::sealed(b""), Ok)?, *how))
-        }
         // Only an expected read gets this error. The owner's own rules hide all of a file.
         (Operation::Open(file, how), _)
             if error == Errno::NOENT
@@ -68,6 +69,27 @@ pub(super) fn refuse(actor: &Actor, operation: &Operation, veto: Veto) -> Result
         }
         _ => Err(error.into()),
     }
+}
+
+/// Records a read of a secret, and gives what the program gets instead. Those that load such files crash on an error.
+fn in_place_of_secret(actor: &Actor, hidden: &Location) -> Result<OwnedFd, Halt> {
+    let (secret, program) = (actor.judge.secret(&hidden.path), actor.caller.program());
+    match secret {
+        Some(secret) if secret.is_empty => {}
+        Some(secret) if is_one_of(program, secret.owners) => actor.records.add_quiet(printable(hidden.as_path())),
+        // Git would commit the stand-in.
+        Some(secret) if secret.is_tracked && program == "git" => {
+            return Err(file(actor, &hidden.path, Need::Read).into());
+        }
+        _ => _ = file(actor, &hidden.path, Need::Read),
+    }
+    if let Some(cover) = secret.is_none().then(|| cover_of(actor, hidden)).flatten() {
+        return Ok(cover);
+    }
+    let shown = fs::sealed(secret.map_or(&[], |secret| &secret.shown))?;
+    // A copy gets this mode.
+    rustix::fs::fchmod(&shown, Mode::from_raw_mode(hidden.status?.mode & 0o777))?;
+    Ok(shown)
 }
 
 /// Names the setting that stops a program from starting a sandbox of its own.

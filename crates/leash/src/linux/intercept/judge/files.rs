@@ -7,7 +7,7 @@ use rustix::io::Errno;
 use super::{Judge, Permit, Veto, denial, direction};
 use crate::grant::{Effect, Need, Refusal, Role, Verdict};
 use crate::linux::intercept::decode::{Change, New, OpenHow};
-use crate::linux::intercept::operation::{Location, Rename};
+use crate::linux::intercept::operation::{Location, Moved, Rename};
 use crate::net::Decision;
 use crate::text::printable;
 use crate::{fs, git};
@@ -28,11 +28,8 @@ fn veto(path: &[u8], need: Need, reason: impl Into<String>) -> Veto {
 }
 
 pub(super) fn open(judge: Judge, file: &Location, how: OpenHow) -> Result<Permit, Veto> {
-    // Should it continue, the call could turn into a read of a hidden file, or before Landlock's third ABI into
-    // truncating any readable one.
-    let only_reads = how.flags & libc::O_ACCMODE == libc::O_RDONLY || how.is_in_memory;
-    let may_truncate = how.has(libc::O_TRUNC) || how.is_in_memory;
-    let is_risky = only_reads && (judge.opens_reads || (may_truncate && !judge.can.truncation_rules));
+    // Should it continue, the call could turn into a read of a hidden file. Landlock refuses any that asks to write.
+    let is_risky = how.flags & libc::O_ACCMODE == libc::O_RDONLY || how.is_in_memory;
     let continues_if = |is_open: bool| Ok(if is_open && !is_risky { Permit::Continue } else { Permit::Perform });
     let need = match file.kind() {
         // The kernel hands no such descriptor over, and it gives no access.
@@ -59,9 +56,7 @@ pub(super) fn open(judge: Judge, file: &Location, how: OpenHow) -> Result<Permit
             judge.view.covering(&file.path).is_some() && !how.is_by_ioctl
         }
         Some(rule) if rule.role == Role::Stream => !how.is_by_ioctl,
-        Some(rule) if rule.role == Role::InTmp => false,
-        Some(_) => matches!(need, Need::Read | Need::List),
-        None => judge.can.mounts,
+        _ => false,
     };
     match continues_if(is_open) {
         Ok(Permit::Perform) if is_private_to_another(file) => Err(Veto::Fails(Errno::ACCESS)),
@@ -130,7 +125,7 @@ fn is_git_config(judge: Judge, file: &Location) -> bool {
 }
 
 pub(super) fn rename(judge: Judge, rename: &Rename) -> Result<Permit, Veto> {
-    let Rename { from, to, flags, contents, git_config, arms_git } = rename;
+    let Rename { from, to, flags, contents, git_config, has_tokens } = rename;
     let swaps = flags.contains(RenameFlags::EXCHANGE);
     if judge.view.leads_to_mount(&from.path) || (swaps && judge.view.leads_to_mount(&to.path)) {
         return Err(Veto::Fails(Errno::BUSY));
@@ -145,31 +140,30 @@ pub(super) fn rename(judge: Judge, rename: &Rename) -> Result<Permit, Veto> {
         }
     }
     judge.require(&to.path, Need::Entry)?;
-    if let Some(refusal) = arms_git.clone() {
-        return Err(denial(DenialKind::Open, &to.path, refusal).with_access(direction(Need::Write)).into());
-    }
     movable(judge, from, to, &contents[0])?;
     movable(judge, to, from, &contents[1])?;
-    Ok(Permit::Perform)
+    Ok(git_config
+        .as_ref()
+        .filter(|_| *has_tokens)
+        .map_or(Permit::Perform, |[_, new]| Permit::SaveGitConfig(new.clone())))
 }
 
 /// A move must bring nothing hidden into view, and put nothing in a guarded file's place.
-fn movable(judge: Judge, from: &Location, to: &Location, contents: &[(Vec<u8>, bool)]) -> Result<(), Veto> {
-    for (below, is_link) in contents {
-        let [old, new] = [from, to].map(|end| [&end.path[..], below].concat());
+fn movable(judge: Judge, from: &Location, to: &Location, contents: &[Moved]) -> Result<(), Veto> {
+    for Moved { old, new, kind } in contents {
         let guard = |path| match judge.decide(path, Need::Write) {
             Verdict::Guarded(rule) => Some(rule.effect),
             _ => None,
         };
-        let (end, verb, path) = match (guard(&old), guard(&new)) {
-            (None, None) if *is_link => {
-                no_detour(judge, &new)?;
+        let (end, verb, path) = match (guard(old), guard(new)) {
+            (None, None) if kind.is_symlink() => {
+                no_detour(judge, new)?;
                 continue;
             }
             // A pattern may hide it under either name.
             (None, None) | (Some(Effect::Hide), Some(Effect::Hide)) => continue,
-            (Some(_), _) => (from, "holds", &old),
-            (None, _) => (to, "would replace", &new),
+            (Some(_), _) => (from, "holds", old),
+            (None, _) => (to, "would replace", new),
         };
         let reason = format!("It {verb} {}, which is hidden or protected.", printable(fs::from_bytes(path)));
         return Err(veto(&end.path, Need::Write, reason));

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 
 use super::operation::{Operation, Processes};
 use crate::fs;
-use crate::grant::{Need, Refusal, RuleMatch, Snapshot, Verdict, below, tmp};
+use crate::grant::{Need, Refusal, RuleMatch, Secret, Snapshot, Verdict, below, tmp};
 use crate::linux::kernel::Capabilities;
 use crate::linux::sockets::Destination;
 use crate::linux::view::View;
@@ -22,8 +22,8 @@ pub(super) struct Judge<'a> {
     pub(super) can: &'a Capabilities,
     pub(super) snapshot: &'a Snapshot,
     pub(super) view: &'a View,
-    /// The supervisor opens every file that is read.
-    pub(super) opens_reads: bool,
+    /// Those of this call's files that no rule hides, and that have been found to be secrets.
+    pub(super) secrets: &'a [Secret],
     /// The paths in the host's `/tmp` that this call may use.
     pub(super) tmp: &'a [Vec<u8>],
 }
@@ -39,6 +39,8 @@ pub(super) enum Permit {
     ToggleGitConfig,
     /// The supervisor saves this text as git's new configuration.
     SaveGitConfig(Vec<u8>),
+    /// The supervisor opens a file that points git to a repository, and the command writes to a copy that is checked.
+    WritePointer,
     /// The supervisor connects from the host's network, and joins the command's socket to that.
     Bridge(Destination),
     /// By the kernel, once the owner has said yes.
@@ -115,7 +117,12 @@ impl<'a> Judge<'a> {
     /// What the rules say of a path of the command's.
     pub(super) fn decide(self, path: &[u8], need: Need) -> Verdict<'a> {
         let is_claimed = self.tmp.iter().any(|claimed| below(claimed, path).is_some());
-        self.snapshot.rules.decide_under(is_claimed.then(|| &*tmp::OWN), &self.view.on_host(path), need)
+        let verdict = self.snapshot.rules.decide_under(is_claimed.then(|| &*tmp::OWN), &self.view.on_host(path), need);
+        self.secret(path).map_or(verdict, |secret| secret.over(verdict, need))
+    }
+
+    pub(super) fn secret(self, path: &[u8]) -> Option<&'a Secret> {
+        self.secrets.iter().find(|secret| *fs::bytes(&secret.rule.path) == *self.view.on_host(path))
     }
 
     pub(super) fn allows(self, path: &[u8], need: Need) -> bool {

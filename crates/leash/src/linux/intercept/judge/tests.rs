@@ -1,8 +1,8 @@
-use rustix::fs::RenameFlags;
+use rustix::fs::{FileType, RenameFlags};
 
 use super::*;
 use crate::linux::intercept::decode::{Address, Change, New, OpenHow};
-use crate::linux::intercept::operation::{Holder, Location, Peer, Rename, Socket, Status};
+use crate::linux::intercept::operation::{Holder, Location, Moved, Peer, Rename, Socket, Status};
 use crate::linux::sockets::Protocol;
 use crate::{Grant, Host, Narrowing};
 
@@ -24,16 +24,20 @@ fn each_operation_gets_its_verdict() {
     };
     let open = |path, mode, flags| Operation::Open(at(path, mode), OpenHow::lenient(flags, 0));
     let rename = |from, to, below: &str| {
-        let contents = [vec![(vec![], false), (below.into(), false)], vec![]];
         let (from, to) = (at(from, FOLDER), at(to, ABSENT));
-        Operation::Rename(Rename { from, to, flags: RenameFlags::empty(), contents, git_config: None, arms_git: None })
+        let moved = |below: &str| {
+            let [old, new] = [&from, &to].map(|end| [&end.path, below.as_bytes()].concat());
+            Moved { old, new, kind: FileType::RegularFile }
+        };
+        let (contents, flags) = ([vec![moved(""), moved(below)], vec![]], RenameFlags::empty());
+        Operation::Rename(Rename { from, to, flags, contents, git_config: None, has_tokens: false })
     };
     let connect = |to: &str, holder| {
         let peer = Peer::Inet(Protocol::Tcp, to.parse().unwrap(), holder);
         Operation::Connect(Socket { descriptor: 3, inode: 1, protocol: Some(Protocol::Tcp) }, Address(vec![]), peer)
     };
     for (operation, expected) in [
-        (open("a", FILE, libc::O_RDONLY), "Ok(Continue"),
+        (open("a", FILE, libc::O_RDONLY), "Ok(Perform"),
         (open("a", FILE, libc::O_WRONLY), "Ok(Perform"),
         (open("/dev/null", libc::S_IFCHR, libc::O_WRONLY), "Ok(Continue"),
         (open("/proc/1/mem", FILE, libc::O_RDWR), "Write)"),
@@ -57,7 +61,7 @@ fn each_operation_gets_its_verdict() {
     ] {
         let verdict = format!(
             "{:?}",
-            Judge { can: &can, snapshot: &snapshot, view: &view, opens_reads: false, tmp: &[] }.judge(&operation)
+            Judge { can: &can, snapshot: &snapshot, view: &view, secrets: &[], tmp: &[] }.judge(&operation)
         );
         assert!(verdict.contains(expected), "{operation:?} gave {verdict}");
     }

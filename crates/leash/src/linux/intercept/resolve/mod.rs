@@ -1,5 +1,6 @@
 //! The second step: what a call's names and addresses lead to at this moment. Nothing is remembered between calls.
 
+mod alias;
 mod deep;
 mod path;
 mod peer;
@@ -13,7 +14,7 @@ pub(super) use tree::{Roots, Tree};
 
 use super::caller::{Caller, Halt};
 use super::decode::{Call, Last, OpenHow, Spelling};
-use super::operation::{Ending, Location, Operation, Processes, Rename};
+use super::operation::{Ending, Location, Moved, Operation, Processes, Rename};
 use crate::fs::parent_of;
 use crate::grant::{Need, Snapshot};
 use crate::linux::kernel::Capabilities;
@@ -26,7 +27,6 @@ pub(super) struct Resolver<'a> {
     pub(super) tree: &'a Tree<'a>,
     pub(super) connections: &'a Connections,
     pub(super) caller: &'a Caller<'a>,
-    pub(super) opens_reads: bool,
     pub(super) is_our_shell: bool,
 }
 
@@ -111,26 +111,32 @@ impl Resolver<'_> {
         let old = || if to.status.err() == Some(Errno::NOENT) { Some(vec![]) } else { read(&to) };
         let git_config = if is_save { old().zip(read(&from)).map(Into::into) } else { None };
         let swapped = if flags.contains(RenameFlags::EXCHANGE) { self.contents(&to, &from)? } else { vec![] };
-        let [draft, file] = [&from, &to].map(|end| self.tree.view.on_host(&end.path).to_vec());
-        let arms_git = self.snapshot.refuses_save(fs::from_bytes(&draft), fs::from_bytes(&file))?;
-        Ok(Rename { contents: [self.contents(&from, &to)?, swapped], from, to, flags, git_config, arms_git })
+        Ok(Rename { contents: [self.contents(&from, &to)?, swapped], from, to, flags, git_config, has_tokens: false })
     }
 
     /// Lists what a move would take along, entering only the folders that some rule could be about.
-    fn contents(&self, from: &Location, to: &Location) -> Result<Vec<(Vec<u8>, bool)>, Halt> {
+    fn contents(&self, from: &Location, to: &Location) -> Result<Vec<Moved>, Halt> {
+        let (snapshot, view) = (self.snapshot, self.tree.view);
+        let takes_all =
+            from.is(FileType::Directory) && snapshot.move_matters(&view.on_host(&from.path), &view.on_host(&to.path));
+        let is_guarded = |path: &[u8]| snapshot.rules.guards_below(&view.on_host(path), false);
         let mut found = Vec::new();
-        let mut pending = Vec::from_iter(from.kind().map(|kind| (vec![], kind)));
-        while let Some((below, kind)) = pending.pop() {
-            let [old, new] = [from, to].map(|end| [&end.path[..], &below].concat());
-            let is_guarded = |path| self.snapshot.rules.guards_below(&self.tree.view.on_host(path), false);
-            let takes_no_link = |path| self.snapshot.user_folders.refuses_link(&self.tree.view.on_host(path));
-            if kind == FileType::Directory && (is_guarded(&old) || is_guarded(&new) || takes_no_link(&new)) {
-                for name in self.tree.names_in(&old)? {
-                    let mode = self.tree.status(&[&old[..], b"/", &name].concat())?.mode;
-                    pending.push(([&below[..], b"/", &name].concat(), FileType::from_raw_mode(mode)));
+        let mut pending =
+            Vec::from_iter(from.kind().map(|kind| Moved { old: from.path.clone(), new: to.path.clone(), kind }));
+        while let Some(moved) = pending.pop() {
+            let Moved { old: folder, new: target, kind } = &moved;
+            let takes_no_link = || snapshot.user_folders.refuses_link(&view.on_host(target));
+            if kind.is_dir() && (takes_all || is_guarded(folder) || is_guarded(target) || takes_no_link()) {
+                for name in self.tree.names_in(folder)? {
+                    let respell = |above: &[u8]| {
+                        let path = [above, b"/", &name].concat();
+                        alias::respell(self, &path, Some(folder)).map(|respelled| respelled.unwrap_or(path))
+                    };
+                    let (old, new) = (respell(folder)?, respell(target)?);
+                    pending.push(Moved { kind: FileType::from_raw_mode(self.tree.status(&old)?.mode), old, new });
                 }
             }
-            found.push((below, kind == FileType::Symlink));
+            found.push(moved);
         }
         Ok(found)
     }

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
 
-use super::{Resolver, deep, process};
+use super::{Resolver, alias, deep, process};
 use crate::fs::{self, parent_of};
 use crate::grant::{Need, Verdict, below};
 use crate::linux::intercept::caller::Halt;
@@ -56,6 +56,17 @@ pub(super) fn file(resolver: &Resolver, spelling: &Spelling) -> Result<Location,
 }
 
 pub(super) fn locate(resolver: &Resolver, spelling: &Spelling) -> Result<Location, Halt> {
+    let mut location = as_spelled(resolver, spelling)?;
+    if let Some(path) = alias::respell(resolver, &location.path, None)? {
+        if location.file.is_err() && location.status.err() != Some(Errno::NOTDIR) {
+            location.status = resolver.tree.status(&path);
+        }
+        location.path = path;
+    }
+    Ok(location)
+}
+
+fn as_spelled(resolver: &Resolver, spelling: &Spelling) -> Result<Location, Halt> {
     let Resolver { caller, can, .. } = resolver;
     let text = &spelling.text[..];
     if text.is_empty() {
@@ -125,10 +136,10 @@ fn from(resolver: &Resolver, mut path: Vec<u8>, spelling: &Spelling) -> Result<L
         0 | 1 => tree.status(&path),
         _ => tree.open(&path, OFlags::PATH | OFlags::NOFOLLOW).and_then(rustix::fs::fstat).map(Status::from),
     };
-    let mut location = None;
+    let (mut location, mut link) = (None, None);
     if status.is_err_and(|error| error != Errno::NOENT) || (follow && is_link(status)) {
         path.truncate(start);
-        location = walk(resolver, spelling, &mut path, follow, &mut ending)?;
+        location = walk(resolver, spelling, &mut path, follow, (&mut ending, &mut link))?;
         path.extend(path.is_empty().then_some(b'/'));
         status = tree.status(&path);
     }
@@ -136,7 +147,7 @@ fn from(resolver: &Resolver, mut path: Vec<u8>, spelling: &Spelling) -> Result<L
         status = status.and_then(|_| tree.status(&[&path[..], b"/."].concat()));
     }
     deep::remember(tree, &path);
-    let mut location = Location { ending, ..location.unwrap_or_else(|| Location::new(path, status)) };
+    let mut location = Location { ending, link, ..location.unwrap_or_else(|| Location::new(path, status)) };
     if ending != Ending::Name && location.kind().is_ok_and(|kind| !kind.is_dir()) {
         (location.status, location.file) = (Err(Errno::NOTDIR), Err(Errno::NOTDIR));
     }
@@ -150,7 +161,7 @@ fn walk(
     spelling: &Spelling,
     path: &mut Vec<u8>,
     follow: bool,
-    ending: &mut Ending,
+    (ending, link): (&mut Ending, &mut Option<Vec<u8>>),
 ) -> Result<Option<Location>, Halt> {
     let tree = resolver.tree;
     let (start, forbids) = (path.clone(), |flags| spelling.resolve & flags != 0);
@@ -191,10 +202,11 @@ fn walk(
             return Err(Errno::LOOP.into());
         } else if forbids(libc::RESOLVE_BENEATH) && target.starts_with(b"/") {
             return Err(Errno::XDEV.into());
-        } else if let Verdict::Guarded(_) =
-            resolver.snapshot.rules.decide(&tree.view.on_host(parent_of(path)), Need::List)
-        {
-            return Err(Halt::HiddenLink(std::mem::take(path)));
+        }
+        let respelled = alias::respell(resolver, path, None)?;
+        let folder_of_link = tree.view.on_host(parent_of(respelled.as_ref().unwrap_or(path)));
+        if let Verdict::Guarded(_) = resolver.snapshot.rules.decide(&folder_of_link, Need::List) {
+            return Err(Halt::HiddenLink(respelled.unwrap_or_else(|| path.clone())));
         }
         match process {
             // The supervisor could follow links that the command may not.
@@ -207,6 +219,7 @@ fn walk(
             None => {
                 if is_last && *ending == Ending::Name {
                     *ending = ending_of(&target);
+                    link.get_or_insert_with(|| path.clone());
                 }
                 if target.starts_with(b"/") {
                     path.truncate(root)
@@ -223,12 +236,14 @@ fn walk(
 /// The name is asked of the supervisor's own descriptor, which the command cannot exchange for another.
 fn of_open_file(resolver: &Resolver, file: OwnedFd) -> Result<Location, Halt> {
     let (tree, stat) = (resolver.tree, rustix::fs::fstat(&file)?);
-    let path = named(resolver, &deep::name_of(tree, &file)?).unwrap_or_default().to_vec();
+    let link = deep::name_of(tree, &file)?;
+    let path = named(resolver, &link).unwrap_or_default().to_vec();
+    let is_unlinked = !path.is_empty() && path != link;
     let status = Status::from(stat);
     let is_elsewhere = |found: Status| (found.device, found.inode) != (status.device, status.inode);
     let is_foreign =
         tree.view.covering(&path).is_some() && stat.st_nlink > 0 && tree.status(&path).map_or(true, is_elsewhere);
-    Ok(Location { file: Ok(file), is_foreign, ..Location::new(path, Ok(status)) })
+    Ok(Location { file: Ok(file), is_foreign, is_unlinked, ..Location::new(path, Ok(status)) })
 }
 
 /// The path in the text of a link in `/proc`, unless the file has none.

@@ -36,7 +36,7 @@ pub(super) fn claim(resolver: &Resolver, mut file: Location, how: OpenHow) -> Re
             file.parent = own_folder(resolver, &file.path).ok_or(Errno::ACCESS);
             file.is_own = file.parent.is_ok();
         }
-        Some(pid) if resolver.opens_reads || how.is_in_memory || how.creates() => file.is_own = is_own(resolver, pid),
+        Some(pid) => file.is_own = is_own(resolver, pid),
         None if file.path == b"/dev/tty" => return controlling_terminal(resolver, file),
         _ => {}
     }

@@ -1,0 +1,62 @@
+//! Folders that a build or an install fills.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::made::Made;
+use crate::grant::{Snapshot, below};
+use crate::{fold, fs};
+
+/// `build`, `dist` and `out` are missing, because people keep their own files in folders with those names.
+const NAMES: &[&str] = &["node_modules", "site-packages", "target", "vendor"];
+/// A folder with one of these files in it is a cache or a virtualenv.
+const MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
+
+/// Whether a path is such a folder, or lies in one, going by its names.
+pub(super) fn by_name(relative: &[u8]) -> bool {
+    relative
+        .split(|&byte| byte == b'/')
+        .map(fold::name)
+        .any(|name| NAMES.iter().any(|known| *name == *known.as_bytes()))
+}
+
+impl Snapshot {
+    /// What follows the workspace in a path that lies in it.
+    pub(super) fn in_workspace<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
+        below(fs::bytes(self.terms.workspace.as_ref()?), path)
+    }
+
+    /// The markers in the folders between the workspace and a path, but for those that a command put there.
+    pub(super) fn markers_above<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = Metadata> + 'a {
+        let is_inside = |folder: &&Path| self.in_workspace(fs::bytes(folder)).is_some_and(|rest| !rest.is_empty());
+        let folders = path.ancestors().skip(1).take_while(is_inside);
+        let found =
+            folders.flat_map(|folder| MARKERS.iter().filter_map(|name| folder.join(name).symlink_metadata().ok()));
+        found.filter(|marker| marker.is_file() && !Made(&self.terms.private.made).has_marker(marker))
+    }
+
+    /// Whether a file came into a folder after that had been marked. No program can set a change time.
+    pub(super) fn is_in_marked_folder(&self, path: &Path, file: &Metadata) -> bool {
+        let changed = |metadata: &Metadata| (metadata.ctime(), metadata.ctime_nsec());
+        self.markers_above(path).any(|marker| changed(&marker) <= changed(file))
+    }
+
+    /// Whether a file of the workspace lies in a rebuildable folder.
+    pub(crate) fn is_rebuildable(&self, path: &[u8]) -> bool {
+        self.in_workspace(fs::parent_of(path)).is_some_and(by_name)
+            || self.markers_above(fs::from_bytes(path)).next().is_some()
+    }
+
+    /// Takes note of a name that a command has filled, in case it is a marker's.
+    pub(crate) fn note_marker(&self, path: &[u8]) {
+        let name = fold::name(path.rsplit(|&byte| byte == b'/').next().unwrap_or_default());
+        if MARKERS.iter().any(|marker| name.eq_ignore_ascii_case(marker.as_bytes()))
+            && self.in_workspace(path).is_some()
+            && let Ok(marker) = fs::from_bytes(path).symlink_metadata()
+        {
+            // Even unlisted, it is younger than the files that were there.
+            _ = Made(&self.terms.private.made).add_marker(&marker);
+        }
+    }
+}
