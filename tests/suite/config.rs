@@ -26,6 +26,29 @@ fn an_untrusted_file_only_narrows_until_that_content_is_trusted() {
 }
 
 #[test]
+fn only_trusted_config_lays_the_workspaces_secrets_open() {
+    on_both_backends(|t| {
+        t.put(".env", SECRET);
+        t.put("leash.toml", "fs.secrets = false");
+        let e = t.run("cat .env", &[]);
+        assert!(e.out().is_empty() && e.denied && e.has_note("leash-cli trust"), "{e:?}");
+        assert_eq!(t.cli(&["trust"]).code, 0);
+        assert_eq!(t.run("cat .env", &[]).out(), SECRET);
+
+        t.put("../home/.ssh/id_ed25519", SECRET);
+        t.put("prod.env", format!("A={SECRET}"));
+        let flag = t.config("fs = { read = '~', hide = '.env' }\nenv.from_file = { 'prod.env' = 'A' }");
+        let e = t.run("cat .env prod.env ~/.ssh/id_ed25519", &[&flag]);
+        assert!(e.out().is_empty() && e.denials.len() == 3, "{e:?}");
+
+        t.put("../home/.config/leash/config.toml", "fs.secrets = false");
+        t.put("leash.toml", "fs.secrets = true");
+        let e = t.run("cat .env", &[]);
+        assert!(e.out().is_empty() && e.denied && !e.has_note("leash-cli trust"), "{e:?}");
+    });
+}
+
+#[test]
 fn showing_does_not_trust_and_revoking_forgets() {
     let t = Fixture::new();
     t.put("leash.toml", READ_OUTSIDE);

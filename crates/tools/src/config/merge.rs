@@ -17,7 +17,8 @@ impl Config {
         let Self { fs, exec, net, env, report, limits, verify, history, undo, mcp, routes, credentials, policies } =
             layer;
 
-        let FsConfig { read, write, hide, protect } = fs;
+        let FsConfig { read, write, hide, protect, secrets } = fs;
+        replace(&mut self.fs.secrets, secrets);
         append(&mut self.fs.read, read);
         append(&mut self.fs.write, write);
         append(&mut self.fs.hide, hide);
@@ -105,7 +106,8 @@ impl Config {
         // An edit takes the trust away, and must not lay a credential's file open by that.
         append(&mut self.fs.hide, credentials.into_values().filter_map(|credential| credential.file).collect());
 
-        let FsConfig { hide, protect, read: _, write: _ } = fs;
+        let FsConfig { hide, protect, secrets, read: _, write: _ } = fs;
+        replace(&mut self.fs.secrets, secrets.filter(|&is_hidden| is_hidden));
         append(&mut self.fs.hide, hide);
         append(&mut self.fs.protect, protect);
 

@@ -66,6 +66,9 @@ pub struct FsConfig {
     #[serde(deserialize_with = "lenient::guards")]
     #[schemars(schema_with = "list_schema")]
     pub protect: Vec<PathBuf>,
+    /// Whether the workspace's secrets, such as `.env`, are hidden by their names. True by default.
+    #[serde(deserialize_with = "lenient::one")]
+    pub secrets: Option<bool>,
 }
 
 /// The `[exec]` table.

@@ -23,6 +23,7 @@ impl Settings {
         let config = &self.config;
         let mut grant =
             Grant::builder(self.host_without_credentials()).net(self.net_rules(live)?).narrow(self.narrowing());
+        grant = grant.hide_secrets(config.fs.secrets != Some(false));
         grant = self.workspace.iter().fold(grant, |grant, folder| grant.workspace(folder));
         grant = config.fs.read.iter().fold(grant, |grant, path| grant.read(path));
         grant = config.fs.write.iter().fold(grant, |grant, path| grant.write(path));
