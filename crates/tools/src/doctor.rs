@@ -144,7 +144,6 @@ fn advice(axis: Axis, machine: &Machine, backend: Option<Backend>) -> &'static s
     match axis {
         Axis::Limits => "It is `kernel` in a delegated cgroup.",
         Axis::Exec => "This is the most: a program that can be read can be copied or interpreted.",
-        Axis::FsHide if machine.listener.is_ok() => "`--require fs_hide=kernel` raises it, and makes each read slower.",
         Axis::FsRead | Axis::FsWrite | Axis::FsProtect | Axis::FsMetadata | Axis::FsHide => {
             "It is `kernel` where leash gets a seccomp listener."
         }
