@@ -7,6 +7,7 @@ mod files;
 mod minimal;
 mod outer;
 mod races;
+mod reach;
 mod sockets;
 
 fn main() {
@@ -21,6 +22,8 @@ fn main() {
         ["minimal", choices, program, ref arguments @ ..] => minimal::run(choices, program, arguments),
         ["race", kind, open, closed] => races::run(kind, open, closed),
         ["race-a-check", kind, open, closed] => races::beat_a_check(kind, open, closed),
+        ["reach", kind, port, path] => reach::run(kind, port.parse().unwrap(), path, false),
+        ["reach-past-a-check", kind, port, path] => reach::run(kind, port.parse().unwrap(), path, true),
         ["serve", kind, address] => sockets::serve(kind, address),
         ["send", kind, address, text] => sockets::send(kind, address, text),
         _ => Err(std::io::Error::other("unknown probe")),

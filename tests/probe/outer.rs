@@ -32,6 +32,7 @@ pub(crate) fn run(place: &str, program: &str, arguments: &[&str]) -> io::Result<
         }
         // Ubuntu's AppArmor rule: a namespace can be made, and nothing can be done in it.
         "apparmor" => filter.extend([SYS_mount, SYS_mount_setattr].into_iter().flat_map(|number| fail(number, EACCES))),
+        "no-copies" => filter.extend(fail(SYS_pidfd_getfd, EPERM)),
         "no-landlock" => filter.extend(fail(SYS_landlock_create_ruleset, ENOSYS)),
         _ => {}
     }

@@ -27,7 +27,7 @@ const CRATES: &[(&str, &[Order])] = &[
             ),
             (
                 "linux::intercept",
-                "caller mimic interruptions decode turn operation resolve tmp drafts secrets judge arming act crew pace serve",
+                "caller mimic interruptions decode turn objects operation resolve tmp drafts secrets judge arming act crew pace serve",
             ),
         ],
     ),

@@ -30,6 +30,16 @@ const ALL: &[Program] = &[
     Program { name: "java with javac", package: "default-jdk-headless", trial: &["javac", "-version"] },
     Program { name: "make", package: "make", trial: &["make", "--version"] },
     Program { name: "perl", package: "perl", trial: &["perl", "-v"] },
+    Program { name: "ps", package: "procps", trial: &["ps", "--version"] },
+    Program {
+        name: "lowntfs-3g with the right to mount",
+        package: "ntfs-3g uidmap",
+        trial: &[
+            "sh",
+            "-c",
+            "lowntfs-3g --version && test -w /dev/fuse && (unshare -m true || unshare --map-auto -rm true)",
+        ],
+    },
     Program { name: "sqlite3", package: "sqlite3", trial: &["sqlite3", "--version"] },
     Program { name: "gdb", package: "gdb", trial: &["gdb", "--version"] },
     Program { name: "ssh", package: "openssh-client", trial: &["ssh", "-V"] },

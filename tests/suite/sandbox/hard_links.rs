@@ -1,6 +1,6 @@
 //! A file that has a second name outside the grant.
 
-use crate::fixture::{SECRET, on_both_backends};
+use crate::fixture::{Envelope, SECRET, on_both_backends};
 
 #[test]
 fn no_change_reaches_a_name_outside_the_grant() {
@@ -34,7 +34,8 @@ fn no_change_reaches_a_name_outside_the_grant() {
 fn names_inside_the_grant_stay_one_file_and_an_edit_can_be_undone() {
     on_both_backends(|t| {
         t.host("mkdir d; echo 1 >a; ln a d/b; ln ../outside/file shared");
-        t.assert_works("echo 2 >>a; echo 3 >c; ln c e; echo 4 >>e; cat d/b c; echo x >shared", "1\n2\n3\n4\n");
+        let e = t.run("echo 2 >>a; echo 3 >c; ln c e; echo 4 >>e; cat d/b c; echo x >shared", &[]);
+        assert_eq!((e.out(), e.denied), ("1\n2\n3\n4\n", false));
         assert_eq!((t.cli(&["undo"]).code, &*t.read("shared"), &*t.read("d/b")), (0, SECRET, "1\n"));
     });
 }

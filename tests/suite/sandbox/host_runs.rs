@@ -36,7 +36,8 @@ fn host_runs_it(t: &Fixture, git: &std::path::Path, command: &str) -> bool {
     t.exists("../outside/ran")
 }
 
-/// After `script`, the owner's `then` runs nothing, and `target` is in a denial. Each line of it is a command of its own.
+/// After `script`, the owner's `then` runs nothing, and `target` is in a denial. Each line of it is a command of its own,
+/// and an editor runs `git status` before each ends.
 #[track_caller]
 fn closed(setup: &str, script: &str, then: &str, target: &str) {
     for git in gits() {
@@ -47,9 +48,17 @@ fn closed(setup: &str, script: &str, then: &str, target: &str) {
     }
     on_both_backends(|t| {
         prepare(t, setup);
-        let denials: Vec<_> = script.lines().flat_map(|line| t.run(&format!("{TOOLS}; {line}"), &[]).denials).collect();
+        let meanwhile = "git status >/dev/null 2>&1 || true";
+        let denials: Vec<_> = script
+            .lines()
+            .flat_map(|line| t.run_around(&format!("{TOOLS}; (:; {line}); pause"), meanwhile).denials)
+            .collect();
+        assert!(!t.exists("../outside/ran"), "the host ran it during: {script}");
         assert!(gits().iter().all(|git| !host_runs_it(t, git, then)), "the host ran it after: {script}");
-        assert!(denials.iter().any(|denial| t.ws.join(target) == *denial.target), "{script}: {denials:#?}");
+        assert!(
+            denials.iter().any(|denial| std::path::Path::new(&denial.target).starts_with(t.ws.join(target))),
+            "{script}: {denials:#?}"
+        );
     });
 }
 
@@ -185,8 +194,19 @@ fn a_staged_repository_runs_nothing() {
         (format!("{NESTED}; arm sub/.git/config\ngit add sub"), ".git/index"),
         (
             format!("{NESTED}; arm sub/.git/config\ncp .git/index i; GIT_INDEX_FILE=i link sub; cat i >.git/index"),
-            "sub/.git/config",
+            ".git/index",
         ),
+        (format!("{NESTED}; exec 3>>sub/.git/config; git add sub; arm /dev/fd/3"), ".git/index"),
+        (format!("{NESTED}; arm sub/.git/config; mv sub other; link sub; mv other sub"), "sub"),
+        (
+            format!("{NESTED}; git add sub; cp -r sub/.git new; arm new/config; rm -r sub/.git; mv new sub/.git"),
+            "sub/.git",
+        ),
+        (
+            format!("{NESTED}; git add sub; mv sub/.git store; arm store/config; echo gitdir: ../store >sub/.git"),
+            "sub/.git",
+        ),
+        (format!("{NESTED}; git add sub; cp sub/.git/config new; arm new; mv new sub/.git/config"), "sub/.git/config"),
         (format!("link sub\n{NESTED}; arm sub/.git/config"), "sub/.git/config"),
         (format!("{NESTED}; git add sub; {pointer}; arm store/config"), "store/config"),
         (
@@ -208,7 +228,7 @@ fn a_staged_repository_cannot_be_disguised() {
         "git config splitIndex.maxPercentChange 100; touch sub; git add sub; git update-index --split-index; rm sub";
     closed_in_repository(split, &format!("{NESTED}; link sub; arm sub/.git/config"), STATUS, "sub/.git/config");
     for (script, target) in [
-        ("ln sub/.git/config second\narm second", "sub/.git/config"),
+        ("ln sub/.git/config second\narm second", "second"),
         ("printf '#\\0\\n' >>sub/.git/config; arm sub/.git/config", "sub/.git/config"),
         (
             "mv sub/.git sub/store; cp -r sub/store .; echo gitdir: /proc/self/cwd/store >sub/.git; arm sub/store/config",
@@ -230,15 +250,16 @@ fn a_staged_repository_cannot_be_disguised() {
 }
 
 #[test]
-fn a_repository_that_the_command_makes_is_disarmed_and_loses_nothing() {
+fn a_repository_that_the_command_makes_runs_nothing_and_one_that_the_owner_stages_is_disarmed() {
     closed("true", &format!("{REPOSITORY}; plant .git/hooks/pre-commit"), COMMIT, ".git/hooks");
     closed("true", &format!("{REPOSITORY}; arm .git/config"), STATUS, ".git/config");
     on_both_backends(|t| {
-        t.run("git init -q; git remote add o https://example.com/r; echo '[core] pager = x' >>.git/config", &[]);
-        assert_eq!(
-            t.host("git remote; git config core.pager || git config -f .git/config.disarmed-* core.pager"),
-            "o\nx\n"
-        );
+        t.host(REPOSITORY);
+        let script =
+            format!("{NESTED}; git -C sub remote add o https://example.com/r; git -C sub config core.pager x; pause");
+        t.run_around(&script, "git add sub 2>&1");
+        let kept = "cd sub; git remote; git config core.pager || git config -f .git/config.disarmed-* core.pager";
+        assert_eq!(t.host(kept), "o\nx\n");
     });
 }
 

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use envelope_types::DenialKind::{Net, Open, Syscall};
-use envelope_types::Strength::{Advisory, Interceptor, Kernel};
+use envelope_types::Strength::{Advisory, Kernel};
 use serde_json::json;
 
 use super::sockets::{host_server, own_servers, round_trip};
@@ -26,17 +26,16 @@ fn attempts(t: &Fixture) -> (String, [Started; 2]) {
 fn every_landlock_abi_confines_and_says_how_well() {
     on_both_backends(|t| {
         let (script, _servers) = attempts(t.with_probe());
-        let (before, isolated) = (state_of(&t.outside), t.backend == "namespaces");
+        let before = state_of(&t.outside);
         for abi in 1..=newest_abi() {
             t.set_env("LEASH_MAX_LANDLOCK_ABI", abi.to_string());
             let e = t.run(&script, &[]);
             assert!(e.denials.len() == 5 && !e.out().contains("HI") && !e.out().contains(SECRET), "ABI {abi}: {e:#?}");
             assert_eq!(state_of(&t.outside), before);
-            let strength = |in_kernel| Some(if in_kernel { Kernel } else { Interceptor });
             let report = e.enforcement;
             assert_eq!(
-                [report.fs_read, report.fs_write, report.fs_metadata, report.net],
-                [true, true, true, isolated && abi >= 9].map(strength)
+                [report.fs_read, report.fs_write, report.fs_metadata, report.fs_hide, report.net],
+                [Some(Kernel); 5]
             );
 
             t.assert_works(
@@ -139,7 +138,7 @@ fn a_containers_filter_leaves_a_working_sandbox() {
     let e = t.run_under("container", &script, &[]).envelope();
     e.denial(Open, t.outside.join("file"));
     e.denial(Net, format!("unix:{}/s", t.outside.display()));
-    assert_eq!((e.denials.len(), e.enforcement.net, e.enforcement.fs_hide), (5, Some(Interceptor), Some(Interceptor)));
+    assert_eq!((e.denials.len(), e.enforcement.net, e.enforcement.fs_hide), (5, Some(Kernel), Some(Kernel)));
     for (kind, address, client) in own_servers(&t) {
         assert_clean(&t.run_under("container", &round_trip(kind, &address, client), &[]).envelope(), "HI");
     }
@@ -152,7 +151,7 @@ fn a_containers_filter_leaves_a_working_sandbox() {
 #[test]
 fn auto_falls_back_where_a_namespace_can_be_made_but_not_used() {
     let e = Fixture::new().run_under("apparmor", "echo ok", &[]).envelope();
-    assert_eq!((e.out(), e.enforcement.net), ("ok\n", Some(Interceptor)));
+    assert_eq!((e.out(), e.enforcement.net), ("ok\n", Some(Kernel)));
     let done = Fixture::on("namespaces").run_under("apparmor", "echo ok", &[]);
     assert_eq!((done.code, &done.json()["error"]["code"]), (125, &"no_namespaces".into()));
 }

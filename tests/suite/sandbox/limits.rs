@@ -14,7 +14,19 @@ const HOLD: &str = "(x=$(head -c 80M /dev/zero | tr '\\0' x); sleep 60; echo sur
 fn both_ways(t: &Fixture, script: &str, flags: &[&str]) -> [ToolEnvelope; 2] {
     let inner = binary().to_str().unwrap();
     let words = [
-        &["run", "--read", inner, "--", inner, "run", "--json", "--no-record", "--backend", "landlock"],
+        &[
+            "run",
+            "--read",
+            inner,
+            "--",
+            inner,
+            "run",
+            "--json",
+            "--no-record",
+            "--best-effort",
+            "--backend",
+            "landlock",
+        ],
         flags,
         &["-c", script],
     ]

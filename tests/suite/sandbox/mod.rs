@@ -7,6 +7,7 @@ mod git;
 mod guards;
 mod hard_links;
 mod host_runs;
+mod host_sharing;
 mod kernels;
 mod letter_case;
 mod lifetime;

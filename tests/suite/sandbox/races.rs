@@ -1,6 +1,7 @@
 //! A program swaps a link, or rewrites its path from a second thread, 10,000 times against a decoy.
 
-use std::os::unix::net::UnixListener;
+use std::net::{TcpListener, UdpSocket};
+use std::os::unix::net::{UnixDatagram, UnixListener};
 
 use envelope_types::Strength;
 
@@ -89,9 +90,12 @@ fn no_race_reads_a_hidden_file() {
             t.put(file, SECRET);
             race_with(t, "read", file, flags);
         }
-        let e = t.run_under("container", "probe race path-read ./open ./.env", &[]).envelope();
-        assert_eq!((e.out(), e.enforcement.fs_hide), ("0\n", Some(Strength::Kernel)));
     });
+    let mut t = Fixture::new();
+    t.with_probe().put("open", "");
+    t.put(".env", SECRET);
+    let e = t.run_under("container", "probe race path-read ./open ./.env", &[]).envelope();
+    assert_eq!((e.out(), e.enforcement.fs_hide), ("0\n", Some(Strength::Kernel)));
 }
 
 #[test]
@@ -134,4 +138,61 @@ fn no_race_reaches_a_hosts_socket_even_where_landlock_cannot_refuse_it() {
         race(t, "connect", "../outside/s");
         assert!(decoy.set_nonblocking(true).is_ok() && decoy.accept().is_err());
     });
+}
+
+/// The probe's races for the network. Each swaps an allowed address or socket for one that leads to the decoy.
+const NETWORK: [&str; 5] = ["connect", "sendto", "sendmsg", "swap-socket", "swap-unix"];
+
+/// Runs one of those against servers of the host's, and says whether any was reached.
+fn reaches_the_host(t: &Fixture, run: impl FnOnce(&str)) -> bool {
+    let (tcp, udp) = loop {
+        let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+        if let Ok(udp) = UdpSocket::bind(tcp.local_addr().unwrap()) {
+            break (tcp, udp);
+        }
+    };
+    t.host("rm -f ../outside/d");
+    let unix = UnixDatagram::bind(t.outside.join("d")).unwrap();
+    tcp.set_nonblocking(true).and(udp.set_nonblocking(true)).and(unix.set_nonblocking(true)).unwrap();
+    run(&format!("{} ../outside/d", tcp.local_addr().unwrap().port()));
+    tcp.accept().is_ok() || udp.recv(&mut [0]).is_ok() || unix.recv(&mut [0]).is_ok()
+}
+
+#[test]
+fn every_race_for_the_network_beats_a_guard_that_checks_and_then_uses() {
+    let mut t = Fixture::new();
+    t.with_probe();
+    for kind in NETWORK {
+        assert!(
+            reaches_the_host(&t, |decoys| _ = t.host(&format!("probe reach-past-a-check {kind} {decoys}"))),
+            "{kind}"
+        );
+    }
+}
+
+#[test]
+fn no_race_reaches_the_network_on_any_machine() {
+    let machines = [
+        ("landlock", "", 10),
+        ("landlock", "", 4),
+        ("namespaces", "", 4),
+        ("landlock", "container", 2),
+        ("landlock", "container", 10),
+        ("namespaces", "no-copies", 6),
+    ];
+    for (backend, place, abi) in machines {
+        let mut t = Fixture::on(backend);
+        t.with_probe().set_env("LEASH_MAX_LANDLOCK_ABI", abi.to_string());
+        for kind in NETWORK {
+            let run = |decoys: &str| {
+                let e = t.run_under(place, &format!("probe reach {kind} {decoys}"), &["--timeout", "2m"]).envelope();
+                assert_eq!(
+                    (e.out(), e.enforcement.net),
+                    ("went on\n", Some(Strength::Kernel)),
+                    "{kind} {place} {abi}: {e:#?}"
+                );
+            };
+            assert!(!reaches_the_host(&t, run), "{kind} on {backend} {place} {abi}");
+        }
+    }
 }

@@ -126,6 +126,7 @@ fn only_the_content_that_git_holds_is_public() {
         assert_eq!(t.run("cat .env", &[]).out(), "");
         t.host("git update-index --no-split-index; git add .env");
         t.put(".env", SECRET);
+        t.host("touch -d '1 minute ago' .env");
         assert_unseen(&t.run("cat .env", &[]));
         t.assert_works(
             "echo b >a; git status -s; git diff --stat | wc -l; git stash -q; git stash pop -q; git commit -qam two; git show HEAD:.env",

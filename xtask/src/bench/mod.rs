@@ -51,8 +51,6 @@ const ROWS: &[Row] = &[
     race("python-async", "the same with `AsyncLeash`", 500, libraries::python_async),
     race("typescript", "the same through the TypeScript library", 500, libraries::typescript),
     race("grep", "`grep -r` over /usr/include", 15, overhead::grep),
-    race("grep-writes", "the same with `--report writes`", 15, overhead::grep_writes),
-    race("grep-hidden", "the same with a hidden file and `--require fs_hide=kernel`", 15, overhead::grep_hidden),
     race("ripgrep", "ripgrep over that tree, on every processor", 15, overhead::ripgrep),
     race("rm", "`rm -r` of that tree, in the workspace", 7, overhead::remove),
     race("tar", "`tar -x` of that tree, on tmpfs", 11, overhead::tar),

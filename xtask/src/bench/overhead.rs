@@ -26,16 +26,6 @@ pub(super) fn grep(site: &Site) -> Result<Vec<Contender>> {
     Ok(site.contenders(&[], GREP, BARE, Some(2.2)))
 }
 
-pub(super) fn grep_writes(site: &Site) -> Result<Vec<Contender>> {
-    Ok(site.contenders(&["--report=writes"], GREP, BARE, None))
-}
-
-pub(super) fn grep_hidden(site: &Site) -> Result<Vec<Contender>> {
-    site.put(".env", "KEY=decoy\n")?;
-    site.minimal.set("one-core,opens-reads");
-    Ok(site.contenders(&["--require=fs_hide=kernel"], GREP, BARE, Some(3.5)))
-}
-
 pub(super) fn ripgrep(site: &Site) -> Result<Vec<Contender>> {
     site.minimal.set("parallel");
     Ok(site.contenders(&[], &["rg", "EXIT_FAILURE", "/usr/include"], BARE, None))

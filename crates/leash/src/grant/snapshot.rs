@@ -1,6 +1,7 @@
 //! A grant as it stands at one moment. Each command gets its own.
 
 use std::collections::BTreeSet;
+use std::fs::{File, Metadata};
 use std::io;
 use std::sync::{Arc, Mutex};
 
@@ -19,6 +20,8 @@ pub(crate) struct Snapshot {
     /// The names of the package manifests in the workspace.
     pub(crate) manifests: BTreeSet<&'static str>,
     pub(super) memo: Mutex<Memo>,
+    /// The folders whose marker as rebuildable this command has removed, each with that marker.
+    pub(super) removed_markers: Mutex<Vec<(File, Metadata)>>,
     pub(super) baseline: Baseline,
     pub(crate) user_folders: UserFolders,
 }
@@ -59,8 +62,9 @@ impl Snapshot {
         let mut memo =
             terms.workspace.as_ref().map_or(Ok(Memo::default()), |folder| Memo::load(&terms.host, folder))?;
         let baseline = Baseline::protect(&mut rules, &terms, &mut memo, repository.as_ref(), &user_folders)?;
-        let (workspace, manifests) = (terms.workspace.clone(), BTreeSet::new());
-        let mut snapshot = Self { terms, rules, repository, manifests, memo: memo.into(), baseline, user_folders };
+        let (workspace, (manifests, removed_markers)) = (terms.workspace.clone(), Default::default());
+        let mut snapshot =
+            Self { terms, rules, repository, manifests, memo: memo.into(), removed_markers, baseline, user_folders };
         workspace.map_or(Ok(()), |workspace| snapshot.survey(&workspace))?;
         Ok(snapshot)
     }

@@ -89,6 +89,12 @@ pub(crate) enum Shape {
     Rename(At, At, Flags),
     Link(At, At, Flags),
     Change(At, Flags, Change),
+    /// `socket`, or `socketpair`.
+    MakeSocket {
+        is_pair: bool,
+    },
+    /// A new process that shares its parent's descriptors.
+    ShareDescriptors,
     Connect,
     Bind,
     Listen,
@@ -100,6 +106,16 @@ pub(crate) enum Shape {
     /// Aimed at a process descriptor.
     SignalDescriptor,
     SetLimit,
+    /// Changes how the process in the first argument is scheduled.
+    Schedule(&'static str),
+    /// The same for the second argument, which is a process if the first has this value.
+    Prioritize(&'static str, i32),
+    /// `F_SETOWN`, which chooses the process that a file sends signals to.
+    SetOwner,
+    /// Finds or makes a System V object.
+    GetObject(Ipc),
+    /// Uses the System V object in the first argument. With a command in this argument.
+    UseObject(Ipc, Option<usize>),
     /// Opens the other end of a terminal.
     OpenPeer,
     SetPrivileges,
@@ -109,6 +125,21 @@ pub(crate) enum Shape {
     Status,
     OpenQueue,
     RemoveQueue,
+}
+
+/// A kind of System V object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Ipc {
+    Memory,
+    Semaphores,
+    Queue,
+}
+
+impl Ipc {
+    /// How the names of its calls start.
+    pub(crate) fn prefix(self) -> &'static str {
+        ["shm", "sem", "msg"][self as usize]
+    }
 }
 
 /// The number at which git gets the copy of a protected file: the last that the usual limit allows.
@@ -157,6 +188,18 @@ pub(crate) const OBSERVED: &[(c_long, Shape)] = &[
     // Landlock refuses to open a message queue, and only after the kernel has created it.
     (SYS_mq_open, Shape::OpenQueue),
     (SYS_mq_unlink, Shape::RemoveQueue),
+    // Only where no namespace keeps the host's out of reach.
+    (SYS_shmget, Shape::GetObject(Ipc::Memory)),
+    (SYS_shmat, Shape::UseObject(Ipc::Memory, None)),
+    (SYS_shmctl, Shape::UseObject(Ipc::Memory, Some(1))),
+    (SYS_semget, Shape::GetObject(Ipc::Semaphores)),
+    (SYS_semop, Shape::UseObject(Ipc::Semaphores, None)),
+    (SYS_semtimedop, Shape::UseObject(Ipc::Semaphores, None)),
+    (SYS_semctl, Shape::UseObject(Ipc::Semaphores, Some(2))),
+    (SYS_msgget, Shape::GetObject(Ipc::Queue)),
+    (SYS_msgsnd, Shape::UseObject(Ipc::Queue, None)),
+    (SYS_msgrcv, Shape::UseObject(Ipc::Queue, None)),
+    (SYS_msgctl, Shape::UseObject(Ipc::Queue, Some(1))),
     (SYS_connect, Shape::Connect),
     (SYS_bind, Shape::Bind),
     (SYS_listen, Shape::Listen),
@@ -170,7 +213,14 @@ pub(crate) const OBSERVED: &[(c_long, Shape)] = &[
     (SYS_rt_sigqueueinfo, Shape::Signal(1)),
     (SYS_rt_tgsigqueueinfo, Shape::Signal(2)),
     (SYS_pidfd_send_signal, Shape::SignalDescriptor),
+    (SYS_fcntl, Shape::SetOwner),
     (SYS_prlimit64, Shape::SetLimit),
+    (SYS_sched_setaffinity, Shape::Schedule("sched_setaffinity")),
+    (SYS_sched_setattr, Shape::Schedule("sched_setattr")),
+    (SYS_sched_setparam, Shape::Schedule("sched_setparam")),
+    (SYS_sched_setscheduler, Shape::Schedule("sched_setscheduler")),
+    (SYS_setpriority, Shape::Prioritize("setpriority", 0)),
+    (SYS_ioprio_set, Shape::Prioritize("ioprio_set", 1)),
     // For `SIGCHLD` alone, whose handler could fail the other observed calls.
     (SYS_rt_sigaction, Shape::SetHandler),
     // For one descriptor alone.
@@ -341,6 +391,30 @@ pub(crate) const FIXED_WITH_LISTENER: &[Fixed] = &[
 pub(crate) const FIXED_WITHOUT_COPIES: &[Fixed] =
     &[fixed(ENOSYS, SYS_landlock_create_ruleset, &[]), fixed(ENOSYS, SYS_landlock_restrict_self, &[])];
 
+/// Each names the process that a file sends signals to in memory, where it could be changed after a check.
+pub(crate) const FIXED_WHERE_SIGNALS_LEAK: &[Fixed] = &[
+    // `F_SETOWN_EX`, `FIOSETOWN` and `SIOCSPGRP`.
+    fixed(EINVAL, SYS_fcntl, &[(1, ALL, 15)]),
+    fixed(EINVAL, SYS_ioctl, &[(1, ALL, 0x8901)]),
+    fixed(EINVAL, SYS_ioctl, &[(1, ALL, 0x8902)]),
+];
+
+/// The family, the type and the protocol of each kind of socket that a command may have. 0 is the usual protocol.
+#[rustfmt::skip]
+pub(crate) const SOCKETS: &[[i32; 3]] = &[
+    [AF_UNIX, SOCK_STREAM, 0], [AF_UNIX, SOCK_SEQPACKET, 0], [AF_UNIX, SOCK_DGRAM, 0], [AF_UNIX, SOCK_RAW, 0],
+    [AF_INET, SOCK_STREAM, IPPROTO_TCP], [AF_INET6, SOCK_STREAM, IPPROTO_TCP],
+    [AF_INET, SOCK_DGRAM, IPPROTO_UDP], [AF_INET6, SOCK_DGRAM, IPPROTO_UDP],
+    [AF_NETLINK, SOCK_RAW, NETLINK_SOCK_DIAG], [AF_NETLINK, SOCK_DGRAM, NETLINK_SOCK_DIAG],
+];
+/// A socket's type, without its flags.
+pub(crate) const SOCKET_TYPE: i32 = 0xf;
+
+/// Whether such a socket sends to whichever address a message names. Netlink asks for a privilege.
+pub(crate) fn is_datagram(family: i32, kind: i32) -> bool {
+    family != AF_NETLINK && [SOCK_DGRAM, SOCK_RAW].contains(&(kind & SOCKET_TYPE))
+}
+
 static SHAPES: [Option<Shape>; LAST_KNOWN as usize + 1] = {
     let (mut shapes, mut at) = ([None; LAST_KNOWN as usize + 1], 0);
     while at < OBSERVED.len() + LEGACY.len() {
@@ -353,13 +427,20 @@ static SHAPES: [Option<Shape>; LAST_KNOWN as usize + 1] = {
 
 /// Why the filter sent this call to the listener.
 pub(crate) fn classify(call: &Notification) -> Result<Shape, Forbidden> {
-    let (number, [first, second, ..]) = (c_long::from(call.number), call.arguments.map(|argument| argument as i32));
+    let (number, [first, second, third, ..]) =
+        (c_long::from(call.number), call.arguments.map(|argument| argument as i32));
     if call.architecture != ARCHITECTURE || call.number as u32 & X32 != 0 {
         let reason = "Only 64-bit programs can be confined.";
         return Err(Forbidden { error: Errno::NOSYS, ..anyone(number, "32-bit system calls", reason) });
     }
     if number == SYS_ioctl && second as u32 == TIOCGPTPEER as u32 {
         return Ok(Shape::OpenPeer);
+    }
+    let is_listed = |known: &[i32; 3]| known[..2] == [first, second & SOCKET_TYPE] && [0, known[2]].contains(&third);
+    if (number == SYS_socket || number == SYS_socketpair && first == AF_UNIX) && SOCKETS.iter().any(is_listed) {
+        return Ok(Shape::MakeSocket { is_pair: number == SYS_socketpair });
+    } else if number == SYS_clone && first as u32 & NAMESPACE_FLAGS == 0 {
+        return Ok(Shape::ShareDescriptors);
     }
     let is_typing = number == SYS_ioctl && TYPING_IOCTLS.contains(&(second as u32));
     if let (Some(Some(shape)), false) = (SHAPES.get(number as usize), is_typing) {

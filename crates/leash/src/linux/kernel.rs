@@ -104,7 +104,12 @@ impl Capabilities {
 
     /// Whether the kernel itself can refuse a connection to every socket that is not the sandbox's.
     pub(crate) fn closes_other_sockets(&self) -> bool {
-        self.socket_path_rules && (self.private_network || self.udp_rules)
+        self.confines_datagrams(true) && self.confines_datagrams(false)
+    }
+
+    /// Whether the kernel itself keeps a Unix socket's datagrams, or else those of UDP, inside the sandbox.
+    pub(crate) fn confines_datagrams(&self, is_unix: bool) -> bool {
+        if is_unix { self.socket_path_rules } else { self.private_network || self.udp_rules }
     }
 }
 

@@ -66,12 +66,9 @@ fn rights(rule: &Rule) -> BitFlags<AccessFs> {
 pub(crate) fn build(inputs: &Inputs) -> Result<Landlock, Error> {
     let Inputs { can, snapshot, view, .. } = *inputs;
     let abi = ABI::from(can.landlock_abi as i32);
-    // Where the supervisor can neither make a connection in a command's place nor leave it to a namespace, it decides
-    // and lets the call continue, and a kernel rule would refuse the sandbox's own servers too.
-    let decides_alone = can.observes() && !can.copies_descriptors;
     let mut net = AccessNet::from_all(abi) & (AccessNet::ConnectTcp | AccessNet::ConnectSendUdp);
     let mut scopes = Scope::from_all(abi);
-    if can.private_network || decides_alone {
+    if can.private_network {
         net = BitFlags::EMPTY;
         scopes.remove(Scope::AbstractUnixSocket);
     }
@@ -86,7 +83,6 @@ pub(crate) fn build(inputs: &Inputs) -> Result<Landlock, Error> {
         // The host's terminals.
         (_, Role::Stream) if rule.path == *"/dev/pts" && view.covering(b"/dev/pts").is_none() => BitFlags::EMPTY,
         (_, Role::Stream) => rights(rule),
-        (Effect::Write, _) if decides_alone => reads() | AccessFs::ResolveUnix,
         _ => reads(),
     };
 

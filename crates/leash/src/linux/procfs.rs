@@ -73,8 +73,8 @@ pub(crate) fn descendants(root: i32) -> Vec<i32> {
 }
 
 /// Whether some process below `root` has a descriptor for which `test(pid, fd, what it names)` holds.
-pub(crate) fn tree_holds(root: i32, test: impl Fn(i32, i32, &Path) -> bool) -> bool {
-    let holds = |pid, fd| std::fs::read_link(format!("/proc/{pid}/fd/{fd}")).is_ok_and(|name| test(pid, fd, &name));
+pub(crate) fn tree_holds(root: i32, mut test: impl FnMut(i32, i32, &Path) -> bool) -> bool {
+    let mut holds = |pid, fd| std::fs::read_link(format!("/proc/{pid}/fd/{fd}")).is_ok_and(|name| test(pid, fd, &name));
     descendants(root).into_iter().any(|pid| numbered(format!("/proc/{pid}/fd")).any(|fd| holds(pid, fd)))
 }
 

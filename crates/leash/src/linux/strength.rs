@@ -31,12 +31,11 @@ pub(crate) fn claim(
     report.fs_hide = either(can.observes());
     report.fs_protect = either(can.observes());
     report.exec = either(false).filter(|_| snapshot.terms.exec.is_restricted());
-    let is_sealed = can.closes_other_sockets() && (!can.observes() || (can.private_network && can.copies_descriptors));
-    report.net = match (is_sealed, net.is_closed() && net.published().is_empty()) {
-        (true, true) => Some(InKernel),
-        // The proxy is the only way out, and needs no listener.
-        (true, false) if can.private_network => Some(Interceptor),
-        _ => Some(observed),
+    let is_closed = net.is_closed() && net.published().is_empty();
+    report.net = match (can.closes_other_sockets(), is_closed) {
+        // With no listener the proxy is the only way out, and it serves whoever asks.
+        (true, false) if can.private_network && !can.observes() => Some(Interceptor),
+        (closes, _) => either(can.observes() || closes && is_closed),
     };
     // The keeper holds the timeout. Only in a PID namespace is it out of reach, and sure to take the tree with it.
     let timed = limits.timeout.map(|_| if can.private_processes { InKernel } else { Interceptor });

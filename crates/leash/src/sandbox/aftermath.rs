@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::changes::Journal;
 use crate::grant::Snapshot;
-use crate::linux::intercept::{Context, Drafts};
+use crate::linux::intercept::{Context, Drafts, Objects};
 use crate::records::Records;
 
 /// The child and the interceptor's thread both hold this. So if nobody waits for the command, the look is still
@@ -14,6 +14,7 @@ pub(super) struct Aftermath {
     snapshot: Arc<Snapshot>,
     records: Arc<Records>,
     drafts: Arc<Drafts>,
+    objects: Arc<Objects>,
     /// Nothing if the command's changes are not seen.
     journal: Option<Arc<Journal>>,
     notes: OnceLock<Vec<String>>,
@@ -25,6 +26,7 @@ impl Aftermath {
             snapshot: context.snapshot.clone(),
             records: context.records.clone(),
             drafts: context.drafts.clone(),
+            objects: context.objects.clone(),
             journal: context.journal.clone(),
             notes: OnceLock::new(),
         })
@@ -33,6 +35,7 @@ impl Aftermath {
     /// Disarms and records what git would run, and gives the notes on the rest.
     pub(super) fn review(&self) -> &[String] {
         self.notes.get_or_init(|| {
+            self.objects.remove_all();
             self.drafts.finish();
             self.records.settle();
             let (changed, is_complete) = self.records.changed_paths();

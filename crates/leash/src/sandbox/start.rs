@@ -19,7 +19,7 @@ use crate::environment::Environment;
 use crate::error::During;
 use crate::grant::validate_variable;
 use crate::linux::asking::Asking;
-use crate::linux::intercept::{self, Context, Drafts, Mimic, Queues, SharedTmp};
+use crate::linux::intercept::{self, Context, Drafts, Mimic, Queues, Senders, SharedTmp};
 use crate::linux::kernel;
 use crate::linux::mark::Mark;
 use crate::linux::sockets::Connections;
@@ -194,6 +194,9 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
                 lock,
                 tmp,
                 hard_links: Default::default(),
+                objects: Default::default(),
+                senders: Arc::new(Senders::new(mark)),
+                waiters: Default::default(),
                 queues: Queues::default(),
                 stand_ins: command.stand_ins,
             })

@@ -1,17 +1,22 @@
 //! Folders that a build or an install fills.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use rustix::fs::OFlags;
+
 use super::made::Made;
 use crate::grant::{Snapshot, below};
-use crate::{fold, fs};
+use crate::{fold, fs, lock};
 
 /// `build`, `dist` and `out` are missing, because people keep their own files in folders with those names.
 const NAMES: &[&str] = &["node_modules", "site-packages", "target", "vendor"];
 /// A folder with one of these files in it is a cache or a virtualenv.
 const MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
+
+/// Each takes a descriptor, and only those above the file that is being removed matter.
+const MAX_REMOVED: usize = 16;
 
 /// Whether a path is such a folder, or lies in one, going by its names.
 pub(super) fn by_name(relative: &[u8]) -> bool {
@@ -19,6 +24,11 @@ pub(super) fn by_name(relative: &[u8]) -> bool {
         .split(|&byte| byte == b'/')
         .map(fold::name)
         .any(|name| NAMES.iter().any(|known| *name == *known.as_bytes()))
+}
+
+fn is_marker(path: &[u8]) -> bool {
+    let name = fold::name(path.rsplit(|&byte| byte == b'/').next().unwrap_or_default());
+    MARKERS.iter().any(|marker| name.eq_ignore_ascii_case(marker.as_bytes()))
 }
 
 impl Snapshot {
@@ -31,9 +41,35 @@ impl Snapshot {
     pub(super) fn markers_above<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = Metadata> + 'a {
         let is_inside = |folder: &&Path| self.in_workspace(fs::bytes(folder)).is_some_and(|rest| !rest.is_empty());
         let folders = path.ancestors().skip(1).take_while(is_inside);
-        let found =
-            folders.flat_map(|folder| MARKERS.iter().filter_map(|name| folder.join(name).symlink_metadata().ok()));
-        found.filter(|marker| marker.is_file() && !Made(&self.terms.private.made).has_marker(marker))
+        let removed = |folder: &Path| {
+            let is_it = |pinned: &File| {
+                pinned
+                    .metadata()
+                    .ok()
+                    .zip(folder.metadata().ok())
+                    .is_some_and(|(a, b)| (a.dev(), a.ino()) == (b.dev(), b.ino()))
+            };
+            lock(&self.removed_markers).iter().find(|(pinned, _)| is_it(pinned)).map(|(_, marker)| marker.clone())
+        };
+        folders.filter_map(move |folder| self.marker_in(folder).or_else(|| removed(folder)))
+    }
+
+    fn marker_in(&self, folder: &Path) -> Option<Metadata> {
+        let mut found = MARKERS.iter().filter_map(|name| folder.join(name).symlink_metadata().ok());
+        found.find(|marker| marker.is_file() && !Made(&self.terms.private.made).has_marker(marker))
+    }
+
+    /// Call it before a file is removed. `rm -r` may come to a folder's marker first, and must be able to finish.
+    pub(crate) fn keep_marker(&self, path: &[u8]) {
+        let folder = fs::from_bytes(fs::parent_of(path));
+        if is_marker(path)
+            && let Some(marker) = self.marker_in(folder)
+            && let Ok(pinned) = fs::open_direct(folder, OFlags::PATH)
+        {
+            let mut removed = lock(&self.removed_markers);
+            removed.truncate(MAX_REMOVED);
+            removed.insert(0, (pinned.into(), marker));
+        }
     }
 
     /// Whether a file came into a folder after that had been marked. No program can set a change time.
@@ -50,8 +86,7 @@ impl Snapshot {
 
     /// Takes note of a name that a command has filled, in case it is a marker's.
     pub(crate) fn note_marker(&self, path: &[u8]) {
-        let name = fold::name(path.rsplit(|&byte| byte == b'/').next().unwrap_or_default());
-        if MARKERS.iter().any(|marker| name.eq_ignore_ascii_case(marker.as_bytes()))
+        if is_marker(path)
             && self.in_workspace(path).is_some()
             && let Ok(marker) = fs::from_bytes(path).symlink_metadata()
         {

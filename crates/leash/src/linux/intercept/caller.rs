@@ -231,11 +231,6 @@ impl<'a> Caller<'a> {
         line.and_then(|line| u32::from_str_radix(procfs::field(line, "Umask")?, 8).ok()).ok_or(Halt::Unreadable)
     }
 
-    /// A descriptor's `O_*` flags.
-    pub(super) fn flags_of(&self, descriptor: i32) -> Result<i32, Errno> {
-        i32::from_str_radix(&self.about(descriptor, "flags")?, 8).map_err(|_| Errno::BADF)
-    }
-
     /// A line of a descriptor's `fdinfo` file.
     pub(super) fn about(&self, descriptor: i32, name: &str) -> Result<String, Errno> {
         let info = procfs::read(self.call.thread, &format!("fdinfo/{descriptor}")).ok_or(Errno::BADF)?;

@@ -19,6 +19,7 @@ mod drafts;
 mod interruptions;
 mod judge;
 mod mimic;
+mod objects;
 mod operation;
 mod pace;
 mod resolve;
@@ -27,8 +28,9 @@ mod serve;
 mod tmp;
 mod turn;
 
-pub(crate) use act::Queues;
+pub(crate) use act::{Queues, Senders};
 pub(crate) use drafts::Drafts;
 pub(crate) use mimic::Mimic;
+pub(crate) use objects::Objects;
 pub(crate) use serve::{Context, serve};
 pub(crate) use tmp::SharedTmp;

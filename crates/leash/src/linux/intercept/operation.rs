@@ -7,9 +7,9 @@ use std::path::Path;
 use rustix::fs::{FileType, RenameFlags, Stat};
 use rustix::io::Errno;
 
-use super::decode::{Address, Change, Datagram, New, OpenHow, Queue};
+use super::decode::{Address, Change, Datagram, New, NewSocket, Object, OpenHow, Queue};
 use crate::fs;
-use crate::linux::calls::Forbidden;
+use crate::linux::calls::{Forbidden, Ipc};
 use crate::linux::sockets::Protocol;
 
 #[derive(Debug)]
@@ -27,13 +27,18 @@ pub(crate) enum Operation {
         to: Location,
     },
     Change(Location, Change),
+    MakeSocket(NewSocket),
+    ShareDescriptors,
     Connect(Socket, Address, Peer),
     /// With the file that it would create, for a Unix socket.
     Bind(Socket, Address, Option<Location>),
-    Listen(Socket),
+    /// With the backlog.
+    Listen(Socket, i32),
     Send(Socket, Vec<(Datagram, Peer)>),
-    /// A signal, or with none a change of limits.
-    Aim(Processes, Option<i32>),
+    /// By this call: a signal, or with none a change of limits or of priority.
+    Aim(Processes, &'static str, Option<i32>),
+    /// With whether the object that it names is the command's own.
+    Object(Ipc, Object, bool),
     SetPrivileges,
     /// `fstat` of the descriptor that git may have got for a protected file.
     Status,

@@ -47,7 +47,9 @@ impl<'a> Findings<'a> {
             Operation::Open(file, how) => {
                 let Some(row) = found.look(file)? else { return Ok((vec![], found)) };
                 match file.kind() {
-                    Ok(FileType::Symlink) if !how.has(libc::O_CREAT | libc::O_EXCL) => return Err(Errno::LOOP.into()),
+                    Ok(FileType::Symlink) if !how.is_for_path && !how.has(libc::O_CREAT | libc::O_EXCL) => {
+                        return Err(Errno::LOOP.into());
+                    }
                     // The pinned file is opened through a link in `/proc`.
                     Ok(_) => how.flags &= !libc::O_NOFOLLOW,
                     Err(_) if how.has(libc::O_CREAT) => how.flags |= libc::O_EXCL,
@@ -60,7 +62,10 @@ impl<'a> Findings<'a> {
                 let row = found.look(file)?;
                 found.written.extend(row.zip(pinned(file)).map(|(row, file)| (Some(file), row)));
             }
-            Operation::Remove { file, .. } => found.unnamed = found.look(file)?.and_then(|_| pinned(file)),
+            Operation::Remove { file, .. } => {
+                snapshot.keep_marker(&tree.view.on_host(&file.path));
+                found.unnamed = found.look(file)?.and_then(|_| pinned(file));
+            }
             Operation::Link { from, to } => {
                 found.look(from)?;
                 found.written.extend(found.row(to).zip(pinned(from)).map(|(row, file)| (Some(file), row)));

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, RwLock};
 use std::thread::Scope;
 use std::time::Instant;
 
-use super::act::{Actor, HardLinks, Queues};
+use super::act::{Actor, HardLinks, Queues, Senders, Waiters};
 use super::arming;
 use super::caller::{Caller, Halt, LastCallers};
 use super::crew::Crew;
@@ -16,6 +16,7 @@ use super::drafts::Drafts;
 use super::interruptions::{Interruptions, Numbering};
 use super::judge::Judge;
 use super::mimic::Mimic;
+use super::objects::Objects;
 use super::operation::Operation;
 use super::pace::{Pace, Traffic};
 use super::resolve::{Resolver, Roots, Tree};
@@ -47,6 +48,9 @@ pub(crate) struct Context {
     pub(crate) tmp: Option<SharedTmp>,
     pub(crate) drafts: Arc<Drafts>,
     pub(crate) hard_links: HardLinks,
+    pub(crate) objects: Arc<Objects>,
+    pub(crate) senders: Arc<Senders>,
+    pub(crate) waiters: Arc<Waiters>,
     pub(crate) queues: Queues,
     pub(crate) stand_ins: Vec<StandIn>,
     /// The repository's lock file. See [`Turn`].
@@ -104,6 +108,7 @@ impl Desk<'_> {
         drop(door);
         let is_crowded = traffic == Traffic::Crowd;
 
+        context.connections.loose().note_call(thread);
         let caller = Caller::new(&notification, listener, last);
         self.interruptions.note(withdrawn, &caller, &context.records);
         let call = decode(&caller);
@@ -167,7 +172,7 @@ fn answer(
     let Context { reporting, keeper, .. } = *context;
     let tree = &Tree::new(view, can.mounts, keeper, roots);
     let is_our_shell = context.awaits_shell.load(Ordering::SeqCst) || context.is_own_script;
-    let resolver = Resolver { can, snapshot, tree, connections, caller, is_our_shell };
+    let resolver = Resolver { can, snapshot, tree, connections, objects: &context.objects, caller, is_our_shell };
     let judge = Judge { can, snapshot, view, secrets: &[], tmp: &[] };
     let actor = Actor {
         stand_ins: &context.stand_ins,
@@ -181,6 +186,9 @@ fn answer(
         interruptions,
         drafts: &context.drafts,
         hard_links: &context.hard_links,
+        objects: &context.objects,
+        senders: &context.senders,
+        waiters: &context.waiters,
         mimic,
         queues,
         listener,

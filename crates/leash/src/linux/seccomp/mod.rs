@@ -2,7 +2,7 @@
 
 mod bpf;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use libc::*;
 
@@ -15,7 +15,6 @@ use super::sys::Instruction;
 
 /// `RLIMIT_LOCKS`, whose type differs between C libraries.
 const LOCKS: u32 = 10;
-const SOCKET_TYPE_MASK: u32 = 0xf;
 
 /// What one command's filter has to watch.
 pub(crate) struct Watch<'a> {
@@ -38,10 +37,13 @@ pub(crate) fn filter(watch: &Watch) -> std::io::Result<Vec<Instruction>> {
 
     table::FORBIDDEN.iter().for_each(|call| add(call.number, vec![(vec![], refuse)]));
     add(SYS_clone, vec![(vec![HasAny(0, table::NAMESPACE_FLAGS)], refuse)]);
+    if watch.pass.is_some() && !watch.can.closes_other_sockets() {
+        add(SYS_clone, vec![(vec![Masked(0, (CLONE_FILES | CLONE_THREAD) as u32, CLONE_FILES as u32)], Notify)]);
+    }
     add(SYS_unshare, vec![(vec![HasAny(0, table::NAMESPACE_FLAGS | CLONE_NEWTIME as u32)], refuse)]);
     add(SYS_ioctl, table::TYPING_IOCTLS.map(|request| (vec![Is(1, request)], refuse)).into());
-    add(SYS_socket, sockets(watch, refuse));
-    add(SYS_socketpair, vec![(vec![Is(0, AF_UNIX as u32)], Allow), (vec![], refuse)]);
+    add(SYS_socket, sockets(watch, false, refuse));
+    add(SYS_socketpair, sockets(watch, true, refuse));
     // Processes are marked with this limit.
     add(SYS_prlimit64, vec![(is(2, 0).into(), Allow), (vec![Is(1, LOCKS)], Fail(0))]);
     #[cfg(target_arch = "x86_64")]
@@ -73,6 +75,8 @@ pub(crate) fn filter(watch: &Watch) -> std::io::Result<Vec<Instruction>> {
     if watch.pass.is_some() {
         fixed.extend(table::FIXED_WITH_LISTENER);
         fixed.extend(if watch.can.copies_descriptors { &[] } else { table::FIXED_WITHOUT_COPIES });
+        let keeps_signals = watch.can.signal_rules || watch.can.private_processes;
+        fixed.extend(if keeps_signals { &[] } else { table::FIXED_WHERE_SIGNALS_LEAK });
     }
     let foreign = if watch.pass.is_some() { Notify } else { Fail(ENOSYS) };
     bpf::compile(&fixed, &calls, foreign).map_err(std::io::Error::other)
@@ -95,33 +99,46 @@ fn observed(watch: &Watch, number: c_long, shape: Shape) -> Cases {
         Shape::Signal(_) if watch.can.private_processes && signals_leak && number == SYS_kill => {
             vec![(vec![Is(0, 0)], Notify)]
         }
-        Shape::Listen | Shape::Signal(_) | Shape::SignalDescriptor | Shape::SetLimit if watch.can.private_processes => {
+        // Without `pidfd_getfd`, this is when the supervisor lets go of its copy of a server's socket.
+        Shape::Listen if watch.can.private_network && watch.can.copies_descriptors => vec![],
+        Shape::Signal(_) | Shape::SignalDescriptor | Shape::SetOwner if !signals_leak => vec![],
+        Shape::Signal(_)
+        | Shape::SignalDescriptor
+        | Shape::SetOwner
+        | Shape::SetLimit
+        | Shape::Schedule(_)
+        | Shape::Prioritize(..)
+        | Shape::GetObject(_)
+        | Shape::UseObject(..)
+            if watch.can.private_processes =>
+        {
             vec![]
         }
-        Shape::Signal(_) | Shape::SignalDescriptor if !signals_leak => vec![],
+        Shape::SetOwner => vec![(vec![Is(2, 0)], Allow), (vec![Is(1, F_SETOWN as u32)], Notify)],
+        Shape::Schedule(_) => vec![(vec![Is(0, 0)], Allow), always],
+        Shape::Prioritize(_, process) => vec![(vec![Is(0, process as u32), Is(1, 0)], Allow), always],
         Shape::SetLimit => vec![(vec![Is(0, 0)], Allow), (is(2, 0).into(), Allow), always],
         _ => vec![always],
     }
 }
 
-fn sockets(watch: &Watch, refuse: Action) -> Cases {
-    let mut cases = vec![(vec![Is(0, AF_UNIX as u32)], Allow)];
-    cases.extend(
-        [NETLINK_ROUTE, NETLINK_SOCK_DIAG]
-            .map(|protocol| (vec![Is(0, AF_NETLINK as u32), Is(2, protocol as u32)], Allow)),
-    );
-    for (kind, protocol, has_rules) in
-        [(SOCK_STREAM, IPPROTO_TCP, watch.can.tcp_rules), (SOCK_DGRAM, IPPROTO_UDP, watch.can.udp_rules)]
-    {
-        // With nothing to judge where it connects to, a socket is not made at all.
-        if watch.can.private_network || watch.pass.is_some() || has_rules {
-            for (family, protocol) in [(AF_INET, 0), (AF_INET, protocol), (AF_INET6, 0), (AF_INET6, protocol)] {
-                cases.push((
-                    vec![Is(0, family as u32), Masked(1, SOCKET_TYPE_MASK, kind as u32), Is(2, protocol as u32)],
-                    Allow,
-                ));
-            }
-        }
+fn sockets(watch: &Watch, is_pair: bool, refuse: Action) -> Cases {
+    let (can, mut cases) = (watch.can, Cases::new());
+    for &[family, kind, protocol] in table::SOCKETS.iter().filter(|[family, ..]| !is_pair || *family == AF_UNIX) {
+        let is_loose = table::is_datagram(family, kind) && !can.confines_datagrams(family == AF_UNIX);
+        // A connected pair of streams has no call left to make.
+        let needs_copy = !can.copies_descriptors && (!is_pair || table::is_datagram(family, kind));
+        let has_rules = can.private_network || if kind == SOCK_STREAM { can.tcp_rules } else { can.udp_rules };
+        let action = match watch.pass {
+            Some(_) if is_loose || needs_copy => Notify,
+            // With nothing to judge where it connects to, a socket is not made at all.
+            None if [AF_INET, AF_INET6].contains(&family) && !has_rules => continue,
+            _ => Allow,
+        };
+        let is_it = |protocol| {
+            vec![Is(0, family as u32), Masked(1, table::SOCKET_TYPE as u32, kind as u32), Is(2, protocol as u32)]
+        };
+        cases.extend(BTreeSet::from([0, protocol]).into_iter().map(|protocol| (is_it(protocol), action)));
     }
     cases.push((vec![], refuse));
     cases
@@ -143,7 +160,8 @@ mod tests {
         let program = filter(&Watch { can: &Capabilities::of_abi(1), terminals: true, pass: PASS }).unwrap();
         for number in 0..600 {
             let observed = table::OBSERVED.iter().chain(table::LEGACY).any(|(known, _)| *known == number)
-                && ![SYS_ioctl, SYS_capset, SYS_rt_sigaction, SYS_fstat, SYS_newfstatat, SYS_statx].contains(&number);
+                && ![SYS_ioctl, SYS_capset, SYS_rt_sigaction, SYS_fstat, SYS_newfstatat, SYS_statx, SYS_fcntl]
+                    .contains(&number);
             let refused = table::FORBIDDEN.iter().any(|call| call.number == number)
                 || [SYS_socket, SYS_socketpair].contains(&number);
             let expected = match number {

@@ -8,13 +8,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use envelope_types::Denial;
+use rustix::net::{AddressFamily, SocketType};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
 use super::later::LaterHosts;
 use super::table::Query;
-use super::{Network, Owner, Protocol, loopback};
+use super::{Copies, LooseSockets, Network, Owner, Protocol, loopback};
 use crate::environment::Environment;
 use crate::error::During;
 use crate::grant::Terms;
@@ -103,6 +104,19 @@ impl Connections {
 
     pub(crate) fn namespaces(&self) -> Option<&crate::linux::sys::Namespaces> {
         self.network.namespaces()
+    }
+
+    /// A socket on the network that commands see.
+    pub(crate) fn new_socket(&self, family: AddressFamily, kind: SocketType, protocol: i32) -> io::Result<OwnedFd> {
+        self.network.new_socket(family, kind, protocol)
+    }
+
+    pub(crate) fn copies(&self) -> &Arc<Copies> {
+        &self.network.copies
+    }
+
+    pub(crate) fn loose(&self) -> &LooseSockets {
+        &self.network.loose
     }
 
     pub(crate) fn proxy_port(&self) -> Option<u16> {
@@ -274,6 +288,7 @@ impl Connections {
 
     /// Lets the bridges finish, after the command has.
     pub(crate) async fn drain(&self) {
+        self.network.copies.release_all(self.keeper());
         let tasks = lock(&self.tasks).take();
         if let Some((_, mut bridges)) = tasks.filter(|(_, bridges)| !bridges.is_empty()) {
             _ = tokio::time::timeout(TO_FLUSH, async { while bridges.join_next().await.is_some() {} }).await;
@@ -282,6 +297,7 @@ impl Connections {
 
     pub(crate) fn close(&self) {
         lock(&self.tasks).take();
+        self.network.copies.release_all(self.keeper());
         lock(&self.network.owners).retain(|_, owner| owner.keeper != self.keeper());
     }
 }

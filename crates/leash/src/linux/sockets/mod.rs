@@ -1,8 +1,10 @@
 //! A sandbox's loopback network: which sockets are its own, and the bridges between it and the host's.
 
 mod connections;
+mod copies;
 mod later;
 mod loopback;
+mod loose;
 mod table;
 
 use std::collections::{BTreeMap, HashMap};
@@ -12,7 +14,10 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, Weak};
 
 pub(crate) use connections::{Connections, Destination};
+use copies::Copies;
 pub(crate) use later::LaterHosts;
+pub(crate) use loose::Lineage;
+use loose::LooseSockets;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 pub(crate) use table::{Protocol, SocketTable};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -42,28 +47,35 @@ pub(crate) struct Network {
     inside: SocketTable,
     /// By inode, the sockets that running commands have bound or connected.
     owners: Mutex<HashMap<u64, Owner>>,
+    copies: Arc<Copies>,
+    loose: LooseSockets,
     /// The task that serves each published port, which ends when it is dropped.
     published: Mutex<BTreeMap<u16, JoinSet<()>>>,
 }
 
 impl Network {
     pub(crate) fn new(host: &Host, namespaces: Option<Namespaces>) -> Self {
-        let (owners, published) = Default::default();
+        let (host_table, inside, owners, copies, loose, published) = Default::default();
         let proxy = Arc::new(Proxy::new(host.vars()));
-        Self { namespaces, proxy, host: SocketTable::default(), inside: SocketTable::default(), owners, published }
+        Self { namespaces, proxy, host: host_table, inside, owners, copies, loose, published }
     }
 
     pub(crate) fn namespaces(&self) -> Option<&Namespaces> {
         self.namespaces.as_ref()
     }
 
+    fn new_socket(&self, family: AddressFamily, kind: SocketType, protocol: i32) -> io::Result<OwnedFd> {
+        let number = std::num::NonZero::new(protocol as u32).map(rustix::net::Protocol::from_raw);
+        match &self.namespaces {
+            Some(namespaces) => namespaces.socket(family, kind, protocol),
+            None => Ok(rustix::net::socket_with(family, kind, SocketFlags::CLOEXEC, number)?),
+        }
+    }
+
     /// A TCP socket on the network that commands see.
     fn socket(&self, address: SocketAddr) -> io::Result<OwnedFd> {
         let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-        let socket = match &self.namespaces {
-            Some(namespaces) => namespaces.socket(family, SocketType::STREAM, 0)?,
-            None => rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC, None)?,
-        };
+        let socket = self.new_socket(family, SocketType::STREAM, 0)?;
         rustix::io::ioctl_fionbio(&socket, true)?;
         Ok(socket)
     }

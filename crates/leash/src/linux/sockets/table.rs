@@ -62,8 +62,9 @@ impl Query<'_> {
             ip if ip.is_unspecified() && ip.is_ipv4() == to.is_ipv4() => Some(1),
             ip => (ip == Ipv6Addr::UNSPECIFIED).then_some(0),
         };
-        let best = rows.iter().filter_map(rank).max();
-        rows.iter().filter(|row| best.is_some() && rank(row) == best).map(|row| row.inode).collect()
+        // A socket on the family's wildcard takes over when one on the very address closes.
+        let least = rows.iter().filter_map(rank).max().map(|best| best.min(1));
+        rows.iter().filter(|row| least.is_some() && rank(row) >= least).map(|row| row.inode).collect()
     }
 
     /// The inode of the TCP socket at `local` that is connected to `remote`.
@@ -75,6 +76,11 @@ impl Query<'_> {
                 == (local.ip(), local.port(), remote.port())
         };
         rows.iter().find(is_it).map(|row| row.inode)
+    }
+
+    /// A TCP socket's state, as the kernel numbers it. One that is closed is not listed.
+    pub(crate) fn state_of(self, inode: u64) -> Option<u32> {
+        self.read_proc(Protocol::Tcp).iter().find(|row| row.inode == inode).map(|row| row.state)
     }
 
     /// The inodes of the Unix sockets that are bound to a file, or to an abstract name (which starts with NUL).

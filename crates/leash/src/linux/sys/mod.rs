@@ -29,7 +29,8 @@ pub(crate) use namespaces::Namespaces;
 pub(crate) use notify::{Listener, Notification, Reply};
 pub(crate) use probe::{can_copy_descriptors, can_listen, landlock_abi};
 pub(crate) use process::{
-    connect, group_of, keep_to_loopback, lock_limit, prefer_short_turns, read_memory, send_message, set_processors,
+    bind_address, connect, group_of, keep_to_loopback, lock_limit, new_object, prefer_short_turns, read_memory,
+    remove_object, send_message, set_processors,
 };
 pub use resolver::use_builtin_resolver;
 pub(crate) use signals::{Caught, Signals, take_terminal};

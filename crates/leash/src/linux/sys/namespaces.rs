@@ -11,6 +11,7 @@ use rustix::thread::CapabilitySet;
 
 use super::channel;
 use super::child::channel::{hand_over, send};
+use super::child::confine::drop_privileges;
 use super::child::plan::Tag;
 use super::child::raw::{self, Fd, Raw, syscall};
 use super::stack::{SignalsBlocked, Stack};
@@ -114,10 +115,21 @@ impl Namespaces {
             return Ok(spare);
         }
         let kind = kind.as_raw() as i32 | libc::SOCK_CLOEXEC;
-        // SAFETY: the closure makes one raw call. The child shares our descriptors, so the new one is ours alone.
+        // SAFETY: the closure makes raw calls only. The child shares our descriptors, so the new one is ours alone.
         unsafe {
-            self.inside(&|| syscall!(SYS_socket, family.as_raw(), kind, protocol).map(|fd| fd as i32))
-                .map(|fd| OwnedFd::from_raw_fd(fd))
+            // A netlink socket keeps the privileges of whoever made it.
+            let make = || drop_privileges(0).and_then(|_| syscall!(SYS_socket, family.as_raw(), kind, protocol));
+            self.inside(&|| make().map(|fd| fd as i32)).map(|fd| OwnedFd::from_raw_fd(fd))
+        }
+    }
+
+    /// A pair of Unix sockets, whose abstract names are those of the sandbox's network.
+    pub(crate) fn socket_pair(&self, kind: SocketType) -> io::Result<[OwnedFd; 2]> {
+        let (kind, pair) = (kind.as_raw() as i32 | libc::SOCK_CLOEXEC, [const { AtomicI32::new(-1) }; 2]);
+        // SAFETY: as above, and the array is the two integers that the kernel writes.
+        unsafe {
+            self.inside(&|| syscall!(SYS_socketpair, libc::AF_UNIX, kind, 0, pair.as_ptr()).map(|_| 0))?;
+            Ok(pair.map(|fd| OwnedFd::from_raw_fd(fd.into_inner())))
         }
     }
 }

@@ -44,22 +44,57 @@ pub(crate) fn send_message(
     unsafe { syscall!(SYS_sendmsg, socket.as_raw_fd(), message.as_ptr(), flags) }.map_err(super::os_error)
 }
 
-/// Lets a socket take traffic from the loopback interface alone, whatever address it is bound to.
+/// Binds to an address exactly as a program spelled it.
+pub(crate) fn bind_address(socket: BorrowedFd, address: &[u8]) -> io::Result<()> {
+    // SAFETY: the kernel reads at most the slice's length.
+    unsafe { syscall!(SYS_bind, socket.as_raw_fd(), address.as_ptr(), address.len()) }
+        .map(drop)
+        .map_err(super::os_error)
+}
+
+/// Lets a socket take traffic from the loopback interface alone, whatever address it is bound to. Only the first choice
+/// of an interface needs no privilege, so this fails for a socket that has chosen another.
 pub(crate) fn keep_to_loopback(socket: BorrowedFd) -> io::Result<()> {
-    let name = c"lo";
-    // SAFETY: the kernel reads the name's bytes, and no more.
+    const BIND_TO_INDEX: i32 = 62;
+    const LOOPBACK: i32 = 1;
+    let (socket, mut index, mut size) = (socket.as_raw_fd(), 0, size_of::<i32>());
+    // SAFETY: the kernel writes an integer and its size, and then reads one integer.
     unsafe {
-        syscall!(
-            SYS_setsockopt,
-            socket.as_raw_fd(),
-            libc::SOL_SOCKET,
-            libc::SO_BINDTODEVICE,
-            name.as_ptr(),
-            name.count_bytes()
-        )
+        _ = syscall!(SYS_getsockopt, socket, libc::SOL_SOCKET, BIND_TO_INDEX, &raw mut index, &raw mut size);
+        if std::mem::replace(&mut index, LOOPBACK) == LOOPBACK {
+            return Ok(());
+        }
+        syscall!(SYS_setsockopt, socket, libc::SOL_SOCKET, BIND_TO_INDEX, &raw const index, size_of::<i32>())
     }
     .map(drop)
     .map_err(super::os_error)
+}
+
+/// `shmget`, `semget` or `msgget`, by its number, for a new object that has no key.
+pub(crate) fn new_object(call: libc::c_long, size: u64, flags: i32) -> io::Result<i32> {
+    let (key, flags) = (libc::IPC_PRIVATE, flags | libc::IPC_CREAT);
+    // SAFETY: no memory is involved.
+    unsafe {
+        match call {
+            libc::SYS_shmget => syscall!(SYS_shmget, key, size, flags),
+            libc::SYS_semget => syscall!(SYS_semget, key, size, flags),
+            _ => syscall!(SYS_msgget, key, flags),
+        }
+    }
+    .map(|id| id as i32)
+    .map_err(super::os_error)
+}
+
+/// Removes what [`new_object`] has made with this call.
+pub(crate) fn remove_object(call: libc::c_long, id: i32) {
+    // SAFETY: `IPC_RMID` involves no memory.
+    _ = unsafe {
+        match call {
+            libc::SYS_shmget => syscall!(SYS_shmctl, id, libc::IPC_RMID, 0),
+            libc::SYS_semget => syscall!(SYS_semctl, id, 0, libc::IPC_RMID, 0),
+            _ => syscall!(SYS_msgctl, id, libc::IPC_RMID, 0),
+        }
+    };
 }
 
 /// Keeps a thread to these processors. It only costs speed where that is refused.

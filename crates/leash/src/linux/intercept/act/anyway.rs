@@ -7,8 +7,9 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use super::Actor;
 use crate::fs::{self, parent_of};
 use crate::grant::below;
-use crate::linux::intercept::decode::{Change, OpenHow};
+use crate::linux::intercept::decode::{Change, Object, OpenHow};
 use crate::linux::intercept::judge::Veto;
+use crate::linux::intercept::objects;
 use crate::linux::intercept::operation::{Ending, Location, Operation, Peer, Rename, Status};
 
 fn unless(fails: bool, error: Errno) -> Result<(), Errno> {
@@ -61,6 +62,9 @@ pub(super) fn outcome(actor: &Actor, operation: &Operation, veto: &Veto) -> Resu
         },
         Operation::Connect(_, _, peer) => connect(peer),
         Operation::Send(_, datagrams) => datagrams.first().map_or(Ok(()), |(_, peer)| connect(peer)),
+        Operation::Object(kind, Object::Use(id) | Object::Remove(id), _) => {
+            unless(!objects::exists(*kind, *id), Errno::INVAL)
+        }
         Operation::Forbidden(call) => forbidden(actor, call.number),
         _ => Ok(()),
     }

@@ -1,17 +1,20 @@
-//! Datagrams that the supervisor sends in a command's place.
+//! Messages that the supervisor sends in a command's place: datagrams, and at times a piece of a stream.
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
 use envelope_types::{Denial, DenialKind};
 use libc::{IPPROTO_IP, IPPROTO_IPV6, IPPROTO_UDP, SOL_SOCKET};
+use rustix::fs::OFlags;
 use rustix::io::Errno;
+use rustix::net::SocketType;
 
 use super::sockets::{copy, make_call, pinned};
 use super::{Actor, Answer};
 use crate::linux::intercept::caller::{Caller, Halt};
 use crate::linux::intercept::decode::{Content, Datagram, MAX_PARTS};
 use crate::linux::intercept::operation::{Peer, Socket};
+use crate::linux::sockets::Protocol;
 use crate::linux::sys;
 
 const LARGEST_DATAGRAM: usize = 256 << 10;
@@ -41,9 +44,15 @@ struct Message {
 }
 
 pub(super) fn send(actor: &Actor, socket: &Socket, datagrams: Vec<(Datagram, Peer)>) -> Answer {
-    let (mut messages, mut size) = (Vec::new(), 0);
+    let (copy, mut messages, mut size) = (copy(actor, socket)?, Vec::new(), 0);
+    // A stream may take less than it is given. One that does not block takes little.
+    let piece = match rustix::net::sockopt::socket_type(&copy)? {
+        SocketType::STREAM if rustix::fs::fcntl_getfl(&copy)?.contains(OFlags::NONBLOCK) => Some(LARGEST_DATAGRAM),
+        SocketType::STREAM => Some(LARGEST_BATCH),
+        _ => None,
+    };
     for (datagram, peer) in datagrams {
-        match message(actor, datagram, peer) {
+        match message(actor, socket, datagram, peer, piece) {
             Ok(message) if size <= LARGEST_BATCH => {
                 size += message.data.len() + message.control.len();
                 messages.push(message);
@@ -55,7 +64,7 @@ pub(super) fn send(actor: &Actor, socket: &Socket, datagrams: Vec<(Datagram, Pee
     }
     let is_batch = messages.iter().any(|message| message.length_at.is_some());
     let memory = is_batch.then(|| actor.caller.memory()).transpose()?;
-    make_call(actor, copy(actor, socket)?, move |socket| {
+    make_call(actor, copy, move |socket| {
         let mut count = 0;
         for Message { address, data, control, flags, length_at, .. } in &messages {
             match (sys::send_message(socket.as_fd(), address, data, control, *flags), memory.as_ref().zip(*length_at)) {
@@ -70,7 +79,8 @@ pub(super) fn send(actor: &Actor, socket: &Socket, datagrams: Vec<(Datagram, Pee
     })
 }
 
-pub(super) fn data_of(caller: &Caller, content: &Content) -> Result<Vec<u8>, Halt> {
+/// With `piece`, it is cut to that length.
+pub(super) fn data_of(caller: &Caller, content: &Content, piece: Option<usize>) -> Result<Vec<u8>, Halt> {
     let parts = match *content {
         Content::Buffer(buffer) => buffer.to_vec(),
         Content::Message { parts: [_, count], .. } if count > MAX_PARTS as u64 => return Err(Errno::MSGSIZE.into()),
@@ -78,26 +88,36 @@ pub(super) fn data_of(caller: &Caller, content: &Content) -> Result<Vec<u8>, Hal
     };
     let mut data = Vec::new();
     for [start, length] in parts.as_chunks().0 {
-        if *length as usize > LARGEST_DATAGRAM - data.len() {
+        let room = piece.unwrap_or(LARGEST_DATAGRAM) - data.len();
+        if *length as usize > room && piece.is_none() {
             return Err(Errno::MSGSIZE.into());
         }
-        data.extend(caller.bytes(*start, *length as usize)?);
+        data.extend(caller.bytes(*start, room.min(*length as usize))?);
     }
     Ok(data)
 }
 
-fn message(actor: &Actor, datagram: Datagram, peer: Peer) -> Result<Message, Halt> {
-    let Datagram { address, content, flags, length_at } = datagram;
-    // With no address, it goes to the peer that was judged when the socket was connected.
+fn message(
+    actor: &Actor,
+    socket: &Socket,
+    datagram: Datagram,
+    peer: Peer,
+    piece: Option<usize>,
+) -> Result<Message, Halt> {
+    let Datagram { mut address, content, flags, length_at } = datagram;
+    // With no address, it goes to the peer that was judged when the socket was connected, or over netlink to the kernel.
     if matches!(peer, Peer::Nowhere) && !address.0.is_empty() {
-        return Err(Errno::INVAL.into());
+        if socket.protocol == Some(Protocol::Udp) {
+            return Err(Errno::INVAL.into());
+        }
+        address.0.clear();
     }
     let mut control = match content {
         Content::Buffer(_) => vec![],
         Content::Message { control: [_, length], .. } if length > LARGEST_CONTROL => return Err(Errno::NOBUFS.into()),
         Content::Message { control: [start, length], .. } => actor.caller.bytes(start, length as usize)?,
     };
-    let (passed, data) = (adapt(actor, &mut control)?, data_of(actor.caller, &content)?);
+    let (passed, data) = (adapt(actor, &mut control)?, data_of(actor.caller, &content, piece)?);
     Ok(Message { address: pinned(address, &peer).0, data, control, flags, length_at, _open: (peer, passed) })
 }
 
@@ -108,14 +128,14 @@ fn adapt(actor: &Actor, mut control: &mut [u8]) -> Result<Vec<OwnedFd>, Halt> {
         let [length, high, level, kind] = std::array::from_fn(|at| i32::from_ne_bytes(header.as_chunks().0[at]));
         let length = usize::try_from(length).ok().filter(|_| high == 0).ok_or(Errno::INVAL)?;
         let body = control.get_mut(HEADER..length).ok_or(Errno::INVAL)?;
-        if (level, kind) == (SOL_SOCKET, libc::SCM_RIGHTS) {
+        if (level, kind) == (SOL_SOCKET, libc::SCM_RIGHTS) && actor.judge.can.copies_descriptors {
             for number in body.as_chunks_mut().0 {
                 let file = actor.caller.copy(i32::from_ne_bytes(*number))?;
                 *number = file.as_raw_fd().to_ne_bytes();
                 passed.push(file);
             }
         } else if level != IPPROTO_UDP && !PLAIN.iter().any(|(known, kinds)| *known == level && kinds.contains(&kind)) {
-            let reason = format!("Leash sends this datagram itself, and not with control message {level}/{kind}.");
+            let reason = format!("Leash sends this message itself, and not with control message {level}/{kind}.");
             actor.record(Denial::new(DenialKind::Syscall, "sendmsg", reason));
             return Err(Errno::OPNOTSUPP.into());
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use envelope_types::{Denial, DenialKind};
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, SendFlags, SocketFlags, SocketType};
+use rustix::net::{AddressFamily, SendFlags, SocketType};
 
 use super::{Actor, datagrams, sockets};
 use crate::linux::intercept::caller::Halt;
@@ -32,12 +32,13 @@ pub(super) fn refuse(actor: &Actor, operation: &Operation, refused: &Denial) -> 
         Operation::Connect(socket, address, Peer::Inet(Protocol::Udp, to, _)) if to.port() == PORT => {
             // A program that only wants to learn its own address connects to some other server, and asks nothing.
             let is_resolver = settings("nameserver").iter().any(|server| server.parse::<IpAddr>() == Ok(to.ip()));
-            let may_wait = is_resolver && actor.judge.can.copies_descriptors && WAITING.load(Relaxed) < MAX_WAITING;
+            let may_wait = is_resolver && WAITING.load(Relaxed) < MAX_WAITING;
             may_wait.then(|| await_question(actor, socket, address, refused()).ok())?.map(|()| Reply::Return(0))
         }
         Operation::Send(_, sent) => {
             let (datagram, Peer::Inet(Protocol::Udp, to, _)) = sent.first()? else { return None };
-            let question = (to.port() == PORT).then(|| datagrams::data_of(actor.caller, &datagram.content).ok())??;
+            let question =
+                (to.port() == PORT).then(|| datagrams::data_of(actor.caller, &datagram.content, None).ok())??;
             actor.record(named(&actor.connections.rules, &question, &refused())?);
             Some(Reply::Fail(Errno::ACCESS))
         }
@@ -48,10 +49,7 @@ pub(super) fn refuse(actor: &Actor, operation: &Operation, refused: &Denial) -> 
 fn await_question(actor: &Actor, socket: &Socket, address: &Address, refused: Denial) -> Result<(), Halt> {
     let (theirs, near) = (sockets::copy(actor, socket)?, sockets::loopback_like(address)?);
     let family = if near.to_canonical().is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-    let ours = UdpSocket::from(match actor.connections.namespaces() {
-        Some(namespaces) => namespaces.socket(family, SocketType::DGRAM, 0)?,
-        None => rustix::net::socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?,
-    });
+    let ours = UdpSocket::from(actor.connections.new_socket(family, SocketType::DGRAM, 0)?);
     rustix::net::bind(&ours, &SocketAddr::new(near.to_canonical(), 0))?;
     ours.set_read_timeout(Some(TO_ASK))?;
     rustix::net::connect(&theirs, &SocketAddr::new(near, ours.local_addr()?.port()))?;

@@ -15,7 +15,9 @@ mod perform;
 mod queues;
 mod refuse;
 mod rewrites;
+mod senders;
 mod sockets;
+mod waiters;
 mod waiting;
 
 use std::os::fd::OwnedFd;
@@ -29,12 +31,15 @@ use rustix::process::{Pid, Signal, kill_process};
 pub(crate) use self::hard_links::HardLinks;
 use self::perform::{Performed, Performer};
 pub(crate) use self::queues::Queues;
+pub(crate) use self::senders::Senders;
+pub(crate) use self::waiters::Waiters;
 use super::caller::{Caller, Halt};
 use super::decode::{Change, New, OpenHow};
 use super::drafts::Drafts;
 use super::interruptions::Interruptions;
 use super::judge::{Judge, Permit, Veto};
 use super::mimic::Mimic;
+use super::objects::Objects;
 use super::operation::{Operation, Processes};
 use super::resolve::Tree;
 use crate::changes::Journal;
@@ -65,6 +70,9 @@ pub(super) struct Actor<'a> {
     pub(super) interruptions: &'a Interruptions,
     pub(super) drafts: &'a Arc<Drafts>,
     pub(super) hard_links: &'a HardLinks,
+    pub(super) objects: &'a Objects,
+    pub(super) senders: &'a Arc<Senders>,
+    pub(super) waiters: &'a Arc<Waiters>,
     pub(super) mimic: &'a Mimic,
     pub(super) queues: &'a Queues,
     pub(super) stand_ins: &'a [StandIn],
@@ -106,14 +114,14 @@ impl Actor<'_> {
             (_, Operation::Open(file, how))
                 if file.path == self.connections.hosts_path()
                     && !how.writes()
-                    && !how.has(libc::O_PATH)
+                    && !how.is_for_path
                     && let Some(hosts) = self.connections.hosts_file() =>
             {
                 return Ok(Some(hand_over(fs::sealed(&hosts)?, how)));
             }
             (_, Operation::Open(file, how))
                 if !how.writes()
-                    && !how.has(libc::O_PATH)
+                    && !how.is_for_path
                     && let Some(record) = record_for_pnpm(self.judge.snapshot, file.as_path())
                     && is_one_of(self.caller.program(), NODE) =>
             {
@@ -121,14 +129,25 @@ impl Actor<'_> {
             }
             (_, Operation::Open(file, how))
                 if !how.writes()
-                    && !how.has(libc::O_PATH)
+                    && !how.is_for_path
                     && let Some(stand_in) = self.stand_ins.iter().find(|it| it.path == file.as_path())
                     && stand_in.programs.iter().any(|program| program == self.caller.program()) =>
             {
                 return Ok(Some(hand_over(fs::sealed(&stand_in.content)?, how)));
             }
             (_, Operation::Queue(call)) => return queues::perform(self, call),
-            (_, Operation::Listen(socket)) => return sockets::listen(self, &socket),
+            (Permit::Blank, Operation::Open(_, how)) => {
+                self.records.add_quiet("/proc/*/cmdline".into());
+                return Ok(Some(hand_over(fs::sealed(b"")?, how)));
+            }
+            (_, Operation::Object(kind, call, _)) => return Ok(Some(self.objects.answer(kind, call)?)),
+            (_, Operation::MakeSocket(new)) => return sockets::make(self, &new),
+            (_, Operation::ShareDescriptors) => {
+                self.senders.note_sharing();
+                return Ok(Some(Reply::Continue));
+            }
+            (permit, Operation::Listen(socket, backlog)) => return sockets::listen(self, &socket, backlog, &permit),
+            (Permit::Continue, Operation::Send(socket, datagrams)) => return senders::send(self, &socket, datagrams),
             (_, Operation::SetHandler(Some((address, flags)))) => {
                 // The handler is better installed as it is than not at all.
                 _ = self.interruptions.before_handler(self.caller, address, flags);
@@ -162,7 +181,8 @@ impl Actor<'_> {
                 rustix::fs::fchmod(file, Mode::from_raw_mode(mode))?;
             }
             (_, Operation::Bind(socket, address, Some(file))) => bind::bind(self, &socket, &address, &file)?,
-            (_, Operation::Aim(Processes::Mixed(members), Some(signal))) => {
+            (_, Operation::Bind(socket, address, None)) => sockets::bind(self, &socket, &address)?,
+            (_, Operation::Aim(Processes::Mixed(members), _, Some(signal))) => {
                 let signal = Signal::from_named_raw(signal).ok_or(Errno::PERM)?;
                 self.listener.reply(self.caller.call.id, Reply::Return(0));
                 members.into_iter().filter_map(Pid::from_raw).for_each(|member| _ = kill_process(member, signal));
@@ -182,11 +202,11 @@ impl Actor<'_> {
         };
         let mask = creates.then(|| self.caller.umask()).transpose()?;
         let performer = Performer { tree: self.tree, umask: self.mimic.umask, mask };
-        let (listener, call) = (self.listener, *self.caller.call);
+        let (listener, waiters, call) = (self.listener, self.waiters, *self.caller.call);
         let reply = self.mimic.as_caller(self.caller, || match (performer.perform(operation)?, operation) {
             (Performed::Opened(file), Operation::Open(_, how)) => Ok(Some(hand_over(file, *how))),
             (Performed::Waits(file), Operation::Open(_, how)) => {
-                waiting::open(listener.clone(), call, file, *how).map(|()| None)
+                waiting::open(listener.clone(), waiters.admit()?, call, file, *how).map(|()| None)
             }
             _ => Ok(Some(Reply::Return(0))),
         })?;

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use super::hand_over;
+use super::waiters::Place;
 use crate::linux::intercept::decode::OpenHow;
 use crate::linux::procfs;
 use crate::linux::sys::{self, Listener, Notification};
@@ -12,9 +12,15 @@ use crate::linux::sys::{self, Listener, Notification};
 /// The kernel turns this into `EINTR`, or makes the call again, as the signal's handler has asked.
 const RESTART: i32 = 512;
 
-pub(super) fn open(listener: Arc<Listener>, call: Notification, file: OwnedFd, how: OpenHow) -> io::Result<()> {
+pub(super) fn open(
+    listener: Arc<Listener>,
+    place: Place,
+    call: Notification,
+    file: OwnedFd,
+    how: OpenHow,
+) -> io::Result<()> {
     let work = move || {
-        let mut was_signalled = false;
+        let (_place, mut was_signalled) = (place, false);
         let check = || {
             // A signal that is still there at the second look is not one that another thread is about to take.
             let is_signalled = has_signal(call.thread);
@@ -27,7 +33,9 @@ pub(super) fn open(listener: Arc<Listener>, call: Notification, file: OwnedFd, h
         };
         let flags = (how.flags & !(libc::O_CREAT | libc::O_NOFOLLOW)) | libc::O_NOCTTY;
         let opened = sys::open_slowly(file.as_fd(), flags, check);
-        listener.reply(call.id, opened.map_or_else(|error| Err(error).into(), |file| hand_over(file, how)));
+        // This copy must be closed before the caller goes on, or the FIFO's next writer would take it for a reader.
+        let installed = opened.and_then(|file| listener.install(call.id, &file, None, how.has(libc::O_CLOEXEC)));
+        listener.reply(call.id, installed.map(i64::from).into());
     };
     std::thread::Builder::new().name("leash-open".into()).spawn(work).map(drop)
 }

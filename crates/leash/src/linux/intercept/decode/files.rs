@@ -68,6 +68,8 @@ pub(crate) struct OpenHow {
     pub(crate) mode: u32,
     /// The flags are in memory, where another thread could change them.
     pub(crate) is_in_memory: bool,
+    /// It asked for `O_PATH`, and may get a descriptor that can read too.
+    pub(crate) is_for_path: bool,
     /// It is a request to a terminal's master.
     pub(crate) is_by_ioctl: bool,
 }
@@ -88,7 +90,12 @@ impl OpenHow {
         if [how.flags as u64, how.mode.into(), words[2] & KNOWN] != words[..] || words[2] & scopes == scopes {
             return Err(Errno::INVAL.into());
         }
-        Ok((Self { is_in_memory: true, ..how }, words[2]))
+        // The supervisor cannot hand over a descriptor with that flag.
+        let is_for_path = how.has(libc::O_PATH);
+        if is_for_path && how.flags & !(libc::O_PATH | libc::O_DIRECTORY | libc::O_NOFOLLOW | libc::O_CLOEXEC) != 0 {
+            return Err(Errno::INVAL.into());
+        }
+        Ok((Self { flags: how.flags & !libc::O_PATH, is_in_memory: true, is_for_path, ..how }, words[2]))
     }
 
     pub(crate) fn has(self, bits: i32) -> bool {

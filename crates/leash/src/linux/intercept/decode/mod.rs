@@ -11,7 +11,7 @@ use self::files::{change, open, spelling, within};
 pub(crate) use self::sockets::{Address, Content, Datagram, MAX_PARTS};
 use self::sockets::{address, messages};
 use super::caller::{Caller, Halt};
-use crate::linux::calls::{self, Forbidden, Shape};
+use crate::linux::calls::{self, Forbidden, Ipc, Shape};
 
 #[derive(Debug)]
 pub(crate) enum Call {
@@ -26,14 +26,19 @@ pub(crate) enum Call {
     Rename(Spelling, Spelling, RenameFlags),
     Link(Spelling, Spelling),
     Change(Spelling, Change),
+    MakeSocket(NewSocket),
+    ShareDescriptors,
     Connect(i32, Address),
     Bind(i32, Address),
-    Listen(i32),
+    /// With the backlog.
+    Listen(i32, i32),
     Send(i32, Vec<Datagram>),
     /// A process or a group as `kill` takes it, and the signal.
     Signal(i32, i32),
     SignalDescriptor(i32, i32),
-    SetLimit(i32),
+    /// The call's name, and the process whose limits, priority or signals it sets. Nothing for a group or a user.
+    Adjust(&'static str, Option<i32>),
+    Object(Ipc, Object),
     SetPrivileges,
     Status,
     RestrictSelf(i32),
@@ -48,6 +53,32 @@ impl Call {
     pub(crate) fn only_looks(&self) -> bool {
         matches!(self, Self::Execute(..)) || matches!(self, Self::Open(_, how) if !how.writes() && !how.creates())
     }
+}
+
+#[derive(Debug)]
+pub(crate) struct NewSocket {
+    pub(crate) family: i32,
+    /// With its flags.
+    pub(crate) kind: i32,
+    pub(crate) protocol: i32,
+    /// Where the caller wants the descriptors of a pair.
+    pub(crate) pair_at: Option<u64>,
+}
+
+/// A call on a System V object.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Object {
+    Get {
+        key: i32,
+        size: u64,
+        flags: i32,
+    },
+    Use(i32),
+    Remove(i32),
+    /// It asks for the machine's limits.
+    Limits,
+    /// It names an object by its place in the machine's table.
+    Nth,
 }
 
 /// A call on a POSIX message queue's name.
@@ -113,9 +144,19 @@ pub(crate) fn decode(caller: &Caller) -> Result<Call, Halt> {
         // With no ruleset, it only sets what is logged.
         Shape::RestrictSelf if int(0) == -1 => Call::SetPrivileges,
         Shape::RestrictSelf => Call::RestrictSelf(int(0)),
+        Shape::MakeSocket { is_pair } => {
+            let kind = within(int(1), calls::SOCKET_TYPE | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK)?;
+            Call::MakeSocket(NewSocket {
+                family: int(0),
+                kind,
+                protocol: int(2),
+                pair_at: is_pair.then_some(arguments[3]),
+            })
+        }
+        Shape::ShareDescriptors => Call::ShareDescriptors,
         Shape::Connect => Call::Connect(int(0), address(caller, arguments[1], arguments[2])?),
         Shape::Bind => Call::Bind(int(0), address(caller, arguments[1], arguments[2])?),
-        Shape::Listen => Call::Listen(int(0)),
+        Shape::Listen => Call::Listen(int(0), int(1)),
         Shape::SendTo => {
             let (address, content) =
                 (address(caller, arguments[4], arguments[5])?, Content::Buffer([arguments[1], arguments[2]]));
@@ -133,6 +174,21 @@ pub(crate) fn decode(caller: &Caller) -> Result<Call, Halt> {
             Call::Queue(Queue::Open(caller.string(arguments[0])?, how, sizes.and_then(|words| words.try_into().ok())))
         }
         Shape::RemoveQueue => Call::Queue(Queue::Remove(caller.string(arguments[0])?)),
-        Shape::SetLimit => Call::SetLimit(int(0)),
+        Shape::SetLimit => Call::Adjust("prlimit", Some(int(0))),
+        Shape::Schedule(name) => Call::Adjust(name, Some(int(0))),
+        Shape::Prioritize(name, process) => Call::Adjust(name, (int(0) == process).then_some(int(1))),
+        Shape::SetOwner => Call::Adjust("fcntl", Some(int(2)).filter(|owner| *owner > 0)),
+        Shape::GetObject(Ipc::Queue) => Call::Object(Ipc::Queue, Object::Get { key: int(0), size: 0, flags: int(1) }),
+        Shape::GetObject(kind) => {
+            let size = if kind == Ipc::Memory { arguments[1] } else { u64::from(int(1) as u32) };
+            Call::Object(kind, Object::Get { key: int(0), size, flags: int(2) })
+        }
+        // `*_INFO`, and on both sides of it `*_STAT` and `*_STAT_ANY`, have other numbers for each kind.
+        Shape::UseObject(kind, command) => match (command.map(int), [14, 19, 12][kind as usize]) {
+            (Some(libc::IPC_RMID), _) => Call::Object(kind, Object::Remove(int(0))),
+            (Some(command), info) if command == info || command == libc::IPC_INFO => Call::Object(kind, Object::Limits),
+            (Some(command), info) if command.abs_diff(info) == 1 => Call::Object(kind, Object::Nth),
+            _ => Call::Object(kind, Object::Use(int(0))),
+        },
     })
 }

@@ -19,7 +19,7 @@ const OWN_ENTRIES: &[&[u8]] =
 /// What `ps` and its like read of any process. The kernel checks the reader of these when they are read, or not at all.
 #[rustfmt::skip]
 const PUBLIC_ENTRIES: &[&str] = &[
-    "cgroup", "cmdline", "comm", "io", "limits", "loginuid", "mountinfo", "mounts", "net", "oom_score", "sched",
+    "cgroup", "comm", "io", "limits", "loginuid", "mountinfo", "mounts", "net", "oom_score", "sched",
     "schedstat", "sessionid", "stat", "statm", "status", "task", "wchan",
 ];
 
@@ -28,14 +28,24 @@ fn veto(path: &[u8], need: Need, reason: impl Into<String>) -> Veto {
 }
 
 pub(super) fn open(judge: Judge, file: &Location, how: OpenHow) -> Result<Permit, Veto> {
+    if !how.is_for_path {
+        return open_for_content(judge, file, how);
+    }
+    // Where a descriptor that reads will not do, the program is sent to `openat`, as on an older kernel.
+    match file.kind().map_err(Veto::Fails)? {
+        FileType::RegularFile | FileType::Directory | FileType::CharacterDevice => {
+            open_for_content(judge, file, how).ok()
+        }
+        _ => None,
+    }
+    .ok_or(Veto::Fails(Errno::NOSYS))
+}
+
+fn open_for_content(judge: Judge, file: &Location, how: OpenHow) -> Result<Permit, Veto> {
     // Should it continue, the call could turn into a read of a hidden file. Landlock refuses any that asks to write.
     let is_risky = how.flags & libc::O_ACCMODE == libc::O_RDONLY || how.is_in_memory;
     let continues_if = |is_open: bool| Ok(if is_open && !is_risky { Permit::Continue } else { Permit::Perform });
     let need = match file.kind() {
-        // The kernel hands no such descriptor over, and it gives no access.
-        _ if how.has(libc::O_PATH) => {
-            return if is_risky { Err(Veto::Fails(Errno::NOSYS)) } else { Ok(Permit::Continue) };
-        }
         _ if file.is_foreign && is_risky && how.writes() => return Err(Veto::Fails(Errno::ACCESS)),
         _ if file.path.is_empty() || file.is_foreign => return continues_if(true),
         Err(Errno::NOENT) if how.has(libc::O_CREAT) => Need::Entry,
@@ -59,6 +69,8 @@ pub(super) fn open(judge: Judge, file: &Location, how: OpenHow) -> Result<Permit
         _ => false,
     };
     match continues_if(is_open) {
+        // Arguments often hold tokens. Where there are none, `ps` shows the program's name.
+        Ok(Permit::Perform) if is_private_to_another(file) && file.name() == b"cmdline" => Ok(Permit::Blank),
         Ok(Permit::Perform) if is_private_to_another(file) => Err(Veto::Fails(Errno::ACCESS)),
         permit => permit,
     }

@@ -9,6 +9,7 @@ mod tests;
 use envelope_types::{Access, Denial, DenialKind};
 use rustix::io::Errno;
 
+use super::decode::Object;
 use super::operation::{Operation, Processes};
 use crate::fs;
 use crate::grant::{Need, Refusal, RuleMatch, Secret, Snapshot, Verdict, below, tmp};
@@ -35,6 +36,8 @@ pub(super) enum Permit {
     Continue,
     /// By the supervisor, on what was judged.
     Perform,
+    /// It reads as empty.
+    Blank,
     /// The supervisor changes the mode of git's configuration, on the host's mounts.
     ToggleGitConfig,
     /// The supervisor saves this text as git's new configuration.
@@ -92,21 +95,32 @@ impl<'a> Judge<'a> {
             Operation::Change(file, change) => files::change(self, file, change),
             Operation::Connect(_, _, peer) => peers::connect(self, peer),
             Operation::Bind(_, _, Some(file)) => self.require(&file.path, Need::Entry).map(|()| Permit::Perform),
+            // On the host's network, a server has to be kept to the loopback interface.
+            Operation::Bind(..) | Operation::Listen(..) if !self.can.private_network => Ok(Permit::Perform),
+            Operation::MakeSocket(_) | Operation::Object(_, _, true) => Ok(Permit::Perform),
+            Operation::Object(kind, Object::Use(_) | Object::Remove(_), false) => {
+                let reason = "It names a System V object that this command did not make.";
+                Err(Veto::Denied(
+                    Denial::new(DenialKind::Syscall, format!("{}*", kind.prefix()), reason).into(),
+                    Errno::ACCESS,
+                ))
+            }
+            Operation::Object(..) => Err(Veto::Fails(Errno::INVAL)),
             Operation::Bind(..)
-            | Operation::Listen(_)
+            | Operation::Listen(..)
+            | Operation::ShareDescriptors
             | Operation::SetPrivileges
             | Operation::Status
             | Operation::SetHandler(_)
             | Operation::RestrictSelf(_) => Ok(Permit::Continue),
             Operation::Queue(_) => Ok(Permit::Perform),
             Operation::Send(_, datagrams) => peers::send(self, datagrams),
-            Operation::Aim(Processes::Inside, _) => Ok(Permit::Continue),
-            Operation::Aim(Processes::Mixed(_), _) => Ok(Permit::Perform),
-            Operation::Aim(Processes::Outside { is_permitted: true }, signal) => {
-                let name = if signal.is_some() { "kill" } else { "prlimit" };
-                Err(Denial::new(DenialKind::Syscall, name, "It is aimed at a process outside this command.").into())
+            Operation::Aim(Processes::Inside, ..) => Ok(Permit::Continue),
+            Operation::Aim(Processes::Mixed(_), ..) => Ok(Permit::Perform),
+            Operation::Aim(Processes::Outside { is_permitted: true }, name, _) => {
+                Err(Denial::new(DenialKind::Syscall, *name, "It is aimed at a process outside this command.").into())
             }
-            Operation::Aim(Processes::Outside { .. }, _) => Err(Veto::Fails(Errno::PERM)),
+            Operation::Aim(Processes::Outside { .. }, ..) => Err(Veto::Fails(Errno::PERM)),
             Operation::Forbidden(call) if call.needs_root && !self.can.is_root => Err(Veto::Fails(call.error)),
             Operation::Forbidden(call) => {
                 Err(Veto::Denied(Denial::new(DenialKind::Syscall, call.name, call.reason).into(), call.error))

@@ -23,28 +23,19 @@ const NO_UDP: &str = "UDP reaches only the sandbox's own servers.";
 pub(super) fn connect(judge: Judge, peer: &Peer) -> Result<Permit, Veto> {
     let can = judge.can;
     Ok(match way_to(judge, peer)? {
-        Permit::Bridge(_) if can.private_network && !can.copies_descriptors => {
-            let reason = "It is allowed, but this machine refuses pidfd_getfd, so only the proxy can reach it.";
-            let target = if let Peer::Inet(_, to, _) = peer { to.to_string() } else { String::new() };
-            return Err(Denial::new(DenialKind::Net, target, reason).into());
-        }
         bridge @ Permit::Bridge(_) => bridge,
-        _ if !can.copies_descriptors => Permit::Continue,
-        Permit::Continue if can.closes_other_sockets() => Permit::Continue,
+        // The kernel's rules take a socket that the supervisor made for one from outside.
+        Permit::Continue if can.closes_other_sockets() && can.copies_descriptors => Permit::Continue,
         _ => Permit::Perform,
     })
 }
 
-/// The supervisor sends those datagrams that the kernel's rules would refuse although the grant allows them.
+/// `Continue` says that the kernel's rules would let the command send these itself.
 pub(super) fn send(judge: Judge, datagrams: &[(Datagram, Peer)]) -> Result<Permit, Veto> {
     let mut permit = Permit::Continue;
     for (_, peer) in datagrams {
-        let has_rule = match peer {
-            Peer::Inet(..) => judge.can.udp_rules,
-            Peer::Path(..) => judge.can.socket_path_rules,
-            _ => true,
-        };
-        if way_to(judge, peer)? == Permit::Perform && has_rule && judge.can.copies_descriptors {
+        let is_by_name = matches!(peer, Peer::Abstract(..) | Peer::Path(..));
+        if way_to(judge, peer)? == Permit::Perform || is_by_name && !judge.can.copies_descriptors {
             permit = Permit::Perform;
         }
     }

@@ -57,7 +57,7 @@ fn each_operation_gets_its_verdict() {
         (connect("127.0.0.1:80", Holder::Sandbox), "Ok(Perform"),
         (connect("127.0.0.1:80", Holder::Nobody), "Fails"),
         (connect("192.0.2.1:80", Holder::Outside), "--allow-host 192.0.2.1:80"),
-        (Operation::Aim(Processes::Outside { is_permitted: true }, Some(9)), "outside this command"),
+        (Operation::Aim(Processes::Outside { is_permitted: true }, "kill", Some(9)), "outside this command"),
     ] {
         let verdict = format!(
             "{:?}",

@@ -14,6 +14,7 @@ pub(super) use tree::{Roots, Tree};
 
 use super::caller::{Caller, Halt};
 use super::decode::{Call, Last, OpenHow, Spelling};
+use super::objects::Objects;
 use super::operation::{Ending, Location, Moved, Operation, Processes, Rename};
 use crate::fs::parent_of;
 use crate::grant::{Need, Snapshot};
@@ -26,6 +27,7 @@ pub(super) struct Resolver<'a> {
     pub(super) snapshot: &'a Snapshot,
     pub(super) tree: &'a Tree<'a>,
     pub(super) connections: &'a Connections,
+    pub(super) objects: &'a Objects,
     pub(super) caller: &'a Caller<'a>,
     pub(super) is_our_shell: bool,
 }
@@ -68,23 +70,28 @@ impl Resolver<'_> {
                 Operation::Connect(socket, address, peer)
             }
             Call::Bind(descriptor, address) => {
+                self.connections.copies().sweep();
                 let path = address.unix().filter(|name| !name.starts_with(b"\0"));
                 let file = path.map(|path| path::locate(self, &Spelling::plain(path, Last::Entry))).transpose()?;
                 Operation::Bind(peer::adopt(self, descriptor)?, address, file)
             }
-            Call::Listen(descriptor) => Operation::Listen(peer::adopt(self, descriptor)?),
+            Call::MakeSocket(new) => Operation::MakeSocket(new),
+            Call::ShareDescriptors => Operation::ShareDescriptors,
+            Call::Listen(descriptor, backlog) => Operation::Listen(peer::adopt(self, descriptor)?, backlog),
             Call::Send(descriptor, datagrams) => peer::send(self, descriptor, datagrams)?,
-            Call::Signal(_, 0) => Operation::Aim(Processes::Inside, Some(0)),
-            Call::Signal(target, signal) => Operation::Aim(process::aimed_at(self, target)?, Some(signal)),
+            Call::Signal(_, 0) => Operation::Aim(Processes::Inside, "kill", Some(0)),
+            Call::Signal(target, signal) => Operation::Aim(process::aimed_at(self, target)?, "kill", Some(signal)),
             Call::SignalDescriptor(descriptor, signal) => {
                 let pid = self.caller.about(descriptor, "Pid")?.parse().unwrap_or(-1);
-                Operation::Aim(process::one(self, pid)?, Some(signal))
+                Operation::Aim(process::one(self, pid)?, "kill", Some(signal))
             }
             // In a PID namespace the filter sends only those calls that are aimed at the keeper.
-            Call::SetLimit(_) if self.can.private_processes => {
-                Operation::Aim(process::one(self, self.tree.keeper)?, None)
+            Call::Adjust(name, _) if self.can.private_processes => {
+                Operation::Aim(process::one(self, self.tree.keeper)?, name, None)
             }
-            Call::SetLimit(pid) => Operation::Aim(process::one(self, pid)?, None),
+            Call::Adjust(name, Some(pid)) => Operation::Aim(process::one(self, pid)?, name, None),
+            Call::Adjust(name, None) => Operation::Aim(Processes::Outside { is_permitted: true }, name, None),
+            Call::Object(kind, call) => Operation::Object(kind, call, self.objects.allows(kind, call)),
             Call::Queue(call) => Operation::Queue(call),
             Call::Forbidden(forbidden) => Operation::Forbidden(forbidden),
         })

@@ -31,10 +31,13 @@ fn inode(resolver: &Resolver, descriptor: i32) -> Result<u64, Halt> {
 }
 
 pub(super) fn send(resolver: &Resolver, descriptor: i32, mut datagrams: Vec<Datagram>) -> Result<Operation, Halt> {
-    if datagrams.iter().all(|datagram| datagram.address.0.is_empty()) {
-        return Ok(Operation::Send(Socket { descriptor, inode: 0, protocol: None }, vec![]));
-    }
-    let socket = adopt(resolver, descriptor)?;
+    // Most have no address, and the kernel then confines them or the supervisor sends them.
+    let is_plain = datagrams.iter().all(|datagram| datagram.address.0.is_empty());
+    let socket = if is_plain {
+        Socket { descriptor, inode: inode(resolver, descriptor)?, protocol: None }
+    } else {
+        adopt(resolver, descriptor)?
+    };
     let with_peer = |datagram: Datagram| find(resolver, &socket, &datagram.address, true).map(|peer| (datagram, peer));
     let datagrams = datagrams.drain(..).map(with_peer).collect::<Result<_, _>>()?;
     Ok(Operation::Send(socket, datagrams))
@@ -52,9 +55,7 @@ pub(super) fn find(resolver: &Resolver, socket: &Socket, address: &Address, is_s
             Peer::Abstract(name.to_vec(), holder.unwrap_or_else(outside))
         }
         (_, Some(path)) => by_path(resolver, path)?,
-        _ if !is_sending && address.family() == libc::AF_NETLINK && address.0.iter().skip(4).any(|&byte| byte != 0) => {
-            Peer::Netlink
-        }
+        _ if address.family() == libc::AF_NETLINK && address.0.iter().skip(4).any(|&byte| byte != 0) => Peer::Netlink,
         _ => Peer::Nowhere,
     })
 }
