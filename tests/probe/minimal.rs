@@ -20,7 +20,7 @@ use crate::outer::{install, step};
 const OBSERVED: [c_long; 7] =
     [SYS_openat, SYS_execve, SYS_mkdirat, SYS_unlinkat, SYS_fchmod, SYS_fchown, SYS_utimensat];
 
-/// `choices` may name `opens-reads`, and what suits the work: `one-core` if it needs no other, or `parallel`.
+/// `choices` may name what suits the work: `one-core` if it needs no other, or `parallel`.
 pub(crate) fn run(choices: &str, program: &str, arguments: &[&str]) -> io::Result<()> {
     if choices.contains("one-core") {
         // SAFETY: the set is valid as zeros, and has the size given.
@@ -30,13 +30,11 @@ pub(crate) fn run(choices: &str, program: &str, arguments: &[&str]) -> io::Resul
             checked(sched_setaffinity(0, size_of_val(&here), &here))?;
         }
     }
-    let [opens_reads, is_parallel] = ["opens-reads", "parallel"].map(|choice| choices.contains(choice));
+    let is_parallel = choices.contains("parallel");
     let kept = File::open("kept").ok();
     // A thread that is started before the filter is not under it.
     let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || {
-        receiver.recv().map(|listener| Minimal { listener, opens_reads, is_parallel, kept }.serve())
-    });
+    std::thread::spawn(move || receiver.recv().map(|listener| Minimal { listener, is_parallel, kept }.serve()));
     let notify =
         |number: c_long| [step(BPF_JMP | BPF_JEQ, number as u32, 0, 1), step(BPF_RET, SECCOMP_RET_USER_NOTIF, 0, 0)];
     let mut filter = vec![step(BPF_LD | BPF_W | BPF_ABS, 0, 0, 0)];
@@ -66,7 +64,6 @@ fn enter_landlock() -> io::Result<()> {
 
 struct Minimal {
     listener: i32,
-    opens_reads: bool,
     /// Callers wake where the scheduler likes, since they would pile up on this thread's core.
     is_parallel: bool,
     kept: Option<File>,
@@ -173,7 +170,7 @@ impl Minimal {
             return Ok(Answer::Continue);
         }
         let (path, flags) = (CString::new(path.as_os_str().as_bytes())?, third as i32);
-        let is_performed = flags & O_PATH == 0 && (self.opens_reads || flags & (O_ACCMODE | O_CREAT) != 0);
+        let is_performed = flags & O_PATH == 0;
         // SAFETY: the names end in NUL.
         unsafe {
             if number == SYS_openat && is_performed {

@@ -151,6 +151,17 @@ fn a_tool_reads_its_own_settings_without_the_tokens() {
     });
 }
 
+#[test]
+fn cargo_reads_its_settings_and_nobody_their_token() {
+    on_both_backends(|t| {
+        t.set_env("CARGO_HOME", t.home.join(".cargo"));
+        t.put("../home/.cargo/config.toml", format!("[registry]\ntoken = '{SECRET}'\n[alias]\nmine = 'version'\n"));
+        t.host("cargo init -q --name a --vcs none");
+        t.assert_works("cargo mine | cut -c1-5", "cargo\n");
+        assert_unseen(&t.run("cat ~/.cargo/config.toml $CARGO_HOME/config.toml; grep -R decoy $XDG_CACHE_HOME", &[]));
+    });
+}
+
 /// Puts a token in each kind of place, and gives the files.
 fn configure_tokens(t: &Fixture) -> &'static str {
     t.host(&format!(

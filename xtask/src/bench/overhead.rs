@@ -23,7 +23,8 @@ pub(super) fn mcp(site: &Site) -> Result<Vec<Contender>> {
 }
 
 pub(super) fn grep(site: &Site) -> Result<Vec<Contender>> {
-    Ok(site.contenders(&[], GREP, BARE, Some(2.2)))
+    site.minimal.set("one-core");
+    Ok(site.contenders(&[], GREP, BARE, Some(3.2)))
 }
 
 pub(super) fn ripgrep(site: &Site) -> Result<Vec<Contender>> {

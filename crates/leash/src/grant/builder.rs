@@ -10,6 +10,7 @@ use super::defaults::{credentials, repository, system, toolchains};
 use super::{Effect, Grant, LOOK, Narrowing, Origin, Private, Retention, Rule, Terms};
 use crate::error::During;
 use crate::git::{Repository, UserConfig};
+use crate::host::toolchains::column;
 use crate::net::{HostRule, NetRules, proxy};
 use crate::text::printable;
 use crate::{Error, Host, fs};
@@ -132,6 +133,9 @@ impl GrantBuilder {
 
         let mut terms = Terms {
             git: UserConfig::load(&host).during(LOOK)?,
+            may_hold_tokens: column(|row| row.may_hold_tokens)
+                .filter_map(|file| Some(fs::resolve(&host.locate(file)?)))
+                .collect(),
             allow: private.rules().into(),
             host,
             workspace,

@@ -71,6 +71,8 @@ pub(crate) struct Terms {
     pub(crate) git: UserConfig,
     /// The workspace's secrets are hidden by their names.
     hides_secrets: bool,
+    /// The real names of the toolchains' readable settings.
+    may_hold_tokens: Vec<PathBuf>,
     /// The repository outside the workspace that it was found to belong to, when the grant was made.
     repository: Option<Repository>,
     /// The read and write rules.

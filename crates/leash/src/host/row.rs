@@ -30,7 +30,7 @@ pub(crate) struct Toolchain {
     pub(crate) asks_first: &'static [(&'static str, Operands)],
     /// A folder with one of these in it is an installation, and is readable as a whole if its `bin` is on `PATH`.
     pub(crate) markers: Names,
-    /// Files that mark a package's root, where its `.env` files are looked for.
+    /// Files that mark a package's root.
     pub(crate) manifests: Names,
     /// A variable that moves what it would write in the home folder, and the name for that in the private cache.
     pub(crate) cache: Pairs,
@@ -43,6 +43,8 @@ pub(crate) struct Toolchain {
     /// Closed files that mix settings with tokens. The programs that `quiet` names for one read these keys of it, and
     /// no others. One `*` in a key stands for anything.
     pub(crate) settings: &'static [(&'static str, Format, Names)],
+    /// Readable files that mix settings with tokens. Every program reads them without the lines that hold one.
+    pub(crate) may_hold_tokens: Names,
     /// Variables that name a file or a folder of certificates. Each is passed on, and what it names may be read.
     pub(crate) certificates: Names,
     /// Variables that name its PEM file of roots. They get the proxy's bundle when a host is routed.
@@ -125,7 +127,7 @@ pub(super) const NONE: Toolchain = Toolchain {
     folders: &[], pass: &[], set: &[], unattended: &[], read: &[], read_for: &[], inherited: &[], in_tmp: &[],
     per_process: &[], asks_first: &[], markers: &[], manifests: &[], cache: &[], host_cache: &[], seeds: &[],
     credentials: &[], settings: &[], certificates: &[], ca_bundle: &[], proxy: &[], quiet: &[], rewrites: &[],
-    own_sandbox: &[],
+    may_hold_tokens: &[], own_sandbox: &[],
 };
 
 pub(super) const SEED: Seed = Seed { when: &[], from: "", to: "", depth: 0, copies: &[], skips: &[] };

@@ -18,7 +18,7 @@ pub enum Backend {
     Landlock,
 }
 
-/// Which refusals are recorded. No setting weakens what is enforced.
+/// Which refusals are recorded. No setting weakens what is enforced, or saves time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reporting {

@@ -17,7 +17,7 @@ use rustix::fs::OFlags;
 
 use self::made::Made;
 pub(crate) use self::names::Row;
-use self::names::{GIT_CONFIG, GIT_LOCK, Part};
+use self::names::{GIT_CONFIG, GIT_LOCK, Part, TOOLCHAIN};
 pub(crate) use self::tokens::restore_git_tokens;
 use super::{Effect, Need, Role, Rule, Snapshot, Verdict};
 use crate::git::{self, Repository};
@@ -75,6 +75,8 @@ impl Snapshot {
         let is_config = saved.ends_with(b"/config") || saved.ends_with(b"/config.worktree");
         let row = if is_config && is_in_git(fs::parent_of(path)) || self.baseline.is_git_config(fs::from_bytes(saved)) {
             if saved == path { &GIT_CONFIG } else { &GIT_LOCK }
+        } else if self.terms.may_hold_tokens.iter().any(|file| fs::bytes(file) == path) {
+            &TOOLCHAIN
         } else {
             self.in_workspace(path).and_then(names::row_of).filter(|_| self.zone(fs::parent_of(path)).has_names)?
         };

@@ -43,6 +43,8 @@ const fn mixed(keys: &'static [&'static str], owners: &'static [&'static str]) -
 
 const LOGIN: &[&str] = &["auth", "token", "password", "secret", "key"];
 
+const TOKEN: &[&str] = &["token", "password", "secret", "_key"];
+
 #[rustfmt::skip]
 static TABLE: &[Row] = &[
     row(All, &[".env", ".env.*", ".env-*", ".env_*", "*.env", "*.env.local", ".flaskenv", ".renviron"], "a dotenv file"),
@@ -66,10 +68,14 @@ static TABLE: &[Row] = &[
     row(AllIf(&["\"http-basic\"", "-oauth\"", "-token\"", "\"bearer\""]), &["auth.json"], "Composer's logins"),
     row(mixed(LOGIN, NODE), &[".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml"], "a package manager's settings"),
     row(mixed(&["password"], &["pip", "python", "uv"]), &["pip.conf", "uv.toml"], "a package manager's settings"),
+    row(mixed(TOKEN, &["cargo"]), &[".cargo/config", ".cargo/config.toml"], "cargo's settings"),
     row(mixed(&["__"], &["ruby", "bundle", "bundler"]), &[".bundle/config"], "Bundler's settings"),
     row(mixed(LOGIN, &["java", "gradle"]), &["gradle.properties", "local.properties"], "Gradle's settings"),
     row(mixed(&["password", "apikey"], &["dotnet"]), &["nuget.config"], "NuGet's settings"),
 ];
+
+/// The table of toolchains has the places.
+pub(super) static TOOLCHAIN: Row = row(mixed(TOKEN, &["cargo", "go", "mise"]), &[], "a toolchain's settings");
 
 /// It is known by its place, and not by its name alone.
 pub(super) static GIT_CONFIG: Row = row(Part::Tokens(GIT, &["git"]), &[], "git's configuration");
