@@ -51,6 +51,8 @@ pub use grant::{
     Decision, Grant, GrantBuilder, Limits, Narrowing, PrivateFolders, Request, Retention, private_folders,
 };
 pub use host::Host;
+#[doc(hidden)]
+pub use host::agents::AgentFiles;
 pub use linux::asking::{Answer, Owner, Question};
 pub use linux::freeze::Frozen;
 pub use linux::sys::use_builtin_resolver;

@@ -1,5 +1,6 @@
 //! The owner's side: their environment, and the folders that it names.
 
+pub(crate) mod agents;
 pub(crate) mod row;
 pub(crate) mod settings;
 pub(crate) mod toolchains;

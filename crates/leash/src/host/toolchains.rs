@@ -2,13 +2,14 @@
 //!
 //! A path is absolute, or starts with `~` or a `$VARIABLE`. `docs/toolchains.md` sums the table up for users.
 
+use super::agents::AGENTS;
 use super::row::Format::{Ini, Xml, Yaml};
 use super::row::Operands::{Changed, Copied, Read};
 use super::row::{NONE, Names, SEED, Seed, Toolchain, reads, uses, writes};
 
 /// One column of the table, from every row.
 pub(crate) fn column<T: 'static>(of: impl Fn(&Toolchain) -> &'static [T]) -> impl Iterator<Item = &'static T> {
-    TOOLCHAINS.iter().flat_map(of)
+    TOOLCHAINS.iter().chain(AGENTS.iter().map(|agent| &agent.toolchain)).flat_map(of)
 }
 
 const ANY: Names = &[];
@@ -406,18 +407,6 @@ static TOOLCHAINS: &[Toolchain] = &[
         inherited: &[".tool-versions"],
         in_tmp: &["mise.toml", "mise.*.toml", "mise"],
         markers: &["versions", "Cellar"],
-        ..NONE
-    },
-    // Agents.
-    Toolchain {
-        folders: &[("CLAUDE_CONFIG_DIR", "~/.claude"), ("CODEX_HOME", "~/.codex"), ("GEMINI_CLI_HOME", "~")],
-        // They keep code of their own up to date, in folders that are read-only because the host would run it.
-        quiet: &[
-            writes(&["claude"], &["$CLAUDE_CONFIG_DIR/shell-snapshots", "$CLAUDE_CONFIG_DIR/plugins/store"]),
-            writes(&["codex"], &["$CODEX_HOME/tmp", "$CODEX_HOME/.tmp", "$CODEX_HOME/skills"]),
-            writes(&["opencode"], &["$XDG_CONFIG_HOME/opencode/.gitignore"]),
-            writes(&["gsettings"], &["~/.cache/dconf"]),
-        ],
         ..NONE
     },
     // Database clients.

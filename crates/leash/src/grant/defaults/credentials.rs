@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use rustix::fs::Access;
 
 use crate::grant::{Effect, Role, Rule, Rules};
+use crate::host::agents;
 use crate::host::toolchains::column;
 use crate::{Host, fs, text};
 
-/// Those of no toolchain. The table of toolchains has the rest.
+/// The tables of toolchains and of agents have the rest.
 const STORES: &[&str] = &[
     // Keys and passwords.
     "~/.ssh",
@@ -29,23 +30,6 @@ const STORES: &[&str] = &[
     "$XDG_CONFIG_HOME/gcloud",
     "$XDG_CONFIG_HOME/containers/auth.json",
     "$XDG_CONFIG_HOME/rclone",
-    // Agents' own sign-ins.
-    "~/.claude/.credentials.json",
-    "$CLAUDE_CONFIG_DIR/.credentials.json",
-    "~/.codex/auth.json",
-    "$CODEX_HOME/auth.json",
-    "~/.codex/.credentials.json",
-    "$CODEX_HOME/.credentials.json",
-    "~/.gemini/oauth_creds.json",
-    "$GEMINI_CLI_HOME/.gemini/oauth_creds.json",
-    "~/.gemini/gemini-credentials.json",
-    "$GEMINI_CLI_HOME/.gemini/gemini-credentials.json",
-    "~/.gemini/mcp-oauth-tokens.json",
-    "$GEMINI_CLI_HOME/.gemini/mcp-oauth-tokens.json",
-    "~/.gemini/a2a-oauth-tokens.json",
-    "$GEMINI_CLI_HOME/.gemini/a2a-oauth-tokens.json",
-    "$XDG_DATA_HOME/opencode/auth.json",
-    "$XDG_DATA_HOME/opencode/mcp-auth.json",
     // Browsers' cookies and saved passwords.
     "~/.mozilla",
     "$XDG_CONFIG_HOME/google-chrome",
@@ -85,6 +69,9 @@ pub(crate) fn add(rules: &mut Rules, host: &Host) {
     let mut stores: Vec<_> =
         STORES.iter().chain(column(|row| row.credentials)).filter_map(|store| host.locate(store)).collect();
     stores.dedup();
+    for agent in agents::AGENTS {
+        stores.extend(agent.logins.iter().flat_map(|login| agent.places(login, |path| host.locate(path))));
+    }
     for store in stores {
         rules.guard(hidden(store, "a credential store"));
     }

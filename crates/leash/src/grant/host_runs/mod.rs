@@ -24,12 +24,13 @@ use envelope_types::Denial;
 use self::git::{Input, Kind, Survey};
 pub(crate) use self::saves::Arming;
 use self::scripts::Scripts;
-use self::table::{Answer, TABLE, USER_SETTINGS};
+use self::table::{Answer, TABLE};
 pub(super) use self::user_folders::UserFolders;
 use super::memo::Memo;
 use super::{Effect, Origin, Pattern, Role, Rule, Rules, Snapshot, Terms};
 use crate::fs;
 use crate::git::Repository;
+use crate::host::agents::AGENTS;
 
 const SCRIPT: &str = "a script that a hook or a protected setting makes the host run";
 
@@ -134,7 +135,7 @@ impl Baseline {
                 }
             }
         }
-        let usual = USER_SETTINGS.iter().filter_map(|file| terms.host.locate(file));
+        let usual = AGENTS.iter().flat_map(|agent| agent.hooks).filter_map(|file| terms.host.locate(file));
         for file in usual.chain(user.settings.iter().cloned()).collect::<BTreeSet<_>>() {
             settings::read(&file, workspace, &mut scripts)?;
         }

@@ -1,4 +1,4 @@
-//! The files, in a workspace and in the home folder, that the owner's agents, editors and tools act on with no prompt.
+//! The files in a workspace that the owner's agents, editors and tools act on with no prompt.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Answer {
@@ -78,52 +78,6 @@ pub(super) const TABLE: &[Row] = &[
         ".opencode/mode", ".opencode/modes"],
         "an agent's skills, commands or subagents, which can carry scripts, hooks and permissions"),
 ];
-
-/// The user's own settings, whose hooks may name a script in whichever project is open.
-pub(super) const USER_SETTINGS: &[&str] = &[
-    "$CLAUDE_CONFIG_DIR/settings.json",
-    "$CODEX_HOME/config.toml",
-    "$CODEX_HOME/hooks.json",
-    "$GEMINI_CLI_HOME/.gemini/settings.json",
-];
-
-/// Agents keep their settings beside their state. Each row has a folder's spellings, and what stays read-only in it
-/// when a grant opens it.
-#[rustfmt::skip]
-pub(super) const USER_FOLDERS: &[(&[&str], Row)] = &[
-    (&["~"], row(Settings, &[".claude.json"], "Claude Code's list of servers, which it starts on the host")),
-    (&["~/.claude", "$CLAUDE_CONFIG_DIR"], row(Settings, &["settings.json", "settings.local.json", "settings*.json",
-        "*-settings.json", "*_settings.json", ".claude.json", ".config.json", "policy-limits.json", "keybindings.json",
-        "launch.json", "scheduled_tasks.json", "daemon.json"],
-        "Claude Code's settings, which name commands that the host runs")),
-    (&["~/.claude", "$CLAUDE_CONFIG_DIR"], row(Protect, &["hooks", "plugins", "cowork_plugins", "skills", "commands", "agents",
-        "workflows", "routines", "rules", "output-styles", "CLAUDE.md", "local", "chrome", "ide", "daemon", "jobs",
-        "shell-snapshots", "session-env/*/*", ".git"],
-        "what Claude Code loads or runs in every project")),
-    (&["~/.codex", "$CODEX_HOME"], row(Settings, &["config.toml", "*.toml", "hooks.json"],
-        "Codex's settings, which name commands that the host runs")),
-    (&["~/.codex", "$CODEX_HOME"], row(Protect, &[".env", "hooks", "rules", "plugins", ".tmp", "skills", "prompts", "agents",
-        "automations", "AGENTS.md", "AGENTS.override.md", "packages", "bin", "app-server-control", "app-server-daemon",
-        "shell_snapshots", "tmp", ".git"],
-        "what Codex loads or runs in every project")),
-    (&["~/.gemini", "$GEMINI_CLI_HOME/.gemini"], row(Settings, &["settings.json", "trustedFolders.json",
-        "trusted_hooks.json", "policy_integrity.json", "mcp-server-enablement.json", "keybindings.json"],
-        "Gemini CLI's settings, which name commands that the host runs")),
-    (&["~/.gemini", "$GEMINI_CLI_HOME/.gemini"], row(Protect, &[".env", "hooks", "extensions", "policies", "commands", "skills",
-        "agents", "acknowledgments", "GEMINI.md", "bin", "tmp/bin", "history/*/.git*", "cli-browser-profile", ".git"],
-        "what Gemini CLI loads or runs in every project")),
-    (&["$XDG_CONFIG_HOME/opencode"], row(Protect, &["*"], "opencode's settings and plugins, which the host runs")),
-    (&["$XDG_DATA_HOME/opencode"], row(Protect, &["bin", "snapshot", "worktree"],
-        "the programs and repositories that opencode uses on the host")),
-];
-
-/// What else stays read-only in each of those, but for the home folder itself.
-#[rustfmt::skip]
-pub(super) const MODULES: Row = row(Protect, &["*.sh", "*.py", "*.pyc", "__pycache__", "*.js", "*.mjs", "*.cjs", "*.ts",
-    "*.rb", "*.pl", "package.json", "node_modules"], "code that a script in an agent's own folder may load");
-
-/// The links that agents keep among their state, and never write through.
-pub(super) const OWN_LINKS: &[&str] = &["debug/latest"];
 
 /// Folders that builds and installs fill. A program in one cannot be protected without stopping those.
 pub(super) const GENERATED: &[&str] =

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::table::{Answer, MODULES, OWN_LINKS, Row, USER_FOLDERS};
 use super::{SCRIPT, is_within_reach, links_in};
 use crate::fs;
 use crate::grant::{Effect, Origin, Pattern, Rule, Rules, Terms};
+use crate::host::agents::{AGENTS, MODULES, OWN_LINKS, ReadOnly};
 
 #[derive(Debug, Default)]
 pub(crate) struct UserFolders {
@@ -26,9 +26,8 @@ impl UserFolders {
         // Following links costs system calls, which the usual command, with no grant beyond its workspace, is spared.
         let is_open =
             |folder: &PathBuf| terms.is_writable(folder) || is_widened && terms.is_writable(&fs::resolve(folder));
-        for (spellings, row) in USER_FOLDERS {
-            let folders: BTreeSet<_> = spellings.iter().filter_map(|folder| terms.host.locate(folder)).collect();
-            for folder in folders.into_iter().filter(is_open) {
+        for (agent, row) in AGENTS.iter().flat_map(|agent| agent.read_only.iter().map(move |row| (agent, row))) {
+            for folder in agent.places(row.folder, |path| terms.host.locate(path)).into_iter().filter(is_open) {
                 found.guard_row(rules, terms, &folder, row)?;
                 if terms.host.home() != Some(&folder) && found.open.insert(fs::resolve(&folder)) {
                     found.guard_row(rules, terms, &folder, &MODULES)?;
@@ -38,7 +37,7 @@ impl UserFolders {
         Ok(found)
     }
 
-    fn guard_row(&mut self, rules: &mut Rules, terms: &Terms, folder: &Path, row: &Row) -> io::Result<()> {
+    fn guard_row(&mut self, rules: &mut Rules, terms: &Terms, folder: &Path, row: &ReadOnly) -> io::Result<()> {
         let entries = if row.paths.iter().any(|name| name.contains('*')) { fs::entries(folder)? } else { vec![] };
         for name in row.paths {
             let mut files = vec![folder.join(name)];
@@ -50,7 +49,7 @@ impl UserFolders {
             }
             for file in files {
                 let links = links_in(&file, self.workspace.as_deref())?;
-                self.settings.extend((row.answer == Answer::Settings).then(|| file.clone()));
+                self.settings.extend(row.names_scripts.then(|| file.clone()));
                 for path in links.into_iter().filter(|link| is_within_reach(terms, &fs::resolve(link))).chain([file]) {
                     rules.guard(Rule::new(Effect::Protect, path, row.reason));
                 }
