@@ -19,7 +19,8 @@ const LAYERS: &[(&str, &[&str])] = &[
 
 /// Outside crates that only some members may use, and why.
 const RESERVED: &[(&str, &[&str], &str)] = &[
-    ("anyhow", &["leash-cli", "leash-tests", "xtask"], "libraries have typed errors"),
+    // In `leash-tools` it is for `agents` alone, which only the binary uses.
+    ("anyhow", &["leash-tools", "leash-cli", "leash-tests", "xtask"], "a public API has typed errors"),
     ("clap", &["leash-cli", "xtask"], "only the binary knows the command line"),
     ("rmcp", &["leash-cli", "leash-tests"], "only the binary knows MCP"),
     (

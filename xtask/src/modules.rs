@@ -36,12 +36,12 @@ const CRATES: &[(&str, &[Order])] = &[
         &[
             (
                 "",
-                "text error offload schema feed results changes tool runner config policy session builtin doctor prune suggest",
+                "text error offload schema feed results changes tool runner config policy session builtin agents doctor prune suggest",
             ),
             ("policy", "secrets http nodes graph trace engine route stored"),
         ],
     ),
-    ("crates/cli/src", &[("", "output terminal exit options history calls mcp setup agent commands")]),
+    ("crates/cli/src", &[("", "output terminal exit options history calls mcp commands")]),
 ];
 
 /// From the crate's root.

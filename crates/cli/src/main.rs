@@ -2,7 +2,6 @@
 
 #![forbid(unsafe_code)]
 
-mod agent;
 mod calls;
 mod commands;
 mod exit;
@@ -10,7 +9,6 @@ mod history;
 mod mcp;
 mod options;
 mod output;
-mod setup;
 mod terminal;
 
 use std::io::IsTerminal;

@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use envelope_types::{Axis, Strength};
 use leash::{Backend, Host, Reporting, SandboxBuilder};
+use tools::agents::{CLIENTS, Client};
 use tools::{Allowance, Config, Session, Sources, parse_duration, parse_size};
 
 // These structs have plain comments: clap would show a doc comment as the summary of each command that has them.
@@ -168,6 +170,17 @@ impl SessionOptions {
             leash::Sandbox::warm_up();
         }
     }
+}
+
+/// Takes the name of any client that `select` accepts.
+pub(crate) fn client_parser<T: Clone + Send + Sync + 'static>(
+    select: fn(&'static Client) -> Option<T>,
+) -> impl TypedValueParser<Value = T> {
+    let value = |client: &Client| PossibleValue::new(client.name).aliases(client.aliases).help(client.title);
+    let values = CLIENTS.into_iter().filter(|client| select(client).is_some()).map(value);
+    PossibleValuesParser::new(values).try_map(move |name| {
+        CLIENTS.into_iter().find(|client| value(client).matches(&name, true)).and_then(select).ok_or("unknown client")
+    })
 }
 
 /// A path on the command line starts at the current folder, as the shell's completion has it.

@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
-use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
 use envelope_types::{ChangeKind, Denial, OutputData, OutputNode, ToolEnvelope};
-use leash::{Host, printable};
+use leash::printable;
 use serde::Serialize;
+use tools::is_unprintable;
 
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -56,11 +56,6 @@ pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
         if stdout.is_terminal() { serde_json::to_string_pretty(value) } else { serde_json::to_string(value) }?;
     json.push('\n');
     written(stdout.write_all(escape_unprintable(&json).as_bytes()))
-}
-
-/// Whether [`printable`] would spell this character out.
-pub(crate) fn is_unprintable(letter: char) -> bool {
-    letter.is_control() || !letter.is_ascii() && printable(&*letter.encode_utf8(&mut [0; 4])).is_ascii()
 }
 
 /// JSON or TOML that means the same, with the characters that a terminal would obey as `\uXXXX`.
@@ -193,12 +188,4 @@ pub(crate) fn epilogue(envelope: &ToolEnvelope) -> String {
         text += &message(CAUTION, "unbridled", "the command ran with no sandbox");
     }
     text + &notes(&envelope.disclosure.notes)
-}
-
-/// A path as people write it, from `~` if it lies there.
-pub(crate) fn from_home(host: &Host, path: &Path) -> String {
-    match host.home().and_then(|home| path.strip_prefix(home).ok()) {
-        Some(rest) => printable(Path::new("~").join(rest)),
-        None => printable(path),
-    }
 }

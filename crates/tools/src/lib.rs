@@ -29,6 +29,8 @@
 
 #![forbid(unsafe_code)]
 
+#[doc(hidden)]
+pub mod agents;
 mod builtin;
 mod changes;
 mod config;
@@ -73,6 +75,8 @@ pub use runner::{Runner, Running};
 pub use schema::flat_schema;
 pub use session::{OnVerdict, Session, VerifyWitness};
 pub use suggest::Suggestion;
+#[doc(hidden)]
+pub use text::{from_home, is_unprintable};
 pub use tool::{
     ExecutionContext, FinishedCall, Reach, Tool, ToolDefinition, ToolFuture, ToolOutput, Toolbox, check_arguments_size,
     parse_arguments,

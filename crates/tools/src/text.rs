@@ -1,5 +1,9 @@
 //! Small pieces of messages.
 
+use std::path::Path;
+
+use leash::{Host, printable};
+
 use std::time::Duration;
 
 use envelope_types::abridge;
@@ -58,4 +62,17 @@ pub(crate) fn bounded(message: &str) -> String {
 pub(crate) fn bounded_list(items: &[String]) -> Vec<String> {
     let more = (items.len() > MAX_ITEMS).then(|| format!("{} more are not shown.", items.len() - MAX_ITEMS));
     items.iter().take(MAX_ITEMS).map(|item| abridge(item, MAX_ITEM).into_owned()).chain(more).collect()
+}
+
+/// Whether [`printable`] would spell this character out.
+pub fn is_unprintable(letter: char) -> bool {
+    letter.is_control() || !letter.is_ascii() && printable(&*letter.encode_utf8(&mut [0; 4])).is_ascii()
+}
+
+/// A path as people write it, from `~` if it lies there.
+pub fn from_home(host: &Host, path: &Path) -> String {
+    match host.home().and_then(|home| path.strip_prefix(home).ok()) {
+        Some(rest) => printable(Path::new("~").join(rest)),
+        None => printable(path),
+    }
 }

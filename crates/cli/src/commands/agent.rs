@@ -5,15 +5,16 @@ use std::ffi::OsString;
 use anyhow::Result;
 use leash::shell_word;
 use serde_json::json;
+use tools::agents::Agent;
 
 use super::foreground::{Foreground, Work};
-use crate::agent::Agent;
+use crate::options::client_parser;
 use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct RunAgent {
     /// The agent
-    #[arg(value_name = "CLIENT", value_parser = Agent::parser())]
+    #[arg(value_name = "CLIENT", value_parser = client_parser(Agent::of))]
     agent: Agent,
     /// The agent's own arguments
     #[arg(value_name = "ARG", last = true)]
@@ -24,10 +25,13 @@ pub(crate) struct RunAgent {
 
 impl RunAgent {
     pub(crate) async fn execute(mut self) -> Result<u8> {
-        let mut launch = self.agent.prepare(&self.foreground.options)?;
+        let options = &self.foreground.options;
+        let (_, workspace) = options.common.require_workspace()?;
+        let mut launch = self.agent.prepare(&options.sources(), workspace, options.unbridled)?;
         self.foreground.options.layer = std::mem::take(&mut launch.layer);
         output::eprint(&output::notes(&launch.notes));
-        let words: Vec<_> = [self.agent.name()].into_iter().chain(self.arguments.iter().map(shell_word)).collect();
+        let words: Vec<_> =
+            [self.agent.name().to_owned()].into_iter().chain(self.arguments.iter().map(shell_word)).collect();
         let work = Work {
             command: launch.command(&self.arguments),
             agent: Some(self.agent),

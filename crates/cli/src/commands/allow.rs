@@ -2,9 +2,9 @@
 
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
+use tools::agents::Agent;
 use tools::{Allowance, KeptFlags, Settings};
 
-use crate::agent::Agent;
 use crate::options::{CommonOptions, Widening};
 use crate::output::{self, PLAIN};
 

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use envelope_types::{Denial, Strength, ToolEnvelope, ToolEvent};
-use leash::{Command, Selection, Stdio, printable};
+use envelope_types::{Denial, ToolEnvelope, ToolEvent};
+use leash::{Command, Stdio, printable};
 use serde_json::Value;
 use tools::Runner;
+use tools::agents::Agent;
 
 use super::envelope_file::EnvelopeFile;
-use crate::agent::Agent;
 use crate::calls::Calls;
 use crate::history::record;
 use crate::options::SessionOptions;
@@ -119,22 +119,14 @@ impl Foreground {
     ) -> Result<ToolEnvelope, tools::Error> {
         let runner = calls.session().runner()?;
         if self.revert.is_some() {
-            let is_seen = runner.sandbox().forecast()?.enforcement.fs_protect != Some(Strength::Advisory);
-            if !is_seen || !calls.session().settings()?.keeps_changes() {
-                return Err(tools::Error::invalid_input(
-                    "--revert needs the old content, which is not kept with --no-record, with [undo] or [history] switched \
-                     off, or with no seccomp listener",
-                ));
-            }
+            calls.session().check_revertible()?;
         }
         calls.warm_up();
         if self.explain || agent.is_some() {
             command = command.explain(move |denial| explanation(denial, agent));
         }
         if agent.is_some() {
-            let session = calls.session().clone();
-            let allowed = move || session.settings().map(|settings| settings.config.net.allow).unwrap_or_default();
-            command = command.later_hosts(move || allowed().iter().filter_map(|rule| rule.parse().ok()).collect());
+            command = calls.session().follow_hosts(command);
         }
         command = folder(&runner).into_iter().fold(command, Command::current_dir);
         runner.run_in_foreground(self.with_streams(command)).await
@@ -146,18 +138,7 @@ impl Foreground {
         if !self.revert.is_some_and(|when| when == Revert::Always || has_failed) {
             return Ok(None);
         }
-        // With changes and no id, nothing could be stored, which a note says already.
-        let Some(id) = envelope.change_id.clone() else { return Ok(tools::describe_changes(envelope).map(|_| false)) };
-        let (is_whole, notes) = match calls.session().settings()?.change_log().undo(&Selection::One(id), false) {
-            Ok(undone) => {
-                let part = if undone.is_whole { "" } else { " in part" };
-                let said = format!("The changes have been taken back{part}. `leash-cli redo` makes them again.");
-                (undone.is_whole, [vec![said], undone.notes].concat())
-            }
-            Err(error) => (false, vec![format!("The changes were not taken back: {error}.")]),
-        };
-        envelope.disclosure.notes.extend(notes);
-        Ok(Some(is_whole))
+        Ok(calls.session().revert(envelope)?)
     }
 
     fn with_streams(&self, command: Command) -> Command {

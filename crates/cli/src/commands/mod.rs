@@ -13,6 +13,7 @@ mod init;
 mod manual;
 mod run;
 mod schema;
+mod setup;
 mod trust;
 mod undo;
 mod verify;
@@ -22,8 +23,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use crate::history;
+use crate::mcp;
 use crate::options::{CommonOptions, SessionOptions};
-use crate::{mcp, setup};
 
 /// Runs an AI agent's tool calls in a sandbox that reports every refusal.
 #[derive(clap::Parser)]

@@ -10,14 +10,15 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use capture::{Keep, SpillStore};
-use leash::{Owner, Sandbox, SandboxBuilder};
+use envelope_types::{Strength, ToolEnvelope};
+use leash::{Command, Owner, Sandbox, SandboxBuilder, Selection};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use self::asking::Asking;
 use self::jobs::Jobs;
 pub use self::witness::{OnVerdict, VerifyWitness};
 use crate::policy::Live;
-use crate::{Error, Reach, Runner, Settings, Sources};
+use crate::{Error, Reach, Runner, Settings, Sources, describe_changes};
 
 /// The most commands that run at once.
 const MAX_RUNNING: usize = 64;
@@ -146,6 +147,47 @@ impl Session {
             Mode::Fixed(runner) => runner.clone(),
         };
         Ok(runner.within(self.asking.clone()))
+    }
+
+    /// Lets a long command reach the hosts that the owner allows while it runs.
+    #[doc(hidden)]
+    pub fn follow_hosts(self: &Arc<Self>, command: Command) -> Command {
+        let session = self.clone();
+        command.later_hosts(move || {
+            let allowed = session.settings().map(|settings| settings.config.net.allow).unwrap_or_default();
+            allowed.iter().filter_map(|rule| rule.parse().ok()).collect()
+        })
+    }
+
+    /// Fails unless [`revert`](Self::revert) could take back a command that starts now.
+    #[doc(hidden)]
+    pub fn check_revertible(&self) -> Result<(), Error> {
+        let is_observed = self.runner()?.sandbox().forecast()?.enforcement.fs_protect != Some(Strength::Advisory);
+        if is_observed && self.settings()?.keeps_changes() {
+            return Ok(());
+        }
+        Err(Error::invalid_input(
+            "--revert needs the old content, which is not kept with --no-record, with [undo] or [history] switched \
+             off, or with no seccomp listener",
+        ))
+    }
+
+    /// Takes a command's changes back, and notes that in its envelope. It says whether all of them came back, and
+    /// gives nothing if there were none.
+    #[doc(hidden)]
+    pub fn revert(&self, envelope: &mut ToolEnvelope) -> Result<Option<bool>, Error> {
+        // With changes and no id, nothing could be stored, which a note says already.
+        let Some(id) = envelope.change_id.clone() else { return Ok(describe_changes(envelope).map(|_| false)) };
+        let (is_whole, notes) = match self.settings()?.change_log().undo(&Selection::One(id), false) {
+            Ok(undone) => {
+                let part = if undone.is_whole { "" } else { " in part" };
+                let said = format!("The changes have been taken back{part}. `leash-cli redo` makes them again.");
+                (undone.is_whole, [vec![said], undone.notes].concat())
+            }
+            Err(error) => (false, vec![format!("The changes were not taken back: {error}.")]),
+        };
+        envelope.disclosure.notes.extend(notes);
+        Ok(Some(is_whole))
     }
 
     /// The grant in a few lines, with anything that is amiss, for an agent's instructions.

@@ -2,14 +2,14 @@
 //!
 //! The agent may write the file only if a sign-in needs renewing, and only renewals stay in it afterwards.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use leash::printable;
 use serde_json::Value;
 
-use crate::setup::read_settings;
+use crate::agents::edit::file::write_json;
+use crate::agents::edit::read_settings;
 
 pub(super) struct SignIns {
     pub(super) path: PathBuf,
@@ -58,9 +58,7 @@ impl SignIns {
         let folder = self.path.parent().unwrap_or(Path::new("/"));
         let aside = tempfile::Builder::new().prefix("sign-ins.disarmed-").tempdir_in(folder)?.keep().join("found");
         std::fs::rename(&self.path, &aside)?;
-        let mut new = tempfile::NamedTempFile::new_in(folder)?;
-        new.write_all(&serde_json::to_vec_pretty(wanted)?)?;
-        new.persist(&self.path)?;
+        write_json(&self.path, wanted)?;
         Ok(aside)
     }
 }

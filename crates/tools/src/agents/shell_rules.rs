@@ -4,10 +4,9 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::clients::Client;
-use super::facts::{Facts, read_settings};
-use super::{file, json};
-use crate::output;
+use super::edit::{file, json, read_settings};
+use super::facts::Facts;
+use crate::text::from_home;
 
 pub(super) struct Rule {
     /// As the client has it, with its file.
@@ -17,7 +16,8 @@ pub(super) struct Rule {
     pub(super) entry: Option<String>,
 }
 
-enum Form {
+/// How a client writes such rules.
+pub(super) enum Form {
     /// Lists of `TOOL(words)` that deny and that ask.
     Lists { tool: &'static str, deny: &'static str, ask: Option<&'static str> },
     /// A map from a pattern to `"deny"`, `"ask"`, or `false` for the latter.
@@ -28,33 +28,18 @@ enum Form {
     Starlark,
 }
 
-const CLAUDE: Form = Form::Lists { tool: "Bash(", deny: "/permissions/deny", ask: Some("/permissions/ask") };
-
-/// A name that ends in a slash stands for the files in that folder.
-#[rustfmt::skip]
-const SOURCES: &[(Client, &[&str], Form)] = &[
-    (Client::ClaudeCode, &[".claude/settings.json", ".claude/settings.local.json", "$CLAUDE_CONFIG_DIR/settings.json"], CLAUDE),
-    (Client::Codex, &[".codex/rules/", "$CODEX_HOME/rules/"], Form::Starlark),
-    (Client::Gemini, &[".gemini/settings.json", "$GEMINI_CLI_HOME/.gemini/settings.json"],
-        Form::Lists { tool: "run_shell_command(", deny: "/tools/exclude", ask: Some("/tools/confirmationRequired") }),
-    (Client::Gemini, &["$GEMINI_CLI_HOME/.gemini/policies/"], Form::Policy),
-    (Client::Opencode, &["opencode.json", "opencode.jsonc", "$XDG_CONFIG_HOME/opencode/opencode.json",
-        "$XDG_CONFIG_HOME/opencode/opencode.jsonc"], Form::Map("/permission/bash")),
-    (Client::Cursor, &[".cursor/cli.json", "~/.cursor/cli-config.json"],
-        Form::Lists { tool: "Shell(", deny: "/permissions/deny", ask: None }),
-    (Client::Vscode, &[".vscode/settings.json", "$XDG_CONFIG_HOME/Code/User/settings.json"],
-        Form::Map("/chat.tools.terminal.autoApprove")),
-];
+/// Files with rules in one form. A name that ends in a slash stands for the files in that folder.
+pub(super) type Source = (&'static [&'static str], Form);
 
 /// A rule as it is written, its pattern, and whether it asks.
 type Found = (String, String, bool);
 
-pub(super) fn find(client: Client, facts: &Facts) -> Vec<Rule> {
+pub(super) fn find(sources: &[Source], facts: &Facts) -> Vec<Rule> {
     let mut rules = Vec::new();
-    for (_, names, form) in SOURCES.iter().filter(|(owner, ..)| *owner == client) {
+    for (names, form) in sources {
         for name in *names {
             let found = files(facts, name).into_iter().flat_map(|path| form.read(&path));
-            let place = facts.host.locate(name).map(|path| output::from_home(&facts.host, &path)).unwrap_or_default();
+            let place = facts.host.locate(name).map(|path| from_home(&facts.host, &path)).unwrap_or_default();
             rules.extend(found.filter(|(_, pattern, _)| pattern != "*").map(|(written, pattern, asks)| Rule {
                 shown: format!("{written}, in {place}"),
                 asks,

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use leash::Host;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::table::{Channel, Trust};
-use crate::setup::{Original, read_settings};
+use crate::agents::edit::read_settings;
+use crate::agents::profile::{Channel, Trust};
+use crate::agents::setup::Original;
 
-pub(super) struct Answer {
+pub(super) struct TrustAnswer {
     pub(super) arguments: Vec<String>,
     pub(super) variable: Option<(String, String)>,
     /// The project's own settings, for which the answer is no.
@@ -16,7 +17,7 @@ pub(super) struct Answer {
 }
 
 /// Nothing if the owner has decided. Otherwise a folder is trusted only if it has no settings that would act on that.
-pub(super) fn answer(trust: &Trust, host: &Host, workspace: &Path, original: &Original) -> Option<Answer> {
+pub(super) fn answer(trust: &Trust, host: &Host, workspace: &Path, original: &Original) -> Option<TrustAnswer> {
     let saved = read_settings(&host.locate(trust.file)?);
     let mut decided = saved.pointer(trust.table).and_then(Value::as_object).into_iter().flatten();
     let is_this = |folder: &Path| match trust.covers_below {
@@ -33,11 +34,7 @@ pub(super) fn answer(trust: &Trust, host: &Host, workspace: &Path, original: &Or
     let (mut arguments, mut variable) = (Vec::new(), None);
     match trust.channel {
         Channel::Variable(name) => variable = because_of.is_none().then(|| (name.into(), "true".into())),
-        Channel::Projects => {
-            let level = if because_of.is_none() { "trusted" } else { "untrusted" };
-            arguments =
-                vec!["-c".into(), format!("projects={{{}={{trust_level=\"{level}\"}}}}", json!(workspace.to_str()?))];
-        }
+        Channel::Arguments(say) => arguments = say(workspace.to_str()?, because_of.is_none()),
     }
-    Some(Answer { arguments, variable, because_of })
+    Some(TrustAnswer { arguments, variable, because_of })
 }

@@ -21,11 +21,11 @@ const DIALECT: ParseOptions = ParseOptions {
     allow_extended_string_escapes: false,
 };
 
-pub(super) fn parse(text: &str) -> Option<Value> {
+pub(crate) fn parse(text: &str) -> Option<Value> {
     CstRootNode::parse(text.trim_start_matches('\u{feff}'), &DIALECT).ok()?.to_serde_value()
 }
 
-pub(super) fn apply(text: &str, changes: &[Change]) -> Result<String> {
+pub(crate) fn apply(text: &str, changes: &[Change]) -> Result<String> {
     let root = CstRootNode::parse(text, &DIALECT).context("it is not valid JSON")?;
     let top = root.object_value_or_create().context("it does not hold a JSON object")?;
     for change in changes {

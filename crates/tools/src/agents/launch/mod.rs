@@ -1,10 +1,8 @@
-//! Runs a whole agent inside the sandbox: the grant, the variables and the arguments that its row asks for.
+//! Runs a whole agent inside the sandbox: the grant, the variables and the arguments that its profile asks for.
 
 mod apis;
-mod copy;
 mod presence;
 mod sign_ins;
-mod table;
 mod trust;
 
 use std::ffi::OsString;
@@ -13,57 +11,60 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use envelope_types::{Denial, DenialKind};
 use leash::net::socket_name;
 use leash::{Command, Host, is_secret_name, printable};
 use rustix::fs::Access;
-use tools::{Allowance, Config, Settings};
 
-use self::apis::{Apis, PLACEHOLDER};
+use self::apis::Apis;
 use self::sign_ins::SignIns;
-use self::table::{ROWS, Row};
-use crate::options::SessionOptions;
-use crate::setup::{Client, Original, read_settings};
+use super::client::Client;
+use super::clients::CLIENTS;
+use super::edit::read_settings;
+use super::profile::{PLACEHOLDER, Profile};
+use super::setup::{Original, Setup};
+use crate::text::from_home;
+use crate::{Allowance, Config, Error, Settings, Sources};
 
-/// A client that has a row.
+/// A client that can run whole inside the sandbox.
 #[derive(Clone, Copy)]
-pub(crate) struct Agent(&'static Row);
+pub struct Agent {
+    client: &'static Client,
+    profile: &'static Profile,
+}
 
 /// An agent whose folders are ready.
-pub(crate) struct Launch {
+pub struct Launch {
     agent: Agent,
     host: Host,
     program: PathBuf,
     arguments: Vec<String>,
     /// What it adds to the owner's configuration.
-    pub(crate) layer: Config,
+    pub layer: Config,
     /// What the owner should know before it starts.
-    pub(crate) notes: Vec<String>,
+    pub notes: Vec<String>,
     original: Original,
     sign_ins: Option<SignIns>,
     _presence: Option<File>,
 }
 
 impl Agent {
-    pub(crate) fn parser() -> impl TypedValueParser<Value = Self> {
-        let names = ROWS.iter().filter_map(|row| clap::ValueEnum::to_possible_value(&row.client));
-        PossibleValuesParser::new(names).try_map(|name| {
-            let client = <Client as clap::ValueEnum>::from_str(&name, true).ok();
-            ROWS.iter().find(|row| Some(row.client) == client).map(Self).ok_or("it cannot run whole")
-        })
+    /// Nothing for a client that can only be connected over MCP.
+    pub fn of(client: &'static Client) -> Option<Self> {
+        Some(Self { client, profile: client.profile? })
     }
 
-    pub(crate) fn name(self) -> String {
-        self.0.client.name()
+    /// Its name on the command line.
+    pub fn name(self) -> &'static str {
+        self.client.name
     }
 
     fn resume(self) -> String {
-        format!("leash-cli agent {} -- {}", self.name(), self.0.resume)
+        format!("leash-cli agent {} -- {}", self.name(), self.profile.resume)
     }
 
     /// When this denial's remedy would reach the agent.
-    pub(crate) fn when_granted(self, denial: &Denial) -> String {
+    pub fn when_granted(self, denial: &Denial) -> String {
         match denial.kind == DenialKind::Net && socket_name(&denial.target).is_none() {
             true => "It takes effect at once.".into(),
             false => format!("It takes effect once they quit and resume: {}", self.resume()),
@@ -71,50 +72,52 @@ impl Agent {
     }
 
     /// What flags that were just kept mean for the agents that are running in this repository.
-    pub(crate) fn notes_on_kept(host: &Host, workspace: &Path, flags: &[Allowance]) -> Vec<String> {
+    pub fn notes_on_kept(host: &Host, workspace: &Path, flags: &[Allowance]) -> Vec<String> {
         let is_live = |flag: &Allowance| matches!(flag, Allowance::Host(host) if socket_name(host).is_none());
-        let note = |row: &'static Row| match flags.iter().all(is_live) {
-            true => format!("{} is running here, and has this at once.", row.title),
-            false => {
-                format!("{} is running here. To give it this, quit it and resume: {}", row.title, Self(row).resume())
+        let note = |agent: Self| match (flags.iter().all(is_live), agent.client.title) {
+            (true, title) => format!("{title} is running here, and has this at once."),
+            (false, title) => {
+                format!("{title} is running here. To give it this, quit it and resume: {}", agent.resume())
             }
         };
-        presence::running(host, workspace).map(note).collect()
+        let agents = CLIENTS.into_iter().filter_map(Self::of);
+        agents.filter(|agent| presence::is_running(host, workspace, agent.profile.program)).map(note).collect()
     }
 
-    pub(crate) fn prepare(self, options: &SessionOptions) -> Result<Launch> {
-        let (row, (host, workspace)) = (self.0, options.common.require_workspace()?);
-        let program = find(&host, row.program).with_context(|| {
-            format!("`{}` is not on PATH; install {} first: npm install -g {}", row.program, row.title, row.package)
+    /// Makes its folders, and works out its grant. With `unbridled` it gets its real keys, and no routes.
+    pub fn prepare(self, sources: &Sources, workspace: PathBuf, unbridled: bool) -> Result<Launch> {
+        let (profile, title, host) = (self.profile, self.client.title, sources.host.clone());
+        let program = find(&host, profile.program).with_context(|| {
+            format!("`{}` is not on PATH; install {title} first: npm install -g {}", profile.program, profile.package)
         })?;
-        let owners = options.sources().load().map_err(tools::Error::from)?;
-        let apis = Apis::find(row, &owners)?;
+        let owners = sources.load().map_err(Error::from)?;
+        let apis = Apis::find(profile, &owners)?;
         let mut launch = Launch {
-            original: Original::of(row.client, &options.common)?,
-            _presence: presence::announce(&host, &workspace, row),
-            sign_ins: row.sign_ins.and_then(|(file, renewed)| Some(SignIns::read(host.locate(file)?, renewed))),
+            original: Setup::new(self.client, host.clone(), workspace.clone())?.original()?,
+            _presence: presence::announce(&host, &workspace, profile.program),
+            sign_ins: profile.sign_ins.and_then(|(file, renewed)| Some(SignIns::read(host.locate(file)?, renewed))),
             agent: self,
             host,
             program,
-            arguments: row.arguments.iter().map(|&word| word.into()).collect(),
+            arguments: profile.arguments.iter().map(|&word| word.into()).collect(),
             layer: Config::default(),
             notes: Vec::new(),
         };
-        launch.layer.report.quiet = row.quiet.iter().map(|&host| host.into()).collect();
+        launch.layer.report.quiet = profile.quiet.iter().map(|&host| host.into()).collect();
         launch.open_files(&workspace)?;
         launch.pass_variables(&apis, &owners);
-        if !options.unbridled {
+        if !unbridled {
             let notes = apis.open(&owners, &mut launch.layer)?;
             launch.disclose(&apis, &owners);
             launch.notes.extend(notes);
         }
         if let Some(answer) =
-            row.trust.as_ref().and_then(|it| trust::answer(it, &launch.host, &workspace, &launch.original))
+            profile.trust.as_ref().and_then(|it| trust::answer(it, &launch.host, &workspace, &launch.original))
         {
             launch.arguments.extend(answer.arguments);
             launch.layer.env.set.extend(answer.variable.filter(|(name, _)| launch.host.var(name).is_none()));
             launch.notes.extend(answer.because_of.map(|file| {
-                let (file, title) = (printable(file), row.title);
+                let file = printable(file);
                 format!("{title} has not been told to trust this folder, so it ignores {file}. It can save that answer only outside leash.")
             }));
         }
@@ -128,8 +131,8 @@ impl Launch {
     }
 
     fn open_files(&mut self, workspace: &Path) -> Result<()> {
-        let row = self.agent.0;
-        for spelling in row.state {
+        let profile = self.agent.profile;
+        for spelling in profile.files.state {
             let folder =
                 self.host.locate(spelling).context("there is no home folder for the agent's state; set HOME")?;
             let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
@@ -138,14 +141,14 @@ impl Launch {
                 !self.host.is_too_wide(&folder.canonicalize()?),
                 "{spelling} is {}, which holds far more than {}'s state; give it a folder of its own",
                 printable(&folder),
-                row.title
+                self.agent.client.title
             );
             self.layer.fs.write.push(folder);
         }
         // If one cannot be made, the agent says so itself.
-        self.locate(row.expects).iter().for_each(|folder| _ = std::fs::create_dir_all(folder));
+        self.locate(profile.expects).iter().for_each(|folder| _ = std::fs::create_dir_all(folder));
         // A grant never follows a link that a command could have made.
-        let logins = self.locate(row.logins).into_iter().filter(|file| !file.is_symlink());
+        let logins = self.locate(profile.files.logins).into_iter().filter(|file| !file.is_symlink());
         let fixed = self.sign_ins.as_ref().filter(|list| !list.need_renewing()).map(|list| &list.path);
         for file in logins {
             if Some(&file) != fixed {
@@ -155,24 +158,24 @@ impl Launch {
             }
         }
         self.layer.fs.protect.extend(fixed.cloned());
-        if let Some((real, copy)) =
-            row.copied.and_then(|(real, copy)| self.host.locate(real).zip(self.host.locate(copy)))
+        if let Some(copied) = &profile.copied
+            && let Some((real, copy)) = self.host.locate(copied.real).zip(self.host.locate(copied.copy))
             && copy.parent().is_some_and(|folder| self.layer.fs.write.iter().any(|state| state == folder))
-            && row.state.iter().all(|state| self.host.var(state.trim_start_matches('$')).is_none())
+            && profile.files.state.iter().all(|state| self.host.var(state.trim_start_matches('$')).is_none())
         {
-            copy::refresh(&real, &copy, &self.host)?;
+            (copied.refresh)(&real, &copy, &self.host)?;
             self.layer.fs.write.push(copy);
         }
         let installed = self.program.canonicalize().map(|real| installation(&real)).unwrap_or_default().into_iter();
-        let reads = self.locate(row.reads).into_iter().filter(|path| path.exists());
+        let reads = self.locate(profile.reads).into_iter().filter(|path| path.exists());
         self.layer.fs.read.extend(reads.chain(installed.filter(|path| !path.starts_with(workspace))));
         Ok(())
     }
 
     fn pass_variables(&mut self, apis: &Apis, owners: &Settings) {
-        let (row, keys, granted) = (self.agent.0, apis.keys(), &owners.config.env);
+        let (profile, keys, granted) = (self.agent.profile, apis.keys(), &owners.config.env);
         let names = self.host.vars().iter().filter_map(|(name, _)| name.to_str());
-        let own = names.filter(|name| row.pass.iter().any(|start| name.starts_with(start)) && !keys.contains(name));
+        let own = names.filter(|name| profile.pass.iter().any(|start| name.starts_with(start)) && !keys.contains(name));
         for name in own.filter(|name| !granted.set.contains_key(*name) && !granted.pass.iter().any(|it| it == name)) {
             if is_secret_name(name) {
                 self.notes.push(format!("{name} may hold a secret, so it is not passed on. To pass it: --env {name}"));
@@ -180,7 +183,7 @@ impl Launch {
                 self.layer.env.pass.push(name.into());
             }
         }
-        for (name, value) in row.set {
+        for (name, value) in profile.set {
             let value = self.host.locate(value).and_then(|path| path.to_str().map(String::from));
             let theirs = granted.set.get(*name).map(String::as_str).or_else(|| self.host.var(name)?.to_str());
             self.layer.env.set.extend(value.map(|value| (name.to_string(), over(theirs, value))));
@@ -189,22 +192,23 @@ impl Launch {
 
     /// The agent and its commands are one process tree with one grant, so what it needs, they have.
     fn disclose(&mut self, apis: &Apis, owners: &Settings) {
-        let row = self.agent.0;
-        let short = |path: &PathBuf| crate::output::from_home(&self.host, path);
+        let profile = self.agent.profile;
+        let short = |path: &PathBuf| from_home(&self.host, path);
         let list = |items: Vec<String>| items.join(", ");
         let mut notes = vec![format!(
             "{} runs confined, with its own sandbox off. Its commands can reach {}, and read {}, with its settings and \
              past conversations.",
-            row.title,
+            self.agent.client.title,
             list(apis.hosts().into_iter().map(|host| host.trim_end_matches(":443").into()).collect()),
-            list(self.locate(row.state).iter().map(short).collect()),
+            list(self.locate(profile.files.state).iter().map(short).collect()),
         )];
-        let secrets = [self.locate(row.logins), self.locate(row.dotenvs)].concat();
+        let secrets = [self.locate(profile.files.logins), self.locate(profile.dotenvs)].concat();
         let secrets: Vec<_> = secrets.iter().filter(|file| file.exists()).map(short).collect();
         if !secrets.is_empty() {
             notes.push(format!("Its commands can read its saved login too: {}.", list(secrets)));
         }
-        let files = [self.locate(row.settings), self.locate(row.copied.map(|(_, copy)| copy).as_slice())].concat();
+        let copy = profile.copied.as_ref().map(|copied| copied.copy);
+        let files = [self.locate(profile.files.settings), self.locate(copy.as_slice())].concat();
         let files: Vec<_> = files.iter().filter(|file| has_secret(&read_settings(file))).collect();
         if !files.is_empty() {
             notes.push(format!(
@@ -212,7 +216,9 @@ impl Launch {
                 list(files.iter().copied().map(short).collect())
             ));
         }
-        let readable = [self.locate(row.settings), self.locate(row.logins), self.locate(row.dotenvs)].concat();
+        let readable =
+            [self.locate(profile.files.settings), self.locate(profile.files.logins), self.locate(profile.dotenvs)]
+                .concat();
         let texts: Vec<_> =
             readable.iter().chain(files).filter(|it| it.is_file()).flat_map(std::fs::read_to_string).collect();
         let is_shown = |key: &&str| {
@@ -240,12 +246,13 @@ impl Launch {
         self.notes.splice(..0, notes);
     }
 
-    pub(crate) fn command(&self, arguments: &[OsString]) -> Command {
-        let row = self.agent.0;
+    /// The agent with the owner's arguments after leash's own.
+    pub fn command(&self, arguments: &[OsString]) -> Command {
+        let profile = self.agent.profile;
         let mut command = Command::new(&self.program).args(&self.arguments).args(arguments);
-        command = self.locate(row.state).into_iter().fold(command, Command::unrecorded);
+        command = self.locate(profile.files.state).into_iter().fold(command, Command::unrecorded);
         // What `setup` wrote would switch the client's own shell off, and start a second leash inside this one.
-        let names = row.processes.iter().copied().chain([row.program]).collect::<Vec<_>>();
+        let names = profile.processes.iter().copied().chain([profile.program]).collect::<Vec<_>>();
         for (file, content) in &self.original.files {
             command = command.stand_in(file, content.as_str(), &names);
         }
@@ -253,7 +260,7 @@ impl Launch {
     }
 
     /// For when the agent has ended.
-    pub(crate) fn closing_notes(&self) -> Vec<String> {
+    pub fn closing_notes(&self) -> Vec<String> {
         let has_placeholder = |file: &PathBuf| read_settings(file).to_string().contains(PLACEHOLDER);
         let note = |file| {
             let file = printable(file);
@@ -265,7 +272,7 @@ impl Launch {
             self.sign_ins.as_ref().and_then(|list| list.settle().unwrap_or_else(|error| Some(format!("{error:#}"))));
         settled
             .into_iter()
-            .chain(self.locate(self.agent.0.logins).into_iter().filter(has_placeholder).map(note))
+            .chain(self.locate(self.agent.profile.files.logins).into_iter().filter(has_placeholder).map(note))
             .collect()
     }
 }

@@ -6,16 +6,16 @@ use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
 use super::change::{Change, Wish, arguments};
 
-pub(super) fn parse(text: &str) -> Option<Json> {
+pub(crate) fn parse(text: &str) -> Option<Json> {
     ::toml::from_str(text.trim_start_matches('\u{feff}')).ok()
 }
 
 /// A value as TOML spells it.
-pub(super) fn spelled(value: impl Into<Json>) -> String {
+pub(crate) fn spelled(value: impl Into<Json>) -> String {
     input(&value.into()).to_string()
 }
 
-pub(super) fn apply(text: &str, changes: &[Change]) -> Result<String> {
+pub(crate) fn apply(text: &str, changes: &[Change]) -> Result<String> {
     let mut document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| {
         let line =
             error.span().map_or(1, |span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1);

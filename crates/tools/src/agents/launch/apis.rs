@@ -6,13 +6,11 @@ use anyhow::{Context, Result};
 use leash::net::HostRule;
 use leash::{Host, printable};
 use serde_json::{Value, json};
-use tools::{Config, Settings};
 use url::Url;
 
-use super::table::Row;
-use crate::setup::read_settings;
-
-pub(super) const PLACEHOLDER: &str = "leash-placeholder-for-";
+use crate::agents::edit::read_settings;
+use crate::agents::profile::{Profile, placeholder};
+use crate::{Config, Settings};
 
 /// The headers in which APIs take a key, and the text before it.
 const HEADERS: [(&str, &str); 4] =
@@ -32,22 +30,22 @@ struct Endpoint {
 }
 
 impl Apis {
-    pub(super) fn find(row: &Row, owners: &Settings) -> Result<Self> {
+    pub(super) fn find(profile: &Profile, owners: &Settings) -> Result<Self> {
         let (host, given) = (&owners.host, &owners.config.env.set);
         let read = |files: &[&str]| -> Vec<Value> {
             files.iter().rev().filter_map(|file| host.locate(file)).map(|path| read_settings(&path)).collect()
         };
-        let (settings, logins) = (read(row.settings), read(row.logins));
+        let (settings, logins) = (read(profile.files.settings), read(profile.files.logins));
         let setting = |place: &str| settings.iter().find_map(|file| file.pointer(place)?.as_str());
         let variable = |name: &str| given.get(name).map(String::as_str).or_else(|| host.var(name)?.to_str());
         // A value that the owner sets for commands is meant for them to see.
         let is_key = |name: &&str| !given.contains_key(*name) && variable(name).is_some_and(|value| !value.is_empty());
         let lookup = |source: &str| match source.starts_with('/') {
             true => setting(source).and_then(|value| referenced(value).map_or(Some(value), variable)),
-            false => row.own_variables.and_then(|table| setting(&format!("{table}/{source}"))).or(variable(source)),
+            false => profile.own_variables.and_then(|table| setting(&format!("{table}/{source}"))).or(variable(source)),
         };
-        let mut apis = Self { hosts: row.hosts.iter().map(|&host| host.into()).collect(), ..Self::default() };
-        for api in row.apis {
+        let mut apis = Self { hosts: profile.hosts.iter().map(|&host| host.into()).collect(), ..Self::default() };
+        for api in profile.apis {
             let keys: Vec<_> = api.keys.iter().copied().filter(is_key).collect();
             let moved =
                 api.moved_by.iter().find_map(|source| Some((*source, lookup(source).filter(|it| !it.is_empty())?)));
@@ -58,12 +56,12 @@ impl Apis {
                 apis.hosts.extend(api.login_hosts.iter().filter(|_| has_login).map(|&host| host.into()));
             }
         }
-        let Some(providers) = &row.providers else { return Ok(apis) };
+        let Some(providers) = &profile.providers else { return Ok(apis) };
         for (name, entry) in settings.iter().filter_map(|file| file.pointer(providers.table)?.as_object()).flatten() {
             let text = |place: &str| entry.pointer(place)?.as_str();
             let keys = providers.keys.iter().filter_map(|place| text(place)).map(|key| referenced(key).unwrap_or(key));
             let url = text(providers.url).and_then(|url| referenced(url).map_or(Some(url), variable));
-            let known = row.apis.iter().find(|api| api.provider == Some(name) && url.is_none());
+            let known = profile.apis.iter().find(|api| api.provider == Some(name) && url.is_none());
             if let Some(url) = url.or(known.map(|api| api.url)) {
                 apis.add(&format!("the provider {name}"), url, keys.filter(is_key).collect())?;
             }
@@ -113,10 +111,6 @@ impl Apis {
         }
         Ok(notes)
     }
-}
-
-pub(super) fn placeholder(variable: &str) -> String {
-    format!("{PLACEHOLDER}{variable}")
 }
 
 /// The variable in `{env:NAME}`.

@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use leash::{Host, printable};
 use serde_json::Value;
-use tools::ExecConfig;
 
-use super::{file, json, toml};
-use crate::options::CommonOptions;
-use crate::output::is_unprintable;
+use super::edit::read_settings;
+use crate::text::is_unprintable;
+use crate::{ExecConfig, Sources};
 
 /// These say where things are. A client started from a desktop has other values or none, so theirs are written down.
 #[rustfmt::skip]
@@ -52,10 +51,9 @@ pub(super) enum Place {
 }
 
 impl Facts {
-    pub(super) fn gather(common: &CommonOptions) -> Result<Self> {
-        let (host, workspace) = common.require_workspace()?;
+    pub(super) fn gather(host: Host, workspace: PathBuf) -> Result<Self> {
         // As the server will load them: with the workspace named.
-        let mut sources = common.sources();
+        let mut sources = Sources::new(host.clone());
         sources.workspace = Some(workspace.clone());
         let settings = sources.load()?;
 
@@ -97,15 +95,15 @@ impl Facts {
         Some(self.workspace.join(self.host.locate(name)?))
     }
 
+    /// The lines of an ignore file that cover what is hidden. Such a file reaches only into its own folder.
+    pub(super) fn ignore_lines(&self) -> Vec<String> {
+        let line = |glob: &str| if glob.starts_with("**/") { glob.to_owned() } else { format!("/{glob}") };
+        in_workspace(&self.hidden).map(line).collect()
+    }
+
     pub(super) fn settings(&self, name: &str) -> Value {
         self.locate(name).map(|path| read_settings(&path)).unwrap_or_default()
     }
-}
-
-/// A client's file of TOML or JSON. Null if it is missing or cannot be read, which is for the client to report.
-pub(crate) fn read_settings(path: &Path) -> Value {
-    let parse = if path.extension().is_some_and(|ending| ending == "toml") { toml::parse } else { json::parse };
-    file::read(path).ok().flatten().and_then(|(_, text)| parse(&text)).unwrap_or_default()
 }
 
 impl Place {
@@ -126,6 +124,13 @@ impl Place {
             .or_else(|| host.home().and_then(under).map(Self::Home))
             .unwrap_or_else(|| Self::Root(under(Path::new("/")).unwrap_or_default()))
     }
+}
+
+pub(super) fn in_workspace(places: &[Place]) -> impl Iterator<Item = &str> {
+    places.iter().filter_map(|place| match place {
+        Place::Workspace(glob) if !glob.is_empty() => Some(glob.as_str()),
+        _ => None,
+    })
 }
 
 /// A pattern that matches this name. What a line cannot hold becomes a wildcard.

@@ -10,16 +10,16 @@ use leash::printable;
 
 const LARGEST: u64 = 16 << 20;
 
-pub(super) struct Draft {
-    pub(super) path: PathBuf,
+pub(crate) struct Draft {
+    pub(crate) path: PathBuf,
     /// The file as it is now, if there is one.
     old: Option<(Metadata, String)>,
     /// Nothing if it is to go.
-    pub(super) new: Option<String>,
+    pub(crate) new: Option<String>,
 }
 
 impl Draft {
-    pub(super) fn of(
+    pub(crate) fn of(
         workspace: &Path,
         name: &str,
         change: impl FnOnce(Option<&str>) -> Result<Option<String>>,
@@ -38,15 +38,15 @@ impl Draft {
         })
     }
 
-    pub(super) fn old_text(&self) -> Option<&str> {
+    pub(crate) fn old_text(&self) -> Option<&str> {
         self.old.as_ref().map(|(_, text)| text.as_str())
     }
 
-    pub(super) fn is_change(&self) -> bool {
+    pub(crate) fn is_change(&self) -> bool {
         self.old_text() != self.new.as_deref()
     }
 
-    pub(super) fn install(&self, workspace: &Path) -> Result<()> {
+    pub(crate) fn install(&self, workspace: &Path) -> Result<()> {
         let done = match &self.new {
             _ if !self.is_change() => Ok(()),
             Some(text) => self.replace(text),
@@ -80,8 +80,15 @@ impl Draft {
     }
 }
 
+/// Replaces a file in one step, with one that only its owner can read.
+pub(crate) fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+    let mut new = tempfile::NamedTempFile::new_in(path.parent().context("it is in no folder")?)?;
+    new.write_all(&serde_json::to_vec_pretty(value)?)?;
+    Ok(new.persist(path).map(drop)?)
+}
+
 /// A file's text, unless there is no such file.
-pub(super) fn read(path: &Path) -> Result<Option<(Metadata, String)>> {
+pub(crate) fn read(path: &Path) -> Result<Option<(Metadata, String)>> {
     let metadata = match path.metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         metadata => metadata?,

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder};
-use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -11,10 +10,9 @@ use leash::printable;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::change::{Change, Content, File, Wish, at, edit, has_lines};
-use super::clients::Client;
-use super::facts::Facts;
-use super::file;
+use crate::agents::client::Client;
+use crate::agents::edit::{Change, Content, File, Wish, at, edit, file, has_lines};
+use crate::agents::facts::Facts;
 
 const NO_STATE: &str = "there is no state folder to note the changes in; set HOME";
 
@@ -39,9 +37,9 @@ pub(super) struct Step {
 
 impl Record {
     /// With no record of an entry that is there, all that `files` would add is taken for setup's.
-    pub(super) fn load(client: Client, facts: &Facts, files: &[File]) -> Result<Self> {
+    pub(super) fn load(client: &Client, facts: &Facts, files: &[File]) -> Result<Self> {
         let workspace = blake3::hash(facts.workspace.as_os_str().as_encoded_bytes()).to_hex();
-        let name = format!("setup/{}-{}.json", &workspace[..32], client.name());
+        let name = format!("setup/{}-{}.json", &workspace[..32], client.name);
         let path = facts.host.state_dir().map(|state| state.join(name));
         let has_entry = |file: &File| {
             let (_, text) = file::read(&facts.workspace.join(&file.name)).ok()??;
@@ -51,7 +49,7 @@ impl Record {
         if let Some(steps) = record.path.as_deref().map(read).transpose()?.flatten() {
             record.steps = steps;
         } else if record.has_entry {
-            for File { name, content } in files.iter().chain(&client.retired()) {
+            for File { name, content } in files.iter().chain(&client.retired.map(|retired| retired())) {
                 let step = Step { before: None, content: content.clone(), is_inferred: true };
                 record.steps.entry(name.clone()).or_default().push(step);
             }
@@ -99,12 +97,9 @@ impl Record {
 
     pub(super) fn save(&self) -> Result<()> {
         let path = self.path.as_ref().context(NO_STATE)?;
-        let save = || -> Result<()> {
-            let mut new = tempfile::NamedTempFile::new_in(self.folder()?)?;
-            new.write_all(&serde_json::to_vec(&self.steps)?)?;
-            Ok(new.persist(path).map(drop)?)
-        };
-        save().with_context(|| format!("cannot note the changes in {}, so nothing was written", printable(path)))
+        self.folder()
+            .and_then(|_| file::write_json(path, &self.steps))
+            .with_context(|| format!("cannot note the changes in {}, so nothing was written", printable(path)))
     }
 
     pub(super) fn discard(self) -> Result<()> {

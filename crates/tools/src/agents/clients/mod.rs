@@ -1,0 +1,14 @@
+//! One file for each client. The files in the home folder that every grant guards are in [`leash::AgentFiles`].
+
+mod claude_code;
+mod codex;
+mod cursor;
+mod gemini;
+mod opencode;
+mod vscode;
+
+use super::client::Client;
+
+/// Every client that leash knows.
+pub static CLIENTS: [&Client; 6] =
+    [&claude_code::CLIENT, &codex::CLIENT, &gemini::CLIENT, &opencode::CLIENT, &cursor::CLIENT, &vscode::CLIENT];

@@ -1,0 +1,17 @@
+//! The clients that leash knows: connecting one over MCP ([`Setup`]), and running one whole in the sandbox ([`Agent`]).
+//!
+//! To add a client, add a file to `clients`. This module serves `leash-cli`, and is no part of the stable API.
+
+mod client;
+mod clients;
+mod edit;
+mod facts;
+mod launch;
+mod profile;
+mod setup;
+mod shell_rules;
+
+pub use self::client::Client;
+pub use self::clients::CLIENTS;
+pub use self::launch::{Agent, Launch};
+pub use self::setup::{Proposal, ProposedFile, Removal, RestoredFile, Setup};
