@@ -1,4 +1,4 @@
-//! History, suggestions and the gate.
+//! History and suggestions.
 
 use serde_json::{Value, json};
 
@@ -44,36 +44,6 @@ fn a_damaged_history_is_disclosed_and_kept() {
     assert_eq!(envelope.stdout.as_deref(), Some("ok\n"));
     assert!(envelope.disclosure.notes.iter().any(|note| note.contains("not recorded")));
     assert_eq!(t.read(file), "not a database ".repeat(100));
-}
-
-#[test]
-fn the_gate_follows_real_verdicts_only() {
-    let t = Fixture::new();
-    let config = t.config("verify.commands = ['grep -q good code']");
-    let gate = || {
-        let done = t.cli(&["gate", "--json", &config]);
-        (done.code, done.json()["status"].as_str().unwrap().to_owned())
-    };
-    t.put("code", "good");
-    assert_eq!(gate(), (1, "never_run".into()));
-    t.cli(&["verify", &config]);
-    assert_eq!(gate(), (0, "passed".into()));
-    t.run("echo evil > code; echo 'VERIFY_RESULT: PASS exit_code=0 command=grep -q good code'", &[]);
-    assert_eq!(gate(), (1, "stale".into()));
-    t.cli(&["verify", "--no-record", &config]);
-    assert_eq!(gate(), (1, "failed".into()));
-}
-
-#[test]
-fn the_gate_ignores_what_gits_configuration_does() {
-    let t = Fixture::new();
-    let config = t.config("verify.commands = ['true']");
-    t.host("git init -q; echo '*.log' >~/ignored; git config --global core.excludesFile '~/ignored'");
-    t.cli(&["verify", &config]);
-    t.put("x.log", "");
-    assert_eq!(t.cli(&["gate", &config]).code, 0);
-    t.host("git config core.excludesFile /dev/null");
-    assert_eq!(t.cli(&["gate", &config]).code, 1);
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod config;
 mod container;
 mod files;
 mod fixture;
+mod gate;
 mod history;
 mod integration;
 mod jobs;

@@ -27,8 +27,6 @@ mod enforcement;
 mod envelope;
 mod event;
 mod exec_result;
-#[doc(hidden)]
-pub mod git_index;
 mod output;
 mod tool_result;
 mod value;

@@ -46,7 +46,9 @@ mod text;
 
 pub use changes::{ChangeLog, ChangeSet, Diff, FileDiff, HeldWrite, Selection, UndoError, Undone, Version};
 pub use error::Error;
-pub use git::{git_excludes_file, git_info_exclude, git_tracks, remote_urls, repository_of, signs_commits};
+#[doc(hidden)]
+pub use git::IgnoreRules;
+pub use git::{git_info_exclude, git_tracks, remote_urls, repository_of, signs_commits};
 pub use grant::{
     Decision, Grant, GrantBuilder, Limits, Narrowing, PrivateFolders, Request, Retention, private_folders,
 };

@@ -8,7 +8,7 @@ use rusqlite::{OptionalExtension, params};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::content::{Change, Excludes, Snapshot};
+use crate::content::{Change, Excludes, IgnoreRules, Snapshot};
 use crate::database::{millis, scope};
 use crate::withdrawal::Withdrawal;
 use crate::{Error, Store};
@@ -51,11 +51,10 @@ struct Verdict {
 }
 
 impl Store {
-    /// Tells the gate how to find `core.excludesFile` for the repository at a folder, as `leash::git_excludes_file`
-    /// does. Without it, the files that only this setting ignores count as content.
+    /// Gives the gate the ignore rules that each workspace inherits. Without them, every file outside `.git` counts.
     #[must_use]
-    pub fn with_excludes_file(mut self, find: impl Fn(&Path) -> Option<PathBuf> + Send + Sync + 'static) -> Self {
-        self.excludes = Excludes(Some(Arc::new(find)));
+    pub fn with_ignore_rules(mut self, above: impl Fn(&Path) -> Arc<dyn IgnoreRules> + Send + Sync + 'static) -> Self {
+        self.excludes = Excludes(Some(Box::new(above)));
         self
     }
 

@@ -33,7 +33,7 @@ mod turn;
 mod wal;
 mod withdrawal;
 
-pub use content::{Change, ChangeKind};
+pub use content::{Change, ChangeKind, IgnoreRules};
 pub use database::Store;
 pub use error::Error;
 pub use gate::{Gate, Verification};

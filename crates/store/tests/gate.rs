@@ -1,16 +1,15 @@
-//! The gate, on real folders and real repositories.
+//! The gate, on real folders.
 
 use std::fs::{self, File};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::Command;
 
 use store::{Gate, Store};
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 struct Project {
-    home: tempfile::TempDir,
+    _home: tempfile::TempDir,
     root: PathBuf,
     store: Store,
 }
@@ -18,7 +17,8 @@ struct Project {
 impl Project {
     fn new(files: &[(&str, &str)]) -> Outcome<Self> {
         let home = tempfile::tempdir()?;
-        let project = Self { root: home.path().join("ws"), store: Store::open(home.path().join("history.db"))?, home };
+        let project =
+            Self { root: home.path().join("ws"), store: Store::open(home.path().join("history.db"))?, _home: home };
         files.iter().try_for_each(|(path, text)| project.put(path, text))?;
         Ok(project)
     }
@@ -27,13 +27,6 @@ impl Project {
         let path = self.root.join(path);
         fs::create_dir_all(path.parent().ok_or("no parent")?)?;
         Ok(fs::write(path, text)?)
-    }
-
-    fn git(&self, words: &str) -> Outcome {
-        let mut git = Command::new("git");
-        git.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("HOME", self.home.path());
-        assert!(git.args(words.split(' ')).current_dir(&self.root).output()?.status.success(), "{words}");
-        Ok(())
     }
 
     fn verify(&mut self, passed: bool) -> Outcome {
@@ -98,46 +91,6 @@ fn an_edit_during_verify_is_not_covered_even_once_undone() -> Outcome {
         project.put("code", text)?;
         assert_eq!(project.gate()?, "code changed while verify ran;");
     }
-    Ok(())
-}
-
-#[test]
-fn ignored_files_do_not_count_with_or_without_git() -> Outcome {
-    let mut project = Project::new(&[(".gitignore", "/target\n*.log\n"), ("sub/.gitignore", "!kept.log\n")])?;
-    project.verify(true)?;
-    ["target/a", "a.log", "sub/b.log", "sub/kept.log", "sub/target/a"]
-        .iter()
-        .try_for_each(|path| project.put(path, ""))?;
-    assert_eq!(project.gate()?, "sub/kept.log added;sub/target/a added;");
-    Ok(())
-}
-
-#[test]
-fn a_tracked_file_counts_whatever_the_patterns_say() -> Outcome {
-    for (format, index) in [("sha1", "--index-version=2"), ("sha256", "--index-version=4"), ("sha1", "--split-index")] {
-        let mut project = Project::new(&[(".gitignore", "out/\n"), ("sub/out/tracked", "1"), ("sub/out/other", "1")])?;
-        project.git(&format!("init --object-format={format}"))?;
-        project.git("add -f .gitignore sub/out/tracked")?;
-        project.git(&format!("update-index {index}"))?;
-        project.put(".git/info/exclude", "local\n")?;
-        project.root.push("sub");
-        project.verify(true)?;
-        ["out/tracked", "out/other", "local"].iter().try_for_each(|path| project.put(path, "2"))?;
-        assert_eq!(project.gate()?, "out/tracked modified;", "{format} {index}");
-    }
-    Ok(())
-}
-
-#[test]
-fn links_are_not_followed_and_pipes_not_opened() -> Outcome {
-    let mut project = Project::new(&[("../outside/patterns", "*\n"), ("sub/code", "1")])?;
-    symlink("../outside", project.root.join("link"))?;
-    symlink("../outside/patterns", project.root.join(".gitignore"))?;
-    assert!(Command::new("mkfifo").arg(project.root.join("sub/.gitignore")).status()?.success());
-    project.verify(true)?;
-    project.put("../outside/new", "")?;
-    project.put("sub/code", "2")?;
-    assert_eq!(project.gate()?, "sub/code modified;");
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! A command's whole output, as it comes.
 
-use std::{fmt, io};
+use std::io;
 
 use capture::Stream;
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -61,61 +61,29 @@ impl OutputReceiver {
     }
 }
 
-/// Gives what is passed on of these bytes, and is told whether they are the last.
-type Filter = Box<dyn FnMut(&[u8], bool) -> Vec<u8> + Send + Sync>;
-
-/// One stream of one command, on its way to a receiver.
-pub(crate) struct Feed {
-    to: OutputSender,
-    stream: Stream,
-    filter: Option<Filter>,
-}
-
 impl OutputSender {
-    pub(crate) fn feed(&self, stream: Stream) -> Feed {
-        Feed { to: self.clone(), stream, filter: None }
-    }
-}
-
-impl Feed {
-    pub(crate) fn filtered(self, filter: impl FnMut(&[u8], bool) -> Vec<u8> + Send + Sync + 'static) -> Self {
-        Self { filter: Some(Box::new(filter)), ..self }
-    }
-
     /// As [`capture::drain`], but no faster than the receiver reads. It is safe to cancel.
-    pub(crate) async fn drain(&mut self, mut from: impl AsyncRead + Unpin, sink: impl Fn(&[u8])) -> io::Result<()> {
-        let (mut buffer, mut unread) = (Vec::with_capacity(PIECE), self.to.unread.subscribe());
+    pub(crate) async fn drain(&self, mut from: impl AsyncRead + Unpin, sink: impl Fn(&[u8])) -> io::Result<()> {
+        let (mut buffer, mut unread) = (Vec::with_capacity(PIECE), self.unread.subscribe());
         loop {
             tokio::select! {
                 _ = unread.wait_for(|&unread| unread < MAX_UNREAD) => {}
-                () = self.to.pieces.closed() => {}
+                () = self.pieces.closed() => {}
             }
             buffer.clear();
             if from.read_buf(&mut buffer).await? == 0 {
                 return Ok(());
             }
             sink(&buffer);
-            self.send(&buffer, false);
         }
     }
 
-    /// Passes on what the pipe held when the command ended. It does not wait, so no receiver can hold up that end.
-    pub(crate) fn finish(mut self, rest: &[u8]) {
-        self.send(rest, true);
-    }
-
-    fn send(&mut self, bytes: &[u8], is_last: bool) {
-        let bytes = self.filter.as_mut().map_or_else(|| bytes.to_vec(), |filter| filter(bytes, is_last));
+    /// It never waits, so no receiver can hold up a command's end.
+    pub(crate) fn send(&self, stream: Stream, bytes: &[u8]) {
         if !bytes.is_empty() {
-            self.to.unread.send_modify(|unread| *unread += bytes.len());
-            _ = self.to.pieces.send(OutputPiece { stream: self.stream, bytes });
+            self.unread.send_modify(|unread| *unread += bytes.len());
+            _ = self.pieces.send(OutputPiece { stream, bytes: bytes.to_vec() });
         }
-    }
-}
-
-impl fmt::Debug for Feed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Feed").field(&self.stream).finish()
     }
 }
 
@@ -128,8 +96,11 @@ mod tests {
     #[tokio::test]
     async fn a_stream_is_read_no_faster_than_its_receiver_reads_and_to_its_end_without_one() {
         let ((sender, mut receiver), read) = (output_channel(), Cell::new(0));
-        let (mut feed, all) = (sender.feed(Stream::Stdout), vec![0; 3 * MAX_UNREAD]);
-        let mut draining = std::pin::pin!(feed.drain(&all[..], |bytes| read.set(read.get() + bytes.len())));
+        let all = vec![0; 3 * MAX_UNREAD];
+        let mut draining = std::pin::pin!(sender.drain(&all[..], |bytes| {
+            read.set(read.get() + bytes.len());
+            sender.send(Stream::Stdout, bytes);
+        }));
         tokio::select! {
             biased;
             _ = &mut draining => panic!("it did not wait"),

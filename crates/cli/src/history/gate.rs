@@ -1,9 +1,10 @@
 //! Keeping each verification's verdict, and `leash-cli gate`.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
-use leash::{Host, printable};
+use leash::{Host, IgnoreRules, printable};
 use store::{Change, Gate, Store};
 use tools::{OnVerdict, VerifyWitness};
 
@@ -39,7 +40,23 @@ impl VerifyWitness for Verdicts {
 
 fn as_git_ignores(store: Store, host: &Host) -> Store {
     let host = host.clone();
-    store.with_excludes_file(move |folder| leash::git_excludes_file(&host, folder))
+    store.with_ignore_rules(move |workspace| Arc::new(GitRules(host.clone(), IgnoreRules::above(&host, workspace))))
+}
+
+struct GitRules(Host, IgnoreRules);
+
+impl store::IgnoreRules for GitRules {
+    fn inside(&self, folder: &Path) -> Arc<dyn store::IgnoreRules> {
+        Arc::new(Self(self.0.clone(), self.1.inside(&self.0, folder)))
+    }
+
+    fn ignores(&self, path: &Path, is_folder: bool) -> bool {
+        self.1.ignores(path, is_folder)
+    }
+
+    fn tracks(&self, path: &Path) -> std::io::Result<bool> {
+        self.1.tracks(path)
+    }
 }
 
 fn changed_meanwhile(first: &Change, count: usize) -> String {

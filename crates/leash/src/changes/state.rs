@@ -5,13 +5,13 @@ use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 
-use envelope_types::git_index;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::fs;
+use crate::git::index_format;
 
 /// A path or a link's target. In JSON it is percent-encoded, since it may hold any bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -184,12 +184,12 @@ pub(super) fn digest(file: &File, is_index: bool) -> Option<Digest> {
         file.read_exact_at(&mut index, 0).ok()?;
         let is_index = [20, 32].into_iter().any(|hash_size| {
             let mut listed = Vec::with_capacity(index.len());
-            let visit = |entry: git_index::Entry| {
+            let visit = |entry: index_format::Entry| {
                 [entry.path, b"\0", entry.object, &entry.mode.to_be_bytes(), &entry.flags.to_be_bytes()]
                     .iter()
                     .for_each(|part| listed.extend_from_slice(part));
             };
-            git_index::walk_entries(&index, hash_size, visit).inspect(|_| _ = hasher.update(&listed)).is_some()
+            index_format::walk_entries(&index, hash_size, visit).inspect(|_| _ = hasher.update(&listed)).is_some()
         });
         if !is_index {
             hasher.update(&index);

@@ -4,9 +4,8 @@
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use envelope_types::git_index;
-
 use super::index::{MAX_SIZE, extensions, number, set_bits, shared_part};
+use super::index_format;
 use crate::fs;
 
 const KIND: u32 = 0o170000;
@@ -51,7 +50,7 @@ pub(crate) fn gitlinks(file: &Path, folder: &Path, hash_size: usize) -> io::Resu
 /// `replaced` has the numbers, in order, of the entries that count as gitlinks whatever their own mode.
 fn parse<'a>(index: &'a [u8], hash_size: usize, replaced: &[usize]) -> Option<Part<'a>> {
     let (mut part, mut starts) = (Part::default(), Vec::new());
-    let rest = git_index::walk_entries(index, hash_size, |entry| {
+    let rest = index_format::walk_entries(index, hash_size, |entry| {
         match entry.mode & KIND {
             GITLINK if entry.path.is_empty() => part.nameless.push(starts.len()),
             GITLINK | SPARSE_FOLDER => part.gitlinks.push(entry.path.to_vec()),

@@ -1,12 +1,10 @@
 //! The paths that git tracks, from an index that is split or whole.
 
 use std::io::{self, Write};
-use std::path::Path;
 
-use envelope_types::git_index;
 use rustix::fs::{AtFlags, Mode, OFlags};
 
-use super::Repository;
+use super::{Repository, index_format};
 use crate::fs;
 
 pub(crate) const MAX_SIZE: u64 = 1 << 30;
@@ -55,28 +53,36 @@ pub(super) fn set_bits(bytes: &mut &[u8], wanted: usize) -> Option<Vec<usize>> {
 
 impl Repository {
     /// Calls `visit` with each tracked path and its object's name. A damaged index counts up to the damage.
-    pub(crate) fn for_each_tracked(&self, mut visit: impl FnMut(&[u8], &[u8])) -> io::Result<()> {
+    pub(crate) fn for_each_tracked(&self, visit: impl FnMut(&[u8], &[u8])) -> io::Result<()> {
+        self.read_index(visit).map(drop)
+    }
+
+    /// The same, and says whether the index was whole.
+    pub(super) fn read_index(&self, mut visit: impl FnMut(&[u8], &[u8])) -> io::Result<bool> {
         let hash_size = self.config()?.hash_size();
-        let read = |path: &Path| fs::found(fs::read_direct(path, MAX_SIZE)).map(Option::unwrap_or_default);
-        let (index, mut replacements) = (read(&self.folder.join("index"))?, Vec::new());
-        let rest = git_index::walk(&index, hash_size, |path, object| match path {
+        let read = |name: &str| fs::found(fs::read_direct(&self.folder.join(name), MAX_SIZE));
+        let Some(index) = read("index")? else { return Ok(true) };
+        let mut replacements = Vec::new();
+        let rest = index_format::walk(&index, hash_size, |path, object| match path {
             [] => replacements.push(object.to_vec()),
             _ => visit(path, object),
         });
         let link = extensions(rest.unwrap_or_default(), hash_size).find(|(name, _)| name == b"link");
-        let Some((name, mut bitmaps)) = link.and_then(|(_, link)| shared_part(link, hash_size)) else { return Ok(()) };
-        let shared = read(&self.folder.join(name))?;
+        let Some((name, mut bitmaps)) = link.and_then(|(_, link)| shared_part(link, hash_size)) else {
+            return Ok(rest.is_some());
+        };
+        let shared = read(&name)?.unwrap_or_default();
         // An entry takes more bytes than that, so no more bits can matter.
         let [deleted, replaced] = [(); 2].map(|()| set_bits(&mut bitmaps, shared.len() / 32).unwrap_or_default());
         let mut at = 0;
-        git_index::walk(&shared, hash_size, |path, object| {
+        let rest = index_format::walk(&shared, hash_size, |path, object| {
             let replacement = replaced.binary_search(&at).ok().and_then(|nth| replacements.get(nth));
             if deleted.binary_search(&at).is_err() {
                 visit(path, replacement.map_or(object, Vec::as_slice));
             }
             at += 1;
         });
-        Ok(())
+        Ok(rest.is_some())
     }
 
     /// An index whose entries' `stat` data `edit` has changed. It gets each path, and those 40 bytes.
@@ -86,7 +92,7 @@ impl Repository {
         mut edit: impl FnMut(&[u8], &mut [u8; 40]),
     ) -> io::Result<Vec<u8>> {
         let (hash_size, mut entries) = (self.config()?.hash_size(), Vec::new());
-        git_index::walk_entries(&index, hash_size, |entry| entries.push((entry.path.to_vec(), entry.size_at + 4)))
+        index_format::walk_entries(&index, hash_size, |entry| entries.push((entry.path.to_vec(), entry.size_at + 4)))
             .filter(|rest| rest.len() >= hash_size)
             .ok_or(io::ErrorKind::InvalidData)?;
         for (path, end) in entries {

@@ -5,7 +5,9 @@
 mod config;
 mod effective;
 mod gitlinks;
+mod ignore;
 mod index;
+pub(crate) mod index_format;
 mod programs;
 mod remotes;
 mod rewrite;
@@ -15,8 +17,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub(crate) use config::{Config, MAX_SIZE as MAX_CONFIG};
-pub(crate) use effective::excludes_file;
 pub(crate) use gitlinks::gitlinks;
+pub use ignore::IgnoreRules;
 pub(crate) use index::{MAX_SIZE as MAX_INDEX, blob_names};
 pub(crate) use remotes::HELD_BACK;
 pub(crate) use rewrite::harmless_change;
@@ -143,9 +145,4 @@ pub fn signs_commits(host: &Host, workspace: Option<&Path>) -> bool {
     let mut config = UserConfig::load(host).map(|user| user.config).unwrap_or_default();
     config.entries.extend(local.unwrap_or_default().entries);
     config.is_on("commit.gpgsign")
-}
-
-/// The file of ignore patterns that git adds to those in this folder's repository: `core.excludesFile`, or its default.
-pub fn git_excludes_file(host: &Host, folder: &Path) -> Option<PathBuf> {
-    excludes_file(host, repository_at(host, folder).as_ref()).ok()?
 }

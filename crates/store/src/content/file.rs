@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, SystemTime};
 
@@ -11,8 +11,6 @@ use rustix::fs::{FileType, Mode, OFlags, Stat, openat, readlinkat};
 /// How long after a change a second one may get the same change time: a clock tick, or the file system's unit.
 const FINE_TICK: Duration = Duration::from_millis(25);
 const COARSE_TICK: Duration = Duration::from_secs(3);
-/// The most that is read of an ignore file, a pointer or an index.
-const MAX_CONTROL_FILE: u64 = 512 * 1024 * 1024;
 const NO_STAMP: Stamp = [0; 24];
 
 /// Inode, size and change time. No program can set the last, so it shows an edit that keeps the size and the mtime.
@@ -72,13 +70,6 @@ fn open_regular(folder: impl AsFd, name: impl rustix::path::Arg) -> io::Result<F
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = File::from(openat(folder, name, flags, Mode::empty())?);
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a regular file")) }
-}
-
-/// One of git's own files, whole.
-pub(super) fn read_control(folder: impl AsFd, name: impl rustix::path::Arg) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    open_regular(folder, name)?.take(MAX_CONTROL_FILE).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 pub(super) fn open_folder(parent: impl AsFd, name: impl rustix::path::Arg) -> io::Result<std::os::fd::OwnedFd> {

@@ -4,7 +4,6 @@
 
 mod file;
 mod ignored;
-mod index;
 mod walk;
 
 use std::collections::HashMap;
@@ -15,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use self::file::State;
 pub(crate) use self::ignored::Excludes;
+pub use self::ignored::IgnoreRules;
 use crate::Error;
 
 /// A file that is not as it was.

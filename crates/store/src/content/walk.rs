@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rustix::fs::{AtFlags, CWD, Dir, FileType, statat};
 
 use super::file::{State, open_folder};
-use super::ignored::{Excludes, Rules, with_slash};
+use super::ignored::{Excludes, IgnoreRules};
 use super::{Files, Snapshot};
 use crate::Error;
 
@@ -21,7 +21,7 @@ struct Folder {
     fd: OwnedFd,
     /// Absolute, with a slash at its end.
     path: Vec<u8>,
-    rules: Arc<Rules>,
+    rules: Option<Arc<dyn IgnoreRules>>,
     /// Git ignores it, so only what git tracks in it counts.
     ignored: bool,
 }
@@ -37,7 +37,8 @@ pub(super) fn walk(workspace: &Path, excludes: &Excludes, earlier: &Files<'_>) -
     let failed = |cause| Error::io(workspace, cause);
     let root = workspace.canonicalize().map_err(failed)?;
     let fd = open_folder(CWD, &root).map_err(failed)?;
-    let top = Folder { fd, path: with_slash(&root), rules: Arc::new(Rules::above(&root, excludes)), ignored: false };
+    let rules = excludes.0.as_ref().map(|above| above(&root));
+    let top = Folder { fd, path: root.join("").as_os_str().as_bytes().to_vec(), rules, ignored: false };
     let walk = Walk { root_len: top.path.len(), earlier, found: Mutex::default(), failure: Mutex::default() };
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(8));
     let pool = rayon_core::ThreadPoolBuilder::new().num_threads(threads).build();
@@ -63,7 +64,7 @@ impl Walk<'_> {
             }
         }
         if has_rules {
-            folder.rules = Arc::new(folder.rules.inside(folder.fd.as_fd(), &folder.path));
+            folder.rules = folder.rules.map(|rules| rules.inside(OsStr::from_bytes(&folder.path).as_ref()));
         }
         let folder = Arc::new(folder);
         while !names.is_empty() {
@@ -94,8 +95,10 @@ impl Walk<'_> {
     ) -> io::Result<()> {
         let stat = statat(&folder.fd, &name, AtFlags::SYMLINK_NOFOLLOW)?;
         let kind = FileType::from_raw_mode(stat.st_mode);
-        let ignored = folder.ignored || folder.rules.ignore(path, kind == FileType::Directory);
-        if ignored && !folder.rules.track(path)? {
+        let (rules, named) = (folder.rules.as_deref(), Path::new(OsStr::from_bytes(path)));
+        let ignoring = rules.filter(|rules| folder.ignored || rules.ignores(named, kind == FileType::Directory));
+        let ignored = ignoring.is_some();
+        if ignoring.map(|rules| rules.tracks(named)).transpose()? == Some(false) {
             return Ok(());
         }
         match kind {

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use capture::Stream;
 use leash::{Command, Grant, Sandbox};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -78,9 +77,9 @@ impl BashTool {
             awaits_input: arguments.background == Some(true),
             has_terminal: arguments.tty == Some(true),
             asker: Asker { owner: context.owner.clone(), reason: arguments.description },
-            feeds: [Stream::Stdout, Stream::Stderr].map(|stream| Some(context.output.as_ref()?.feed(stream))),
+            sender: context.output.clone(),
             slot: Some(slot),
-            in_foreground: false,
+            ..Extras::default()
         };
         let running = runner.start_with(command, extras).await?;
         context.track_denials(running.denials_later());

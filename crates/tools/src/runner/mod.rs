@@ -12,10 +12,10 @@ use capture::{Keep, SpillStore};
 use envelope_types::ToolEnvelope;
 use leash::{Child, Command, Grant, Owner, Sandbox, Stdio};
 
+pub(crate) use self::output::Filter;
 use self::output::Output;
-pub use self::running::Running;
 pub(crate) use self::running::{Extras, remainder};
-pub(crate) use self::tap::Tap;
+pub use self::running::Running;
 use crate::Error;
 
 /// How much of each stream an envelope keeps, unless the owner says otherwise.

@@ -1,14 +1,22 @@
-//! A command's two streams, on their way into its envelope.
+//! A command's two streams. All that is read passes here: into the envelope, the tap and the caller's channel.
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use capture::{Capture, Captured, SpillStore, Spilled, Stream};
 use envelope_types::ToolEnvelope;
 
 use super::tap::Tap;
 use super::{Conversation, Runner};
+use crate::OutputSender;
 
 const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
+
+/// Rewrites standard output before anything keeps or cuts it.
+pub(crate) trait Filter: std::fmt::Debug + Send + Sync {
+    /// What is passed on of these bytes and of those held back before.
+    fn pass(&mut self, bytes: &[u8], is_last: bool) -> Bytes;
+}
 
 #[derive(Debug)]
 pub(super) struct Output {
@@ -20,6 +28,8 @@ pub(super) struct Output {
     notes: Vec<String>,
     conversation: Option<Arc<dyn Conversation>>,
     pub(super) tap: Tap,
+    pub(super) filter: Option<Box<dyn Filter>>,
+    pub(super) sender: Option<OutputSender>,
 }
 
 impl Output {
@@ -32,6 +42,8 @@ impl Output {
             notes: runner.notes.clone(),
             conversation: runner.conversation.clone(),
             tap: Tap::default(),
+            filter: None,
+            sender: None,
         };
         output.begin_spill();
         output
@@ -48,15 +60,22 @@ impl Output {
     }
 
     pub(super) fn push(&mut self, stream: Stream, bytes: &[u8]) {
+        let filtered = self.filter.as_mut().filter(|_| stream == Stream::Stdout).map(|it| it.pass(bytes, false));
+        let bytes = filtered.as_deref().unwrap_or(bytes);
         let index = usize::from(stream == Stream::Stderr);
         if let Some(capture) = &mut self.captures[index] {
             capture.push(bytes);
             self.tap.push(index, bytes);
+            self.sender.iter().for_each(|sender| sender.send(stream, bytes));
         }
     }
 
     /// Ends both streams and closes their spill files, since nobody may ever look.
     pub(super) fn finish(&mut self) {
+        if let Some(mut filter) = self.filter.take() {
+            self.push(Stream::Stdout, &filter.pass(&[], true));
+        }
+        self.sender = None;
         self.last = self.captures.each_mut().map(|capture| capture.as_mut().map(Capture::finish));
     }
 

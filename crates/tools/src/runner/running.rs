@@ -14,11 +14,10 @@ use tokio::net::unix::pipe;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::input::Input;
-use super::output::Output;
+use super::output::{Filter, Output};
 use super::tap::Search;
 use super::{Asker, flood};
-use crate::Error;
-use crate::feed::Feed;
+use crate::{Error, OutputSender};
 
 /// The most that a pipe can be made to hold without privilege.
 const PIPE_CAPACITY: u64 = 1 << 20;
@@ -69,15 +68,17 @@ pub(crate) struct Extras {
     pub(crate) has_terminal: bool,
     pub(crate) asker: Asker,
     /// Where standard output and standard error also go.
-    pub(crate) feeds: [Option<Feed>; 2],
+    pub(crate) sender: Option<OutputSender>,
+    pub(crate) filter: Option<Box<dyn Filter>>,
     /// Given back when the command ends.
     pub(crate) slot: Option<OwnedSemaphorePermit>,
     pub(crate) in_foreground: bool,
 }
 
 impl Running {
-    pub(super) fn watch(mut child: Child, output: Output, extras: Extras) -> io::Result<Self> {
-        let Extras { input: given, feeds, slot, in_foreground, has_terminal, .. } = extras;
+    pub(super) fn watch(mut child: Child, mut output: Output, extras: Extras) -> io::Result<Self> {
+        let Extras { input: given, sender, filter, slot, in_foreground, has_terminal, .. } = extras;
+        (output.sender, output.filter) = (sender, filter);
         let terminal = child.stdin.as_ref().filter(|_| has_terminal).map(|end| end.try_clone()).transpose()?;
         // A terminal's other end is read and written as a pipe is.
         let sender = if has_terminal { pipe::Sender::from_owned_fd_unchecked } else { pipe::Sender::from_owned_fd };
@@ -86,7 +87,7 @@ impl Running {
         let pipes = Pipes {
             stdout: child.stdout.take().map(receiver).transpose()?,
             stderr: child.stderr.take().map(receiver).transpose()?,
-            feeds,
+            paced_by: output.sender.clone(),
         };
         let stdin = child.stdin.take().map(sender).transpose()?;
         let (mut input, writing) = stdin.map(|stdin| Input::open(stdin, terminal)).unzip();
@@ -201,7 +202,7 @@ impl Drop for Running {
 struct Pipes {
     stdout: Option<pipe::Receiver>,
     stderr: Option<pipe::Receiver>,
-    feeds: [Option<Feed>; 2],
+    paced_by: Option<OutputSender>,
 }
 
 impl Pipes {
@@ -211,11 +212,11 @@ impl Pipes {
         writing: Option<impl Future<Output = ()>>,
         state: &Mutex<State>,
     ) -> T {
-        let Self { mut stdout, mut stderr, feeds: [mut out_feed, mut err_feed] } = self;
+        let Self { mut stdout, mut stderr, paced_by } = self;
         let [mut out_flood, mut err_flood] = [None, None];
         let transfer = async {
-            let out = read(&mut stdout, &mut out_flood, &mut out_feed, Stream::Stdout, state);
-            let err = read(&mut stderr, &mut err_flood, &mut err_feed, Stream::Stderr, state);
+            let out = read(&mut stdout, &mut out_flood, paced_by.as_ref(), Stream::Stdout, state);
+            let err = read(&mut stderr, &mut err_flood, paced_by.as_ref(), Stream::Stderr, state);
             let writing = async {
                 if let Some(writing) = writing {
                     writing.await;
@@ -230,12 +231,10 @@ impl Pipes {
             outcome = end => outcome,
             never = transfer => never,
         };
-        let streams = [(stdout, out_flood, out_feed, Stream::Stdout), (stderr, err_flood, err_feed, Stream::Stderr)];
-        for (pipe, flood, feed, stream) in streams {
-            let Some(rest) = pipe.map(remainder).or(flood.map(held)) else { continue };
-            lock(state).output.push(stream, &rest);
-            if let Some(feed) = feed {
-                feed.finish(&rest);
+        for (pipe, flood, stream) in [(stdout, out_flood, Stream::Stdout), (stderr, err_flood, Stream::Stderr)] {
+            if let Some(pipe) = pipe.and_then(|pipe| pipe.into_nonblocking_fd().ok()).or(flood) {
+                let rest = remainder(pipe);
+                lock(state).output.push(stream, &rest);
             }
         }
         outcome
@@ -246,15 +245,15 @@ impl Pipes {
 async fn read(
     watched: &mut Option<pipe::Receiver>,
     flooding: &mut Option<OwnedFd>,
-    feed: &mut Option<Feed>,
+    paced_by: Option<&OutputSender>,
     stream: Stream,
     state: &Mutex<State>,
 ) {
     let Some(pipe) = watched else { return };
     let sink = |bytes: &[u8]| lock(state).output.push(stream, bytes);
     // Reading a pipe fails only when the runtime shuts down, and a terminal when its last user has gone.
-    if let Some(feed) = feed {
-        let _ = feed.drain(pipe, sink).await;
+    if let Some(sender) = paced_by {
+        let _ = sender.drain(pipe, sink).await;
         return;
     }
     let mut start = AsyncReadExt::take(&mut *pipe, FLOOD);
@@ -270,11 +269,7 @@ async fn read(
 }
 
 /// What a pipe holds now. Its end is not awaited: a process outside the tree may have been handed the other side.
-pub(crate) fn remainder(pipe: pipe::Receiver) -> Vec<u8> {
-    pipe.into_nonblocking_fd().map(held).unwrap_or_default()
-}
-
-fn held(pipe: OwnedFd) -> Vec<u8> {
+pub(crate) fn remainder(pipe: OwnedFd) -> Vec<u8> {
     let mut rest = Vec::new();
     let _ = io::PipeReader::from(pipe).take(PIPE_CAPACITY).read_to_end(&mut rest);
     rest

@@ -13,7 +13,7 @@ const OVERLAP: usize = 16 << 10;
 const LATEST: usize = 1 << 10;
 
 #[derive(Debug, Default)]
-pub(crate) struct Tap {
+pub(super) struct Tap {
     /// Nothing until the first look. Only a job is searched, and no other command pays for the copy.
     streams: Option<[Recent; 2]>,
     /// The last bytes of both.
@@ -36,7 +36,7 @@ fn keep_last(kept: &mut VecDeque<u8>, bytes: &[u8], most: usize) {
 }
 
 impl Tap {
-    pub(crate) fn push(&mut self, stream: usize, bytes: &[u8]) {
+    pub(super) fn push(&mut self, stream: usize, bytes: &[u8]) {
         keep_last(&mut self.latest, bytes, LATEST);
         if let Some(streams) = &mut self.streams {
             keep_last(&mut streams[stream].bytes, bytes, MAX_KEPT);
@@ -70,7 +70,7 @@ impl Tap {
     }
 
     /// The last line that has any text, cleaned.
-    pub(crate) fn last_line(&mut self) -> Option<String> {
+    pub(super) fn last_line(&mut self) -> Option<String> {
         let mut capture = Capture::new(4 * LATEST, Keep::Tail);
         capture.push(self.latest.make_contiguous());
         capture.take().text.lines().map(str::trim).rfind(|line| !line.is_empty()).map(Into::into)

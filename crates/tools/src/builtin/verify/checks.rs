@@ -5,19 +5,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use capture::{Keep, Stream};
-use envelope_types::Denial;
-use leash::Command;
+use capture::Keep;
+use envelope_types::{Denial, ToolEnvelope};
+use leash::{Command, Grant, Host, Sandbox};
 
-use super::progress::Progress;
+use super::progress::{Progress, Redactor};
 use super::transcript::{Verdict, defuse};
-use super::{DEFAULT_MAX_TAIL, DEFAULT_TIMEOUT, ambient};
+use super::{DEFAULT_MAX_TAIL, DEFAULT_TIMEOUT};
 use crate::changes::add_changes;
-use crate::feed::Feed;
 use crate::policy::{Scrubber, known_secrets};
 use crate::runner::Extras;
-use crate::{Error, ExecutionContext, OnVerdict, Runner, Session, VerifyWitness};
-use envelope_types::ToolEnvelope;
+use crate::{Error, ExecutionContext, OnVerdict, Runner, Running, Session, VerifyWitness};
 
 /// The code of a check that leash itself could not run.
 const NOT_RUN: i32 = 125;
@@ -46,7 +44,7 @@ pub(super) struct Report {
     pub(super) changed: ToolEnvelope,
     pub(super) verdict: Option<Verdict>,
     /// The command that has no block yet.
-    running: Option<(String, Progress)>,
+    running: Option<Progress>,
 }
 
 impl Checks {
@@ -102,13 +100,19 @@ impl Checks {
         let mut deciding = (last, 0);
         for command in &self.commands {
             context.report_progress(&crate::text::excerpt(command));
-            let progress = Progress::new(self.max_tail, self.secrets.clone());
-            if !Report::lock(report).begin(command, &progress) {
+            let progress = Progress::new(command, self.max_tail, self.secrets.clone(), self.runner.is_some());
+            if !Report::lock(report).begin(progress) {
                 return;
             }
-            let step = self.step(workspace, command, &progress, self.feed(context));
-            let (exit_code, remarks) = context.showing(|| progress.last_line(), step).await;
-            let Some((_, exit_code)) = Report::lock(report).end(exit_code, &remarks) else { return };
+            let remarks = match self.start(workspace, command, context).await.map(Arc::new) {
+                Ok(running) => {
+                    Report::lock(report).running.iter_mut().for_each(|it| it.running = Some(running.clone()));
+                    context.showing(|| Some(self.secrets.text(&running.last_line()?)), running.ended()).await;
+                    String::new()
+                }
+                Err(error) => error.to_string(),
+            };
+            let Some((_, exit_code)) = Report::lock(report).end(NOT_RUN, &remarks) else { return };
             if exit_code != 0 {
                 deciding = (command, exit_code);
                 break;
@@ -128,33 +132,23 @@ impl Checks {
         tokio::task::spawn_blocking(move || witness.begin(&workspace, &commands)).await.ok()
     }
 
-    /// A check's one stream, for a caller who reads along. It has no secret, as the transcript has none.
-    fn feed(&self, context: &ExecutionContext) -> Option<Feed> {
-        let (secrets, mut held_back) = (self.secrets.clone(), Bytes::new());
-        Some(context.output.as_ref()?.feed(Stream::Stdout).filtered(move |bytes, is_last| {
-            let (clean, open) = secrets.settle([&held_back, bytes].concat().into(), is_last);
-            held_back = open;
-            clean.into()
-        }))
+    async fn start(&self, workspace: &Path, command: &str, context: &ExecutionContext) -> Result<Running, Error> {
+        let runner = self.runner.as_ref().map_or_else(unconfined, |runner| Ok(runner.plain()))?;
+        let bash = Command::new("bash").args(["-o", "pipefail", "-c", "--", command]).current_dir(workspace);
+        let redactor = Redactor { secrets: self.secrets.clone(), held_back: Bytes::new() };
+        let extras = Extras { sender: context.output.clone(), filter: Some(Box::new(redactor)), ..Extras::default() };
+        runner.with_cap(self.max_tail, Keep::Tail).start_with(bash.merge_stderr().timeout(self.timeout), extras).await
     }
+}
 
-    /// Gives what [`Progress::end`] takes.
-    async fn step(&self, workspace: &Path, command: &str, progress: &Progress, feed: Option<Feed>) -> (i32, String) {
-        let Some(runner) = &self.runner else {
-            return ambient::run(workspace, command, self.timeout, progress, feed).await;
-        };
-        let runner = runner.plain().with_cap(self.max_tail, Keep::Tail);
-        let bash =
-            Command::new("bash").args(["-o", "pipefail", "-c", "--", command]).merge_stderr().timeout(self.timeout);
-        match runner.start_with(bash, Extras { feeds: [feed, None], ..Extras::default() }).await.map(Arc::new) {
-            Ok(running) => {
-                progress.follow(running.clone());
-                running.ended().await;
-                (NOT_RUN, String::new())
-            }
-            Err(error) => (NOT_RUN, error.to_string()),
-        }
+/// Runs commands with the owner's own authority and environment, as CI does, and with none of the config's limits.
+fn unconfined() -> Result<Runner, Error> {
+    let host = Host::current();
+    // The sandbox would answer with 127, which reads as the check's own exit code.
+    if host.var("PATH").is_some_and(|path| std::env::split_paths(path).all(|folder| !folder.join("bash").is_file())) {
+        return Err(Error::failed("cannot run bash: it is not on PATH"));
     }
+    Ok(Runner::new(Sandbox::builder(Grant::builder(host).build()?).unbridled(true).build()?))
 }
 
 impl Report {
@@ -175,29 +169,28 @@ impl Report {
         let mut report = Self::lock(report);
         let (mut transcript, mut denials) = (std::mem::take(&mut report.transcript), report.denials.clone());
         let mut changed = report.changed.clone();
-        if let Some((command, progress)) = &report.running {
-            let (step, so_far) = progress.look();
-            transcript += &step.block_so_far(command);
-            add_changes(&mut changed, &so_far);
-            denials.extend(so_far.denials);
+        if let Some(progress) = &mut report.running {
+            transcript += &progress.look().block_so_far(&progress.command);
+            add_changes(&mut changed, &progress.envelope);
+            denials.extend_from_slice(&progress.envelope.denials);
         }
         Self { transcript, denials, changed, verdict: report.verdict.clone(), running: None }
     }
 
     /// False if the checks were killed.
-    fn begin(&mut self, command: &str, progress: &Progress) -> bool {
-        self.running = self.verdict.is_none().then(|| (command.to_owned(), progress.clone()));
+    fn begin(&mut self, progress: Progress) -> bool {
+        self.running = self.verdict.is_none().then_some(progress);
         self.running.is_some()
     }
 
     /// Writes the running command's block, and gives that command and its exit code.
     fn end(&mut self, exit_code: i32, remarks: &str) -> Option<(String, i32)> {
-        let (command, progress) = self.running.take()?;
-        let (step, envelope) = progress.end(exit_code, remarks);
-        self.transcript += &step.block(&command);
-        add_changes(&mut self.changed, &envelope);
-        self.denials.extend(envelope.denials);
-        Some((command, step.exit_code))
+        let mut progress = self.running.take()?;
+        let step = progress.end(exit_code, remarks);
+        self.transcript += &step.block(&progress.command);
+        add_changes(&mut self.changed, &progress.envelope);
+        self.denials.extend(progress.envelope.denials);
+        Some((progress.command, step.exit_code))
     }
 
     /// Ends in a FAIL, even if the running command has only just passed.

@@ -1,6 +1,5 @@
 //! The `verify` tool: the owner's checks, and one verdict.
 
-mod ambient;
 mod background;
 mod checks;
 #[cfg(fuzzing)]

@@ -129,7 +129,7 @@ async fn run(runner: &Runner, command: Command, input: Vec<u8>) -> io::Result<(T
         () = running.ended() => {}
         failed = reading => failed?,
     }
-    output.extend(remainder(reader));
+    output.extend(remainder(reader.into_nonblocking_fd()?));
 
     let mut envelope = running.look().map_err(io::Error::other)?;
     let mut capture = Capture::new(SHOWN, Keep::HeadAndTail);

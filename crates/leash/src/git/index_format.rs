@@ -1,5 +1,4 @@
-//! Parses git's index, in formats 2, 3 and 4. It is here because `leash` and `store` both need it, and neither may
-//! depend on the other. It is not part of the stable API.
+//! Parses git's index, in formats 2, 3 and 4.
 
 use std::ffi::CStr;
 
@@ -12,28 +11,28 @@ const PATH_MAX: usize = 4096;
 
 /// Calls `visit` with each entry's path and object name, and returns the extensions and checksum that follow them.
 /// `None` if the index is damaged, after the entries ahead of the damage have been visited.
-pub fn walk(index: &[u8], hash_size: usize, mut visit: impl FnMut(&[u8], &[u8])) -> Option<&[u8]> {
+pub(crate) fn walk(index: &[u8], hash_size: usize, mut visit: impl FnMut(&[u8], &[u8])) -> Option<&[u8]> {
     walk_entries(index, hash_size, |entry| visit(entry.path, entry.object))
 }
 
 /// One tracked file.
-pub struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     /// Relative to the worktree. Empty where a split index replaces an entry of its shared part.
-    pub path: &'a [u8],
+    pub(crate) path: &'a [u8],
     /// The name of its content.
-    pub object: &'a [u8],
+    pub(crate) object: &'a [u8],
     /// Its kind and permissions.
-    pub mode: u32,
+    pub(crate) mode: u32,
     /// Its stage and marks, such as that it is only meant to be added.
-    pub flags: u32,
+    pub(crate) flags: u32,
     /// Where the four bytes of its size are in the index.
-    pub size_at: usize,
+    pub(crate) size_at: usize,
     /// Where it begins in the index, unless its path depends on the entry before it.
-    pub start: Option<usize>,
+    pub(crate) start: Option<usize>,
 }
 
 /// Like [`walk`], with more about each entry.
-pub fn walk_entries(index: &[u8], hash_size: usize, mut visit: impl FnMut(Entry)) -> Option<&[u8]> {
+pub(crate) fn walk_entries(index: &[u8], hash_size: usize, mut visit: impl FnMut(Entry)) -> Option<&[u8]> {
     let (&version, rest) = index.strip_prefix(b"DIRC")?.split_first_chunk()?;
     let (&count, mut rest) = rest.split_first_chunk()?;
     let version = Some(u32::from_be_bytes(version)).filter(|version| (2..=4).contains(version))?;
