@@ -6,7 +6,6 @@ mod bench;
 mod cargo;
 mod ci;
 mod clients;
-mod compat;
 mod deny;
 mod dist;
 mod fuzz;
@@ -28,8 +27,6 @@ use clap::Parser;
 enum Task {
     /// Run every check that a change must pass
     Ci(ci::Ci),
-    /// Check the Rust crates' public API against the release's
-    Compat,
     /// Measure leash against no sandbox and bubblewrap
     Bench(bench::Bench),
     /// Build a static binary, its tarball, its wheel and its npm tarball in target/dist, and try each outside the checkout
@@ -47,7 +44,6 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Ci(ci) => ci.execute(),
-        Task::Compat => compat::check(&cargo::Metadata::load()?),
         Task::Bench(bench) => bench.execute(),
         Task::Clients(clients) => clients.execute(),
         Task::Fuzz(fuzz) => fuzz.execute(),

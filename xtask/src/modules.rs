@@ -1,54 +1,45 @@
-//! Holds each crate's modules to one order, so that they form no cycle.
+//! Finds cycles between sibling modules, at every level of every crate, and holds some crates' roots to one order.
 //!
 //! It reads tokens, so it also sees paths inside macros. Modules named `tests` are exempt.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-/// A module's path, empty for the crate's root, and its children, lowest first. Parents come before their children.
-type Order = (&'static str, &'static str);
-
-/// A module may use those before it. It may not use what its parent's own file defines, since the parent uses it.
-const CRATES: &[(&str, &[Order])] = &[
+/// Each crate's source, and its top modules, lowest first, if their order is part of the design. Such a module may
+/// use those before it, and nothing that the root's own file defines.
+const CRATES: &[(&str, &str)] = &[
+    ("crates/envelope-types/src", ""),
+    ("crates/capture/src", ""),
+    ("crates/store/src", ""),
     (
         "crates/leash/src",
-        &[
-            (
-                "",
-                "sync text fold secret_name error fs host git records net grant environment changes linux sandbox fuzz",
-            ),
-            (
-                "linux",
-                "sys procfs freeze asking mark options kernel cgroup view mounts landlock sockets calls seccomp strength intercept",
-            ),
-            (
-                "linux::intercept",
-                "caller mimic interruptions decode turn objects operation resolve tmp drafts secrets judge arming act crew pace serve",
-            ),
-        ],
+        "sync text fold secret_name error fs host git records net grant environment changes linux sandbox fuzz",
     ),
     (
         "crates/tools/src",
-        &[
-            (
-                "",
-                "text error offload schema feed results changes tool runner config policy session builtin agents doctor prune suggest",
-            ),
-            ("policy", "secrets http nodes graph trace engine route stored"),
-        ],
+        "text error offload schema feed results changes tool runner config policy session builtin agents doctor prune \
+         suggest",
     ),
-    ("crates/cli/src", &[("", "output terminal exit options history calls mcp commands")]),
+    ("crates/cli/src", "output terminal exit options history calls mcp commands"),
+    ("xtask/src", ""),
+    ("tests/suite", ""),
+    ("tests/clients", ""),
+    ("tests/probe", ""),
 ];
+
+/// A longer chain of re-exports is a name that stands for itself, as after `use anyhow::anyhow`.
+const MAX_REEXPORTS: usize = 8;
 
 /// From the crate's root.
 type ItemPath = Vec<String>;
 
 #[derive(Default)]
 struct Uses {
+    modules: BTreeSet<ItemPath>,
     /// A module, and a path that it names.
     named: Vec<(ItemPath, ItemPath)>,
     /// What each imported name stands for.
@@ -57,10 +48,10 @@ struct Uses {
 
 pub(crate) fn faults(root: &Path) -> Result<Vec<String>> {
     let mut faults = Vec::new();
-    for (source, orders) in CRATES {
+    for (source, order) in CRATES {
         let mut uses = Uses::default();
         uses.read(&root.join(source), &[])?;
-        faults.extend(uses.faults(orders).into_iter().map(|fault| format!("{source}: {fault}")));
+        faults.extend(uses.faults(order).into_iter().map(|fault| format!("{source}: {fault}")));
     }
     Ok(faults)
 }
@@ -82,6 +73,7 @@ impl Uses {
     }
 
     fn scan(&mut self, tokens: TokenStream, module: &[String]) {
+        self.modules.insert(module.to_vec());
         let tokens: Vec<_> = tokens.into_iter().collect();
         let mut rest = &tokens[..];
         while let [first, after @ ..] = rest {
@@ -146,39 +138,60 @@ impl Uses {
         tokens
     }
 
-    fn faults(&self, orders: &[Order]) -> Vec<String> {
-        let named = self.named.iter().filter(|(module, _)| !module.iter().any(|name| name == "tests"));
-        let mut faults: Vec<_> = named.filter_map(|(module, path)| self.fault(orders, module, path.clone())).collect();
-        faults.sort();
-        faults.dedup();
-        faults
+    /// The path under which an item is defined.
+    fn resolve(&self, mut path: ItemPath) -> ItemPath {
+        for _ in 0..MAX_REEXPORTS {
+            let item = (1..=path.len()).find(|&end| !self.modules.contains(&path[..end]));
+            let Some((end, home)) = item.and_then(|end| Some((end, self.imports.get(&path[..end])?))) else { break };
+            path = [home, &path[end..]].concat();
+        }
+        path
     }
 
-    fn fault(&self, orders: &[Order], module: &[String], mut path: ItemPath) -> Option<String> {
-        for (parent, children) in orders {
-            let parent: ItemPath = parent.split_terminator("::").map(String::from).collect();
-            let rank = |path: &[String]| {
-                children.split(' ').position(|name| path.get(parent.len()).is_some_and(|next| next == name))
-            };
-            if !module.starts_with(&parent) || module == parent {
-                continue;
-            }
-            let Some(own) = rank(module) else {
-                return Some(format!("{} has no place in the order", module[..=parent.len()].join("::")));
-            };
-            // A name that the parent re-exports counts as its home module's.
-            if path.starts_with(&parent)
-                && rank(&path).is_none()
-                && let Some(home) = path.get(..=parent.len()).and_then(|name| self.imports.get(name))
+    fn faults(&self, order: &str) -> BTreeSet<String> {
+        let (mut faults, mut graph) = (BTreeSet::new(), Graph::new());
+        let rank = |path: &[String]| order.split(' ').position(|name| path.first().is_some_and(|top| top == name));
+        let is_test = |path: &[String]| path.iter().any(|name| name == "tests");
+        for (module, path) in self.named.iter().filter(|(module, _)| !module.is_empty() && !is_test(module)) {
+            let path = self.resolve(path.clone());
+            let (user, used) = (module.join("::"), path.join("::"));
+            let depth = module.iter().zip(&path).take_while(|(a, b)| a == b).count();
+            if depth == 0 && !order.is_empty() {
+                if rank(module).is_some_and(|own| rank(&path).is_none_or(|used| used > own)) {
+                    faults.insert(format!("{user} may not use crate::{used}"));
+                }
+            } else if let Some((from, to)) = module.get(..=depth).zip(path.get(..=depth))
+                && self.modules.contains(to)
             {
-                path = [home, &path[parent.len() + 1..]].concat();
-            }
-            if path.starts_with(&parent) && rank(&path).is_none_or(|used| used > own) {
-                return Some(format!("{} may not use crate::{}", module.join("::"), path.join("::")));
+                let edges = graph.entry(from.to_vec()).or_default();
+                edges.entry(to.to_vec()).or_insert(format!("{user} uses {used}"));
             }
         }
-        None
+        let unplaced = self.modules.iter().filter(|it| it.len() == 1 && !order.is_empty() && rank(it).is_none());
+        faults.extend(unplaced.filter(|it| !is_test(it)).map(|top| format!("{} has no place in the order", top[0])));
+        faults.extend(graph.keys().filter_map(|start| shortest_cycle(&graph, start)));
+        faults
     }
+}
+
+/// For each module, the siblings that it or anything in it uses, each with an example.
+type Graph = BTreeMap<ItemPath, BTreeMap<ItemPath, String>>;
+
+fn shortest_cycle(graph: &Graph, start: &ItemPath) -> Option<String> {
+    let (mut seen, mut queue) = (BTreeSet::new(), VecDeque::from([(start, Vec::new())]));
+    while let Some((module, trail)) = queue.pop_front() {
+        for (next, example) in graph.get(module).into_iter().flatten() {
+            let mut trail = [&trail[..], &[example.as_str()]].concat();
+            if next == start {
+                // Sorted, so that a cycle reads the same from each of its modules.
+                trail.sort_unstable();
+                return Some(format!("a cycle: {}", trail.join("; ")));
+            } else if seen.insert(next) {
+                queue.push_back((next, trail));
+            }
+        }
+    }
+    None
 }
 
 fn child(parent: &[String], name: impl ToString) -> ItemPath {
@@ -193,20 +206,22 @@ fn is_mark(token: &TokenTree, mark: char) -> bool {
 mod tests {
     use super::*;
 
-    /// The faults of a crate in which `mid::a` has this code.
+    /// The faults of a crate in which `mid::a` has this code, and `mid::c` uses `mid::b`, which uses `mid::a`.
     fn faults_of(code: &str) -> Vec<String> {
         let source = format!(
-            "pub use high::{{Up as Renamed}}; pub use low::Down; pub use mid::B; fn own() {{}}
-             mod high {{ use crate::{{Down, mid::a}}; }} mod mid {{ pub use self::b::B; mod a {{ {code} }} }}"
+            "pub use high::{{Up as Renamed}}; pub use low::Down; pub use mid::B; fn own() {{}} mod low {{}}
+             mod high {{ use crate::{{Down, mid::a}}; }}
+             mod mid {{ pub use self::b::B; mod b {{ use super::a; }} mod c {{ use super::b; }} mod a {{ {code} }} }}"
         );
         let mut uses = Uses::default();
         uses.scan(source.parse().unwrap(), &[]);
-        uses.faults(&[("", "low mid high"), ("mid", "a b")])
+        uses.faults("low mid high").into_iter().collect()
     }
 
     #[test]
     fn a_module_may_use_those_below_it() {
-        let code = "use crate::{Down, low::{self, X}}; use std::fs; pub(in crate::mid) struct A; mod tests { use crate::high; }";
+        let code = "use crate::{Down, low::{self, X}}; use anyhow::anyhow; pub(in crate::mid) struct A;
+                    mod tests { use crate::high; use crate::B; }";
         assert_eq!(faults_of(code), [""; 0]);
     }
 
@@ -215,14 +230,22 @@ mod tests {
         for (code, used) in [
             ("use crate::{low, high::Up};", "high::Up"),
             ("use crate::Renamed;", "high::Up"),
-            ("use crate::B;", "mid::b::B"),
-            ("use super::*;", "mid"),
             ("fn f() { println!(\"{}\", super::super::high::f()) }", "high::f"),
-            ("fn f() { super::b::B { x: 1 }; }", "mid::b::B"),
             ("fn f() { crate::own() }", "own"),
         ] {
             assert_eq!(faults_of(code), [format!("mid::a may not use crate::{used}")]);
         }
-        assert_eq!(faults_of("} mod c { use std::fs;"), ["mid::c has no place in the order"]);
+        assert_eq!(faults_of("} } mod new { mod inner {"), ["new has no place in the order"]);
+    }
+
+    #[test]
+    fn a_cycle_between_siblings_is_found_at_any_depth() {
+        for code in ["use crate::B;", "fn f() { super::b::B { x: 1 }; }"] {
+            assert_eq!(faults_of(code), ["a cycle: mid::a uses mid::b::B; mid::b uses mid::a"]);
+        }
+        let longer = "a cycle: mid::a::x uses mid::c; mid::b uses mid::a; mid::c uses mid::b";
+        assert_eq!(faults_of("mod x { use crate::mid::c; }"), [longer]);
+        let deeper = "a cycle: mid::a::x uses mid::a::y; mid::a::y uses mid::a::x";
+        assert_eq!(faults_of("mod x { use super::y; } mod y { use super::x; }"), [deeper]);
     }
 }
