@@ -32,5 +32,10 @@ mod spill;
 
 pub use cap::Keep;
 pub use capture::{Capture, Captured};
-pub use read::{drain, read_both};
-pub use spill::{Page, PageError, PageRequest, Position, Retention, Spill, SpillStore, Spilled, Stream};
+pub use spill::{Retention, Spill, SpillStore, Spilled, Stream};
+// For `leash-tools` alone.
+#[doc(hidden)]
+pub use {
+    read::drain,
+    spill::{Page, PageError, PageRequest, Position},
+};

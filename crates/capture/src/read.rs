@@ -1,10 +1,8 @@
-//! Reads streams to their end.
+//! Reads a stream to its end.
 
 use std::io;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
-
-use crate::Capture;
 
 /// Most commands write little, so the buffer starts small and grows when reads fill it.
 const FIRST_BUFFER: usize = 4 << 10;
@@ -27,15 +25,4 @@ pub async fn drain(mut reader: impl AsyncRead + Unpin, mut sink: impl FnMut(&[u8
             buffer.reserve_exact((filled * 4).min(LARGEST_BUFFER));
         }
     }
-}
-
-/// Reads two streams side by side, so that a program which fills one pipe never waits on the other.
-///
-/// If the future is dropped, as on a timeout, the captures keep what was read.
-pub async fn read_both(
-    (stdout, out): (impl AsyncRead + Unpin, &mut Capture),
-    (stderr, err): (impl AsyncRead + Unpin, &mut Capture),
-) -> io::Result<()> {
-    let (first, second) = tokio::join!(drain(stdout, |bytes| out.push(bytes)), drain(stderr, |bytes| err.push(bytes)));
-    first.and(second)
 }

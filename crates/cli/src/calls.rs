@@ -1,4 +1,4 @@
-//! The one way out for every finished call, whether it came from `run`, `call`, `verify` or MCP.
+//! Makes tool calls, and records each in history, whether it came from `run`, `call`, `verify` or MCP.
 
 use std::sync::{Arc, OnceLock};
 
@@ -37,7 +37,7 @@ impl Calls {
 
     fn of(options: &SessionOptions, session: Session) -> Self {
         let sources = options.common.sources();
-        let session = Arc::new(session.with_witness(Verdicts(sources.host.clone())));
+        let session = Arc::new(session.with_verify_observer(Verdicts(sources.host.clone())));
         Self {
             recorder: (!options.no_record).then(|| Arc::new(Recorder::new(sources))),
             session,

@@ -47,7 +47,7 @@ impl CommonOptions {
 // The flags that a denial's remedy names.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Grant")]
-pub(crate) struct Widening {
+pub(crate) struct GrantFlags {
     /// Let commands read a file or folder
     #[arg(long, value_name = "PATH")]
     read: Vec<PathBuf>,
@@ -65,7 +65,7 @@ pub(crate) struct Widening {
     env: Vec<String>,
 }
 
-impl Widening {
+impl GrantFlags {
     pub(crate) fn allowances(&self) -> Vec<Allowance> {
         let read = self.read.iter().map(|path| Allowance::Read(from_here(path)));
         let write = self.write.iter().map(|path| Allowance::Write(from_here(path)));
@@ -90,7 +90,7 @@ pub(crate) struct SessionOptions {
     pub(crate) no_record: bool,
 
     #[command(flatten)]
-    widening: Widening,
+    grant: GrantFlags,
     /// Have a connection to such a host wait while you are asked; * is every public host
     #[arg(long, value_name = "PATTERN", help_heading = "Grant")]
     ask_host: Vec<String>,
@@ -144,7 +144,7 @@ impl SessionOptions {
         let flags = &mut sources.flags;
         flags.fs.hide.extend(hide);
         flags.fs.protect.extend(protect);
-        self.widening.allowances().into_iter().for_each(|allowance| flags.allow(allowance));
+        self.grant.allowances().into_iter().for_each(|allowance| flags.allow(allowance));
         flags.net.ask.clone_from(&self.ask_host);
         flags.undo.enabled = self.no_record.then_some(false);
         flags.limits.timeout = self.timeout;

@@ -31,6 +31,7 @@ mod output;
 mod tool_result;
 mod value;
 
+#[doc(hidden)]
 pub use abridge::abridge;
 pub use change::{ChangeKind, FileChange};
 pub use denial::{Access, Denial, DenialKind};

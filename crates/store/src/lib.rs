@@ -37,9 +37,13 @@ pub use content::{Change, ChangeKind, IgnoreRules};
 pub use database::Store;
 pub use error::Error;
 pub use gate::{Gate, Verification};
-pub use import::{ImportError, MAX_LINE, read_turns};
-pub use log::{LogEntry, LogFilter};
-pub use prune::Pruned;
 pub use recall::{Hit, Recall};
-pub use schema::FORMAT_VERSION;
-pub use turn::{Outcome, Turn, new_conversation};
+pub use turn::Turn;
+// For `leash-cli` alone.
+#[doc(hidden)]
+pub use {
+    import::{MAX_LINE, read_turns},
+    log::{LogEntry, LogFilter},
+    schema::FORMAT_VERSION,
+    turn::{Outcome, new_conversation},
+};

@@ -2,11 +2,8 @@
 //!
 //! - A [`Runner`] runs one command in a sandbox and gives one envelope.
 //! - [`Sources`] loads `leash.toml` and its neighbours, and a [`Session`] keeps a sandbox in step with them.
-//! - A [`Toolbox`] dispatches calls to each [`Tool`]: [`BashTool`], [`JobTool`], [`ReadOutputTool`],
-//!   [`VerifyCommandTool`], [`RunSandboxTool`], [`DescribePoliciesTool`], and your own.
+//! - A [`Toolbox`] dispatches calls to each [`Tool`]: [those of this crate](Toolbox::standard), and your own.
 //!   [`results`] has the types of their data.
-//! - [`Findings`], [`Suggestion`] and [`PrunedFiles`] serve the owner: what this machine enforces, what to allow next,
-//!   and clearing out old files.
 //!
 //! Everything runs on tokio, with I/O and time enabled. One thread is enough.
 //!
@@ -36,8 +33,8 @@ mod changes;
 mod config;
 mod doctor;
 mod error;
-mod feed;
 mod offload;
+mod output_channel;
 mod policy;
 mod prune;
 pub mod results;
@@ -49,35 +46,31 @@ mod text;
 mod tool;
 
 pub use builtin::bash::BashTool;
-pub use builtin::describe_policies::DescribePoliciesTool;
-pub use builtin::job::JobTool;
-pub use builtin::read_output::ReadOutputTool;
-pub use builtin::run_sandbox::{
-    RunSandboxTool, SandboxArgs, SandboxContextArgs, SandboxNodeArgs, SandboxOnError, SandboxResponseArgs,
-};
-pub use builtin::undo::{UndoReport, UndoTool};
+pub use builtin::undo::UndoReport;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use builtin::verify::fuzz;
-pub use builtin::verify::{VERIFY_SENTINEL, Verdict, VerifyCommandTool, VerifyResult, parse_latest_verify};
+pub use builtin::verify::{Verdict, VerifyCommandTool, VerifyResult, parse_latest_verify};
 pub use capture::Stream;
-pub use changes::{LineKind, Patch, describe_changes, name_changes};
-pub use config::{
-    Allowance, Config, CredentialConfig, EdgeConfig, EnvConfig, ExecConfig, FsConfig, HistoryConfig, KeptFlags,
-    LimitsConfig, McpConfig, NetConfig, NodeConfig, PolicyConfig, ReportConfig, RouteConfig, Settings, Sources,
-    Starter, UndoConfig, UnitError, VerifyConfig, WorkspaceFile, parse_duration, parse_size,
-};
-pub use doctor::{Advice, Findings, Mechanism, UndoUsage};
+pub use config::{Allowance, Config, Settings, Sources};
 pub use error::{ConfigError, Error};
-pub use feed::{OutputPiece, OutputReceiver, OutputSender, output_channel};
-pub use prune::PrunedFiles;
-pub use runner::{Runner, Running};
+pub use output_channel::{OutputPiece, OutputReceiver, OutputSender, output_channel};
+pub use runner::Runner;
 pub use schema::flat_schema;
-pub use session::{OnVerdict, Session, VerifyWitness};
-pub use suggest::Suggestion;
-#[doc(hidden)]
-pub use text::{from_home, is_unprintable};
+pub use session::Session;
 pub use tool::{
-    ExecutionContext, FinishedCall, Reach, Tool, ToolDefinition, ToolFuture, ToolOutput, Toolbox, check_arguments_size,
-    parse_arguments,
+    ExecutionContext, FinishedCall, Reach, Tool, ToolDefinition, ToolFuture, ToolOutput, Toolbox, parse_arguments,
+};
+// For `leash-cli` alone.
+#[doc(hidden)]
+pub use {
+    builtin::verify::VERIFY_SENTINEL,
+    changes::{LineKind, Patch, describe_changes, name_changes},
+    config::{KeptFlags, Starter, WorkspaceFile, parse_duration, parse_size},
+    doctor::{Findings, Mechanism},
+    prune::PrunedFiles,
+    session::{OnVerdict, VerifyObserver},
+    suggest::Suggestion,
+    text::is_unprintable,
+    tool::check_arguments_size,
 };

@@ -70,7 +70,7 @@ pub fn is_unprintable(letter: char) -> bool {
 }
 
 /// A path as people write it, from `~` if it lies there.
-pub fn from_home(host: &Host, path: &Path) -> String {
+pub(crate) fn from_home(host: &Host, path: &Path) -> String {
     match host.home().and_then(|home| path.strip_prefix(home).ok()) {
         Some(rest) => printable(Path::new("~").join(rest)),
         None => printable(path),

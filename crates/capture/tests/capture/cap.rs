@@ -1,6 +1,5 @@
-use capture::{Capture, Keep, read_both};
+use capture::Keep;
 use proptest::prelude::*;
-use tokio::io::AsyncWriteExt;
 
 use crate::{captured, seeded};
 
@@ -14,18 +13,6 @@ fn output_of_exactly_the_cap_is_whole() {
 fn cleaning_comes_before_the_cap() {
     let kept = captured("\rworking".repeat(1000).as_bytes(), 64, 10, Keep::HeadAndTail);
     assert_eq!((kept.text.as_str(), kept.truncated, kept.raw_bytes), ("working", false, 8000));
-}
-
-#[tokio::test]
-async fn a_full_pipe_does_not_block_the_other() {
-    let ((mut out_writer, stdout), (mut err_writer, stderr)) = (tokio::io::duplex(64), tokio::io::duplex(64));
-    let program = async move {
-        err_writer.write_all(&[b'e'; 10_000]).await.unwrap();
-        out_writer.write_all(b"out").await.unwrap();
-    };
-    let (mut out, mut err) = (Capture::new(10, Keep::Tail), Capture::new(10, Keep::Tail));
-    tokio::join!(read_both((stdout, &mut out), (stderr, &mut err)), program).0.unwrap();
-    assert_eq!((out.finish().text.as_str(), err.finish().raw_bytes), ("out", 10_000));
 }
 
 fn text() -> impl Strategy<Value = String> {

@@ -5,7 +5,7 @@ use serde_json::json;
 use tools::agents::Agent;
 use tools::{Allowance, KeptFlags, Settings};
 
-use crate::options::{CommonOptions, Widening};
+use crate::options::{CommonOptions, GrantFlags};
 use crate::output::{self, PLAIN};
 
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub(crate) struct Allow {
     #[command(flatten)]
     common: CommonOptions,
     #[command(flatten)]
-    flags: Widening,
+    flags: GrantFlags,
 }
 
 impl Allow {

@@ -9,14 +9,14 @@ use leash::{FileDiff, printable};
 use serde_json::json;
 use tools::{LineKind, Patch};
 
-use super::undo::{Which, change_log, refuse};
+use super::undo::{ChangeSelection, change_log, refuse};
 use crate::options::CommonOptions;
 use crate::output::{self, BAD, GOOD, PLAIN, STRONG, paint};
 
 #[derive(clap::Args)]
 pub(crate) struct Diff {
     #[command(flatten)]
-    which: Which,
+    which: ChangeSelection,
     /// Only count the lines of each file
     #[arg(long)]
     stat: bool,

@@ -10,7 +10,7 @@ use crate::output;
 
 // Which changes a command is about.
 #[derive(clap::Args)]
-pub(crate) struct Which {
+pub(crate) struct ChangeSelection {
     /// A result's change_id [default: the latest change that still stands]
     id: Option<String>,
     /// This change and all later ones
@@ -18,7 +18,7 @@ pub(crate) struct Which {
     since: Option<String>,
 }
 
-impl Which {
+impl ChangeSelection {
     pub(super) fn selection(self) -> Selection {
         self.id.map(Selection::One).or(self.since.map(Selection::Since)).unwrap_or_default()
     }
@@ -27,7 +27,7 @@ impl Which {
 #[derive(clap::Args)]
 pub(crate) struct Undo {
     #[command(flatten)]
-    which: Which,
+    which: ChangeSelection,
     #[command(flatten)]
     how: Redo,
 }

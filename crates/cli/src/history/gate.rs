@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use leash::{Host, IgnoreRules, printable};
 use store::{Change, Gate, Store};
-use tools::{OnVerdict, VerifyWitness};
+use tools::{OnVerdict, VerifyObserver};
 
 use crate::options::SessionOptions;
 use crate::output::{self, BAD, GOOD, PLAIN, paint};
@@ -22,7 +22,7 @@ impl std::fmt::Debug for Verdicts {
     }
 }
 
-impl VerifyWitness for Verdicts {
+impl VerifyObserver for Verdicts {
     fn begin(&self, workspace: &Path, commands: &[String]) -> OnVerdict {
         let opened = super::open(&self.0).map(|store| as_git_ignores(store, &self.0));
         if let (Err(_), Ok(database)) = (&opened, super::database(&self.0)) {

@@ -21,20 +21,20 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, oneshot};
 
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-/// A question that waits for a call to carry it.
-pub(super) struct Waiting {
+/// A question that waits to go out in some call's `input_required` answer.
+pub(super) struct QueuedQuestion {
     pub(super) request: ElicitRequest,
     pub(super) answer: oneshot::Sender<Answer>,
-    call: Weak<Carrier>,
+    call: Weak<CallToken>,
 }
 
-/// Stands for a call, for as long as it can carry its own questions.
-pub(super) struct Carrier;
+/// Identifies a call. Once it is dropped, the call's questions may go out with any other call.
+pub(super) struct CallToken;
 
 #[derive(Clone, Default)]
-enum Way {
+enum Delivery {
     /// The client has not said that it can ask.
     #[default]
     None,
@@ -44,38 +44,38 @@ enum Way {
 
 /// The owner behind the client, and the call that asks them. Cheap to clone.
 #[derive(Clone, Default)]
-pub(super) struct Client(Arc<Shared>, Weak<Carrier>);
+pub(super) struct ClientOwner(Arc<Shared>, Weak<CallToken>);
 
 #[derive(Default)]
 struct Shared {
-    state: Mutex<(Way, VecDeque<Waiting>)>,
+    state: Mutex<(Delivery, VecDeque<QueuedQuestion>)>,
     queued: Notify,
 }
 
-impl Client {
-    fn state(&self) -> MutexGuard<'_, (Way, VecDeque<Waiting>)> {
+impl ClientOwner {
+    fn state(&self) -> MutexGuard<'_, (Delivery, VecDeque<QueuedQuestion>)> {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Notes what a call says of its client, and whether that call can carry questions.
-    pub(super) fn meet(&self, call: &RequestContext<RoleServer>) -> bool {
+    pub(super) fn note_capabilities(&self, call: &RequestContext<RoleServer>) -> bool {
         let can_ask = call.client_capabilities().and_then(|can| can.elicitation).is_some_and(|it| it.supports_form());
         let retries = call.protocol_version().is_some_and(|version| version >= ProtocolVersion::V_2026_07_28);
         self.state().0 = match (can_ask, retries) {
-            (false, _) => Way::None,
-            (true, false) => Way::Request(call.peer.clone()),
-            (true, true) => Way::Retry,
+            (false, _) => Delivery::None,
+            (true, false) => Delivery::Request(call.peer.clone()),
+            (true, true) => Delivery::Retry,
         };
         can_ask && retries
     }
 
-    pub(super) fn for_call(&self, call: &Arc<Carrier>) -> Self {
+    pub(super) fn for_call(&self, call: &Arc<CallToken>) -> Self {
         Self(self.0.clone(), Arc::downgrade(call))
     }
 
     /// This call's own questions, once there is one, and from `jobs_from` on also those of jobs. It is safe to cancel.
-    pub(super) async fn questions(&self, call: &Arc<Carrier>, jobs_from: Instant) -> Vec<Waiting> {
-        let is_ours = |waiting: &Waiting| match waiting.call.upgrade() {
+    pub(super) async fn questions(&self, call: &Arc<CallToken>, jobs_from: Instant) -> Vec<QueuedQuestion> {
+        let is_ours = |waiting: &QueuedQuestion| match waiting.call.upgrade() {
             Some(asker) => Arc::ptr_eq(&asker, call),
             None => Instant::now() >= jobs_from,
         };
@@ -91,18 +91,18 @@ impl Client {
             if !ours.is_empty() {
                 return ours;
             }
-            _ = tokio::time::timeout(if has_others { LOOK_EVERY } else { Question::PATIENCE }, queued).await;
+            _ = tokio::time::timeout(if has_others { POLL_INTERVAL } else { Question::PATIENCE }, queued).await;
         }
     }
 
-    async fn put(&self, question: Question) -> Option<Answer> {
-        let (request, way) = (form(&question)?, self.state().0.clone());
-        match way {
-            Way::None => None,
-            Way::Request(peer) => {
+    async fn elicit(&self, question: Question) -> Option<Answer> {
+        let (request, delivery) = (form(&question)?, self.state().0.clone());
+        match delivery {
+            Delivery::None => None,
+            Delivery::Request(peer) => {
                 let request = ServerRequest::ElicitRequest(request);
                 let sent = peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await.ok()?;
-                let mut open = Dialog(Some((peer, sent.id.clone())));
+                let mut open = CancelOnDrop(Some((peer, sent.id.clone())));
                 let response = sent.await_response().await;
                 open.0 = None;
                 match response.ok()? {
@@ -110,12 +110,12 @@ impl Client {
                     _ => None,
                 }
             }
-            Way::Retry => {
+            Delivery::Retry => {
                 let (sender, answer) = oneshot::channel();
                 {
                     let queue = &mut self.state().1;
                     queue.retain(|waiting| !waiting.answer.is_closed());
-                    queue.push_back(Waiting { request, answer: sender, call: self.1.clone() });
+                    queue.push_back(QueuedQuestion { request, answer: sender, call: self.1.clone() });
                 }
                 self.0.queued.notify_waiters();
                 Some(answer.await.unwrap_or(Answer::Dismissed))
@@ -124,16 +124,16 @@ impl Client {
     }
 }
 
-impl Owner for Client {
+impl Owner for ClientOwner {
     fn ask(&self, question: Question) -> Pin<Box<dyn Future<Output = Answer> + Send + '_>> {
-        Box::pin(async { self.put(question).await.unwrap_or(Answer::Nobody) })
+        Box::pin(async { self.elicit(question).await.unwrap_or(Answer::Nobody) })
     }
 }
 
 /// Has the client close a question whose answer no longer matters.
-struct Dialog(Option<(Peer<RoleServer>, RequestId)>);
+struct CancelOnDrop(Option<(Peer<RoleServer>, RequestId)>);
 
-impl Drop for Dialog {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         if let (Some((peer, id)), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
             let notice =

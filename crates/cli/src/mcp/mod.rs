@@ -22,9 +22,9 @@ use tokio::sync::{oneshot, watch};
 use tools::{ExecutionContext, FinishedCall, Reach, ToolDefinition};
 
 pub(crate) use self::elicit::Asked;
-use self::elicit::{Carrier, Client};
+use self::elicit::{CallToken, ClientOwner};
 use self::output::{OUTPUT, Outputs};
-use self::rounds::{Flight, Rounds};
+use self::rounds::{ParkedCalls, PendingCall};
 use self::transport::{Stdio, refusal};
 use crate::calls::Calls;
 use crate::options::SessionOptions;
@@ -67,7 +67,7 @@ pub(crate) async fn serve(options: &SessionOptions, fault: Option<&str>) -> Resu
 
 async fn serve_until_hang_up(options: &SessionOptions, fault: Option<&str>) -> Result<u8> {
     let (hang_up, hung_up) = watch::channel(false);
-    let (owner, rounds) = (Client::default(), Rounds::default());
+    let (owner, rounds) = (ClientOwner::default(), ParkedCalls::default());
     let calls = Arc::new(Calls::with_owner(options, owner.clone()));
     let stdio = Stdio::open(hang_up).context("cannot start the server's threads")?;
     let flushed = stdio.flushed();
@@ -86,8 +86,8 @@ async fn serve_until_hang_up(options: &SessionOptions, fault: Option<&str>) -> R
 
 struct Server {
     calls: Arc<Calls>,
-    owner: Client,
-    rounds: Rounds,
+    owner: ClientOwner,
+    rounds: ParkedCalls,
     outputs: Outputs,
     fault: Option<String>,
     hung_up: watch::Receiver<bool>,
@@ -146,20 +146,20 @@ impl ServerHandler for Server {
         if let Some(fault) = &self.fault {
             return Ok(refusal(&tools::Error::invalid_input(about_arguments(fault))).into());
         }
-        let carries_questions = self.owner.meet(&client);
-        let mut flight = match request.request_state {
+        let carries_questions = self.owner.note_capabilities(&client);
+        let mut pending = match request.request_state {
             None => self.begin(request.name.into(), request.arguments.unwrap_or_default(), &client.meta),
             Some(state) => match self.rounds.resume(&state, &request.name, request.input_responses.unwrap_or_default())
             {
-                Some(flight) => flight,
+                Some(pending) => pending,
                 None => return Ok(refusal(&tools::Error::NotFound(STALE_RETRY.into())).into()),
             },
         };
-        let (carrier, steps) = (flight.carrier.clone().filter(|_| carries_questions), flight.steps.clone());
-        let jobs_from = Instant::now() + if flight.tool == "job" { Duration::ZERO } else { CARRY_AFTER };
+        let (token, steps) = (pending.token.clone().filter(|_| carries_questions), pending.steps.clone());
+        let jobs_from = Instant::now() + if pending.tool == "job" { Duration::ZERO } else { CARRY_AFTER };
         let questions = async {
-            match &carrier {
-                Some(carrier) => self.owner.questions(carrier, jobs_from).await,
+            match &token {
+                Some(token) => self.owner.questions(token, jobs_from).await,
                 None => std::future::pending().await,
             }
         };
@@ -167,22 +167,22 @@ impl ServerHandler for Server {
             biased;
             () = client.ct.cancelled() => {}
             () = self.client_gone() => {}
-            call = &mut flight.result => return Ok(result(call).into()),
-            questions = questions => return Ok(self.rounds.park(flight, questions).into()),
+            call = &mut pending.result => return Ok(result(call).into()),
+            questions = questions => return Ok(self.rounds.park(pending, questions).into()),
             () = report_progress(&client, steps) => {}
         }
         client.meta.get(OUTPUT).into_iter().for_each(|name| self.outputs.close(name));
-        Ok(result(flight.cancel().await).into())
+        Ok(result(pending.cancel().await).into())
     }
 }
 
 impl Server {
-    fn begin(&self, tool: String, arguments: JsonObject, meta: &JsonObject) -> Flight {
+    fn begin(&self, tool: String, arguments: JsonObject, meta: &JsonObject) -> PendingCall {
         let ((step, steps), (wanted, unwanted)) = (watch::channel(String::from("running")), oneshot::channel());
         let job_after = self.calls.session().settings().ok().and_then(|settings| settings.config.mcp.job_after);
-        let (carrier, line) = (Arc::new(Carrier), step.clone());
+        let (token, line) = (Arc::new(CallToken), step.clone());
         let mut context = ExecutionContext::default()
-            .with_owner(self.owner.for_call(&carrier))
+            .with_owner(self.owner.for_call(&token))
             .with_latest_line(move |text| _ = line.send_replace(text.to_owned()))
             .with_progress(move |name| _ = step.send_replace(name.to_owned()));
         if meta.get(WAIT) != Some(&Value::Bool(true)) {
@@ -193,7 +193,7 @@ impl Server {
         }
         let (calls, name) = (self.calls.clone(), tool.clone());
         let call = async move { calls.call(&context, &name, arguments.into(), async { _ = unwanted.await }).await };
-        Flight { tool, result: Box::pin(call), wanted: Some(wanted), steps, carrier: Some(carrier), rounds: 0 }
+        PendingCall { tool, result: Box::pin(call), wanted: Some(wanted), steps, token: Some(token), rounds: 0 }
     }
 
     async fn client_gone(&self) {

@@ -10,55 +10,55 @@ use rmcp::model::{InputRequest, InputRequiredResult, InputResponses};
 use tokio::sync::{oneshot, watch};
 use tools::FinishedCall;
 
-use super::elicit::{Carrier, Waiting, answer};
+use super::elicit::{CallToken, QueuedQuestion, answer};
 
 /// The official SDKs give a call up after ten. Further questions wait for the next call.
 const MAX_ROUNDS: usize = 8;
 
 /// A call that has begun.
-pub(super) struct Flight {
+pub(super) struct PendingCall {
     pub(super) tool: String,
     pub(super) result: Pin<Box<dyn Future<Output = FinishedCall> + Send>>,
     /// Dropping it cancels the call, which then still ends in a result and a record.
     pub(super) wanted: Option<oneshot::Sender<()>>,
     pub(super) steps: watch::Receiver<String>,
     /// Nothing once it has had all its rounds.
-    pub(super) carrier: Option<Arc<Carrier>>,
+    pub(super) token: Option<Arc<CallToken>>,
     pub(super) rounds: usize,
 }
 
-impl Flight {
+impl PendingCall {
     pub(super) async fn cancel(mut self) -> FinishedCall {
         self.wanted = None;
         self.result.await
     }
 }
 
-type Parked = (Flight, Vec<oneshot::Sender<Answer>>);
+type Parked = (PendingCall, Vec<oneshot::Sender<Answer>>);
 
 /// The calls whose retry is awaited, by `requestState`. Cheap to clone.
 #[derive(Clone, Default)]
-pub(super) struct Rounds(Arc<Mutex<HashMap<String, Parked>>>);
+pub(super) struct ParkedCalls(Arc<Mutex<HashMap<String, Parked>>>);
 
-impl Rounds {
+impl ParkedCalls {
     fn parked(&self) -> MutexGuard<'_, HashMap<String, Parked>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn park(&self, mut flight: Flight, questions: Vec<Waiting>) -> InputRequiredResult {
+    pub(super) fn park(&self, mut pending: PendingCall, questions: Vec<QueuedQuestion>) -> InputRequiredResult {
         // It is random, so that a retry which was meant for an earlier server matches nothing here.
         let state = format!("{:016x}", RandomState::new().hash_one(()));
         let (requests, answers): (Vec<_>, _) = questions.into_iter().map(|it| (it.request, it.answer)).unzip();
-        flight.rounds += 1;
-        flight.carrier.take_if(|_| flight.rounds >= MAX_ROUNDS);
-        self.parked().insert(state.clone(), (flight, answers));
+        pending.rounds += 1;
+        pending.token.take_if(|_| pending.rounds >= MAX_ROUNDS);
+        self.parked().insert(state.clone(), (pending, answers));
 
         let (this, key) = (self.clone(), state.clone());
         tokio::spawn(async move {
             tokio::time::sleep(Question::PATIENCE).await;
             let forgotten = this.parked().remove(&key);
-            if let Some((flight, _)) = forgotten {
-                flight.cancel().await;
+            if let Some((pending, _)) = forgotten {
+                pending.cancel().await;
             }
         });
         let requests = requests.into_iter().enumerate().map(|(at, it)| (key_of(at), InputRequest::Elicitation(it)));
@@ -66,22 +66,22 @@ impl Rounds {
     }
 
     /// Hands out the answers, and gives the call that they belong to. A question with no answer counts as dismissed.
-    pub(super) fn resume(&self, state: &str, tool: &str, mut responses: InputResponses) -> Option<Flight> {
+    pub(super) fn resume(&self, state: &str, tool: &str, mut responses: InputResponses) -> Option<PendingCall> {
         let mut parked = self.parked();
-        parked.get(state).filter(|(flight, _)| flight.tool == tool)?;
-        let (flight, answers) = parked.remove(state)?;
+        parked.get(state).filter(|(pending, _)| pending.tool == tool)?;
+        let (pending, answers) = parked.remove(state)?;
         for (at, sender) in answers.into_iter().enumerate() {
             if let Some(result) = responses.remove(&key_of(at)).and_then(|it| serde_json::from_value(it).ok()) {
                 _ = sender.send(answer(result));
             }
         }
-        Some(flight)
+        Some(pending)
     }
 
     pub(super) async fn cancel_all(&self) {
         let parked = std::mem::take(&mut *self.parked());
-        for (flight, _) in parked.into_values() {
-            flight.cancel().await;
+        for (pending, _) in parked.into_values() {
+            pending.cancel().await;
         }
     }
 }

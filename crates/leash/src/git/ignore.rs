@@ -22,8 +22,14 @@ pub struct IgnoreRules {
 
 struct Index {
     repository: Repository,
-    /// The sorted paths, and whether they are all. They are read when the first ignored path turns up.
-    tracked: OnceLock<(Vec<Vec<u8>>, bool)>,
+    /// Read when the first ignored path turns up.
+    tracked: OnceLock<Tracked>,
+}
+
+struct Tracked {
+    /// Sorted.
+    paths: Vec<Vec<u8>>,
+    is_whole: bool,
 }
 
 impl IgnoreRules {
@@ -85,12 +91,12 @@ impl IgnoreRules {
 
     /// Whether git tracks this very file. A damaged index counts up to the damage.
     pub(crate) fn tracks_file(&self, path: &Path) -> bool {
-        self.tracked(path).is_some_and(|(relative, paths, _)| paths.binary_search_by(|it| it[..].cmp(relative)).is_ok())
+        self.tracked(path).is_some_and(|(relative, all)| all.paths.binary_search_by(|it| it[..].cmp(relative)).is_ok())
     }
 
     /// Whether git tracks this path or anything below it, whatever the patterns say.
     pub fn tracks(&self, path: &Path) -> io::Result<bool> {
-        let Some((relative, paths, is_whole)) = self.tracked(path) else { return Ok(false) };
+        let Some((relative, Tracked { paths, is_whole })) = self.tracked(path) else { return Ok(false) };
         if !is_whole {
             return Err(io::Error::other("git's index is unreadable, damaged or of an unknown version"));
         }
@@ -99,15 +105,15 @@ impl IgnoreRules {
         Ok(self.tracks_file(path) || first_below.is_some_and(|found| found.starts_with(&below)))
     }
 
-    /// The path within the worktree, and what [`Index::tracked`] holds.
-    fn tracked<'a>(&'a self, path: &'a Path) -> Option<(&'a [u8], &'a [Vec<u8>], bool)> {
+    /// The path within the worktree, and all that is tracked there.
+    fn tracked<'a>(&'a self, path: &'a Path) -> Option<(&'a [u8], &'a Tracked)> {
         let Index { repository, tracked } = self.index.as_deref()?;
-        let (paths, is_whole) = tracked.get_or_init(|| {
+        let tracked = tracked.get_or_init(|| {
             let mut paths = Vec::new();
             let is_whole = repository.read_index(|path, _| paths.push(path.to_vec())).unwrap_or(false);
             paths.sort_unstable();
-            (paths, is_whole)
+            Tracked { paths, is_whole }
         });
-        Some((fs::bytes(path.strip_prefix(&repository.worktree).ok()?), paths, *is_whole))
+        Some((fs::bytes(path.strip_prefix(&repository.worktree).ok()?), tracked))
     }
 }

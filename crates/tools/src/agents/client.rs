@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::edit::{Change, File, Wish};
+use super::edit::{Change, Edit, File};
 use super::facts::{Facts, text};
 use super::profile::{Names, Profile};
 use super::shell_rules::Source;
@@ -72,17 +72,17 @@ impl ServerSyntax {
         let words = vec!["mcp".into(), "--workspace".into(), self.literal(text(&facts.workspace)?)?];
         let mut changes = Vec::from_iter(self.kind.map(|kind| Change::set(&entry, "type", kind)));
         if self.command_is_list {
-            changes.push(Change::new(&entry, "command", Wish::Arguments([vec![binary], words].concat())));
+            changes.push(Change::new(&entry, "command", Edit::Arguments([vec![binary], words].concat())));
         } else {
             changes
-                .extend([Change::set(&entry, "command", binary), Change::new(&entry, "args", Wish::Arguments(words))]);
+                .extend([Change::set(&entry, "command", binary), Change::new(&entry, "args", Edit::Arguments(words))]);
         }
         for (name, value) in &facts.written {
             changes.push(Change::set(&env, *name, self.literal(value.clone())?));
         }
         changes.extend(facts.passed.iter().map(|name| match self.reference {
             Some([before, after]) => Change::set(&env, name, format!("{before}{name}{after}")),
-            None => Change::new(&entry, "env_vars", Wish::including([name.clone()])),
+            None => Change::new(&entry, "env_vars", Edit::including([name.clone()])),
         }));
         Ok(changes)
     }

@@ -9,8 +9,9 @@ use leash::{Host, printable};
 use serde_json::Value;
 
 use super::edit::read_settings;
+use crate::Sources;
+use crate::config::ExecConfig;
 use crate::text::is_unprintable;
-use crate::{ExecConfig, Sources};
 
 /// These say where things are. A client started from a desktop has other values or none, so theirs are written down.
 #[rustfmt::skip]

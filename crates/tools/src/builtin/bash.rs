@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::runner::{Asker, Extras};
+use crate::runner::{AskOptions, StartOptions};
 use crate::text::{LONGEST, seconds};
 use crate::tool::render;
 use crate::{
@@ -72,16 +72,16 @@ impl BashTool {
         let grant = runner.sandbox().grant();
         let runner = runner.with_notes(arguments.timeout_note(&grant));
         let command = arguments.command(&grant);
-        let extras = Extras {
+        let options = StartOptions {
             input: arguments.stdin.map(String::into_bytes),
             awaits_input: arguments.background == Some(true),
             has_terminal: arguments.tty == Some(true),
-            asker: Asker { owner: context.owner.clone(), reason: arguments.description },
+            asker: AskOptions { owner: context.owner.clone(), reason: arguments.description },
             sender: context.output.clone(),
             slot: Some(slot),
-            ..Extras::default()
+            ..StartOptions::default()
         };
-        let running = runner.start_with(command, extras).await?;
+        let running = runner.start(command, options).await?;
         context.track_denials(running.denials_later());
 
         let ended = || tokio::time::timeout(context.job_after.unwrap_or(LONGEST), running.ended());

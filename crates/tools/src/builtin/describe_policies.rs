@@ -7,30 +7,25 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::config::PolicyConfig;
 use crate::policy::graph::Graph;
 use crate::policy::nodes::{ERROR, KINDS, Kind, SUCCESS};
 use crate::policy::{Policies, REDACTED};
 use crate::results::PolicyCatalog;
 use crate::{
-    Error, ExecutionContext, PolicyConfig, Reach, Session, Tool, ToolDefinition, ToolFuture, ToolOutput, flat_schema,
-    parse_arguments,
+    Error, ExecutionContext, Reach, Session, Tool, ToolDefinition, ToolFuture, ToolOutput, flat_schema, parse_arguments,
 };
 
 /// Lists the node types and the stored policies, with nothing secret in them.
-#[derive(Debug, Clone)]
-pub struct DescribePoliciesTool {
-    session: Arc<Session>,
+#[derive(Debug)]
+pub(super) struct DescribePoliciesTool {
+    pub(super) session: Arc<Session>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {}
 
 impl DescribePoliciesTool {
-    /// Describes the policies in the session's configuration.
-    pub fn new(session: Arc<Session>) -> Self {
-        Self { session }
-    }
-
     fn describe(&self) -> Result<ToolOutput, Error> {
         let settings = self.session.settings()?;
         let (config, stored) = (&settings.config, Policies::new(&settings)?);

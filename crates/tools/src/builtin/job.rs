@@ -27,9 +27,9 @@ const PAUSE: Duration = Duration::from_millis(300);
 const MAX_PATTERN: [usize; 2] = [1 << 10, 1 << 20];
 
 /// Waits for, talks to, kills and lists the session's background commands.
-#[derive(Debug, Clone)]
-pub struct JobTool {
-    session: Arc<Session>,
+#[derive(Debug)]
+pub(super) struct JobTool {
+    pub(super) session: Arc<Session>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -59,11 +59,6 @@ enum Action {
 }
 
 impl JobTool {
-    /// Manages the jobs that the session's tools start.
-    pub fn new(session: Arc<Session>) -> Self {
-        Self { session }
-    }
-
     async fn act(&self, context: &ExecutionContext, arguments: Arguments) -> Result<ToolOutput, Error> {
         let jobs = self.session.jobs();
         let Arguments { id, action, wait_secs, until, input, eof } = arguments;

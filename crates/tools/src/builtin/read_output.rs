@@ -18,9 +18,9 @@ use crate::{
 const FOOTER_ROOM: usize = 128;
 
 /// Pages and searches output that outgrew the cap. It takes ids only, never paths.
-#[derive(Debug, Clone)]
-pub struct ReadOutputTool {
-    session: Arc<Session>,
+#[derive(Debug)]
+pub(super) struct ReadOutputTool {
+    pub(super) session: Arc<Session>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -48,11 +48,6 @@ enum StreamName {
 }
 
 impl ReadOutputTool {
-    /// Reads what the session's commands have spilled.
-    pub fn new(session: Arc<Session>) -> Self {
-        Self { session }
-    }
-
     async fn read(&self, arguments: Arguments) -> Result<ToolOutput, Error> {
         let (store, cap) = self.session.spilled_output()?;
         let store =

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::results::AccessResult;
-use crate::runner::Asker;
+use crate::runner::AskOptions;
 use crate::text::excerpt;
 use crate::{
     Allowance, Error, ExecutionContext, Reach, Session, Settings, Tool, ToolDefinition, ToolFuture, ToolOutput,
@@ -33,10 +33,10 @@ struct Arguments {
 
 impl RequestAccessTool {
     async fn request(&self, context: &ExecutionContext, arguments: Arguments) -> Result<ToolOutput, Error> {
-        let (asking, grant) = (self.0.asking(), self.0.runner()?.sandbox().grant());
+        let (approvals, grant) = (self.0.approvals(), self.0.runner()?.sandbox().grant());
         let flags = Allowance::parse(&arguments.remedy).unwrap_or_default();
-        let Some(denial) = asking.denial_for(&flags) else {
-            let known = match &asking.latest_remedies(MAX_LISTED)[..] {
+        let Some(denial) = approvals.denial_for(&flags) else {
+            let known = match &approvals.latest_remedies(MAX_LISTED)[..] {
                 [] => "No denial has had one so far".into(),
                 latest => format!("The latest are: {}", latest.join(", ")),
             };
@@ -60,8 +60,8 @@ impl RequestAccessTool {
 
         let answer = if self.0.can_widen() {
             context.report_progress("waiting for the owner");
-            let asker = Asker { owner: context.owner.clone(), reason: Some(arguments.reason) };
-            let answer = asking.put(Question::new(&denial, wording(&flags, &denial)), &asker, &grant);
+            let asker = AskOptions { owner: context.owner.clone(), reason: Some(arguments.reason) };
+            let answer = approvals.ask_owner(Question::new(&denial, wording(&flags, &denial)), &asker, &grant);
             tokio::time::timeout(Question::PATIENCE, answer).await.unwrap_or(Answer::Dismissed)
         } else {
             Answer::Nobody
@@ -73,7 +73,7 @@ impl RequestAccessTool {
             Answer::Nobody => format!("The owner cannot be asked through this client. {by_hand}"),
             _ => format!("The owner gave no answer. {by_hand}"),
         };
-        let message = [vec![message], asking.take_notes()].concat().join(" ");
+        let message = [vec![message], approvals.take_notes()].concat().join(" ");
         let data = AccessResult { granted: answer.allows(), kept: answer == Answer::Keep, message: message.clone() };
         Ok(ToolOutput::success(message + "\n").with_code(i32::from(!data.granted)).with_data(json!(data)))
     }

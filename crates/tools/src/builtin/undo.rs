@@ -15,9 +15,9 @@ use crate::{
 };
 
 /// Takes back what one of the session's own commands changed.
-#[derive(Debug, Clone)]
-pub struct UndoTool {
-    session: Arc<Session>,
+#[derive(Debug)]
+pub(super) struct UndoTool {
+    pub(super) session: Arc<Session>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -88,11 +88,6 @@ impl fmt::Display for UndoReport {
 }
 
 impl UndoTool {
-    /// Undoes the changes of the commands that the session's tools start.
-    pub fn new(session: Arc<Session>) -> Self {
-        Self { session }
-    }
-
     async fn undo(&self, id: Option<String>) -> Result<ToolOutput, Error> {
         let (settings, runner) = (self.session.settings()?, self.session.runner()?);
         let (own, grant) = (runner.sandbox().change_ids(), runner.sandbox().grant());

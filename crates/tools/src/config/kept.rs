@@ -32,7 +32,7 @@ impl Allowance {
     #[must_use]
     pub fn resolved(self, host: &Host) -> Self {
         let real = |path: PathBuf| {
-            let path = super::settings::expanded(host, &path);
+            let path = state::expanded(host, &path);
             let existing =
                 path.ancestors().find_map(|part| Some((part.canonicalize().ok()?, path.strip_prefix(part).ok()?)));
             existing.map_or_else(|| path.clone(), |(real, rest)| real.components().chain(rest.components()).collect())

@@ -3,6 +3,7 @@
 mod dotenv;
 mod kept;
 mod lenient;
+mod locations;
 mod merge;
 mod parse;
 mod policies;
@@ -15,13 +16,11 @@ mod trust;
 mod units;
 
 pub use kept::{Allowance, KeptFlags};
-pub use policies::{CredentialConfig, EdgeConfig, NodeConfig, PolicyConfig, RouteConfig};
+pub(crate) use policies::{CredentialConfig, EdgeConfig, NodeConfig, PolicyConfig, RouteConfig};
 pub(crate) use settings::read_secret_file;
 pub use settings::{Settings, Sources};
-pub use shape::{
-    Config, EnvConfig, ExecConfig, FsConfig, HistoryConfig, LimitsConfig, McpConfig, NetConfig, ReportConfig,
-    UndoConfig, VerifyConfig,
-};
+pub use shape::Config;
+pub(crate) use shape::ExecConfig;
 pub use starter::Starter;
 pub use trust::WorkspaceFile;
-pub use units::{UnitError, parse_duration, parse_size};
+pub use units::{parse_duration, parse_size};

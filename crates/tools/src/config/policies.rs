@@ -1,16 +1,12 @@
-//! The keys for routes, credentials and policies, and the line on which each was written.
+//! The keys for routes, credentials and policies.
 
-use std::ffi::OsStr;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
 
-use super::Config;
 use super::lenient::{self, list_schema};
 
 /// One `[[routes]]` entry.
@@ -96,7 +92,7 @@ pub struct EdgeConfig {
 
 /// The file and line of an entry that can be checked only once every layer is in. It is no part of the entry's meaning.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Location(Option<(PathBuf, usize)>);
+pub(crate) struct Location(pub(super) Option<(PathBuf, usize)>);
 
 impl PartialEq for Location {
     fn eq(&self, _: &Self) -> bool {
@@ -109,50 +105,4 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.as_ref().map_or(Ok(()), |(path, line)| write!(f, "{}:{line}: ", leash::printable(path)))
     }
-}
-
-impl Config {
-    /// Whether some credential is read from this variable.
-    pub(crate) fn holds_credential(&self, variable: &OsStr) -> bool {
-        self.credentials.values().any(|credential| credential.env.as_deref().is_some_and(|name| variable == name))
-    }
-
-    /// Gives each entry its location in the text that it was read from.
-    pub(super) fn mark_locations(&mut self, path: &Path, text: &str) {
-        if self.routes.is_empty() && self.credentials.is_empty() && self.policies.is_empty() {
-            return;
-        }
-        let Ok(root) = DeTable::parse(text) else { return };
-        let breaks: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
-        let line = |entry: &Spanned<DeValue<'_>>| 1 + breaks.partition_point(|&at| at < entry.span().start);
-        let location = |entry: Entry<'_, '_>| Location(entry.map(|entry| (path.to_owned(), line(entry))));
-        let [routes, credentials, policies] = ["routes", "credentials", "policies"].map(|key| root.get_ref().get(key));
-
-        for (index, route) in self.routes.iter_mut().enumerate() {
-            route.location = location(item(routes, index));
-        }
-        for (name, credential) in &mut self.credentials {
-            credential.location = location(field(credentials, name));
-        }
-        for (name, policy) in &mut self.policies {
-            let entry = field(policies, name);
-            policy.location = location(entry);
-            for (index, node) in policy.nodes.iter_mut().enumerate() {
-                node.location = location(item(field(entry, "nodes"), index));
-            }
-            for (index, edge) in policy.edges.iter_mut().flatten().enumerate() {
-                edge.location = location(item(field(entry, "edges"), index));
-            }
-        }
-    }
-}
-
-type Entry<'a, 'text> = Option<&'a Spanned<DeValue<'text>>>;
-
-fn field<'a, 'text>(entry: Entry<'a, 'text>, name: &str) -> Entry<'a, 'text> {
-    entry?.get_ref().get(name)
-}
-
-fn item<'a, 'text>(entry: Entry<'a, 'text>, index: usize) -> Entry<'a, 'text> {
-    entry?.get_ref().get(index)
 }

@@ -6,6 +6,7 @@ use std::{fmt, io};
 use leash::net::is_proxy_variable;
 use leash::{Host, printable};
 
+use super::state::expanded;
 use super::{Config, KeptFlags, WorkspaceFile, dotenv, parse, state};
 use crate::ConfigError;
 
@@ -246,9 +247,4 @@ pub(crate) fn read_secret_file(path: &Path, workspace: Option<&Path>) -> io::Res
         return Err(io::Error::other("leash follows no link in the workspace, so name the file that it leads to"));
     }
     parse::decode(&parse::read_untrusted(&path.canonicalize()?)?).map_err(|_| io::Error::other("it is not UTF-8 text"))
-}
-
-/// With no home folder, `~` is an ordinary name.
-pub(super) fn expanded(host: &Host, path: &Path) -> PathBuf {
-    host.expand_home(path).unwrap_or_else(|| path.to_owned())
 }

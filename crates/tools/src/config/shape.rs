@@ -235,6 +235,11 @@ pub struct UndoConfig {
 }
 
 impl Config {
+    /// Whether some credential is read from this variable.
+    pub(crate) fn holds_credential(&self, variable: &std::ffi::OsStr) -> bool {
+        self.credentials.values().any(|credential| credential.env.as_deref().is_some_and(|name| variable == name))
+    }
+
     /// The JSON Schema of a config file, for editors.
     pub fn json_schema() -> serde_json::Value {
         crate::schema::for_editors::<Self>()

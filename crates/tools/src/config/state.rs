@@ -1,4 +1,4 @@
-//! Where a repository's trust and kept flags are filed, and how they are written.
+//! Where a repository's trust and kept flags are filed, how they are written, and where `~` leads.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
@@ -45,4 +45,9 @@ pub(super) fn update(path: &Path, change: impl FnOnce(&[u8]) -> Vec<u8>) -> Resu
         fs::rename(draft, path)
     };
     attempt().map_err(|cause| ConfigError::Unwritable { path: path.to_owned(), cause })
+}
+
+/// With no home folder, `~` is an ordinary name.
+pub(super) fn expanded(host: &Host, path: &Path) -> PathBuf {
+    host.expand_home(path).unwrap_or_else(|| path.to_owned())
 }

@@ -9,7 +9,7 @@ use leash::net::http::StatusCode;
 use super::graph::{Graph, Target, Vertex};
 use super::http::Failure;
 use super::http::exchange::{Exchange, Response};
-use super::nodes::{Context, ERROR, Exit, Live, Refusal, SUCCESS};
+use super::nodes::{Context, ERROR, Exit, Refusal, SUCCESS, SharedState};
 use super::trace::{Edge, Passage, Trace};
 
 /// How long a trial may take.
@@ -21,7 +21,7 @@ pub(crate) struct Walk<'a> {
     /// The stored policy's name.
     pub(crate) policy: Option<&'a str>,
     pub(crate) upstream: &'a Upstream,
-    pub(crate) live: &'a Live,
+    pub(crate) shared_state: &'a SharedState,
 }
 
 impl Walk<'_> {
@@ -74,7 +74,7 @@ impl Walk<'_> {
             policy: self.policy.unwrap_or_default(),
             node: &vertex.id,
             upstream: self.upstream,
-            live: self.live,
+            shared_state: self.shared_state,
             reads_response: self.graph.reads_response,
         };
         let exit = vertex.node.run(exchange, &context).await?;

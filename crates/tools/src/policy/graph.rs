@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::nodes::{self, Build, ERROR, Kind, Needs, Node, Patterns, SUCCESS};
 use super::secrets::credential::Credential;
+use crate::config::{EdgeConfig, NodeConfig};
 use crate::text::{did_you_mean, excerpt};
-use crate::{EdgeConfig, NodeConfig};
 
 pub(crate) const MAX_NODES: usize = 200;
 pub(crate) const CLIENT: &str = "client";

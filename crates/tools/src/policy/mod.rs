@@ -15,7 +15,7 @@ pub(crate) mod secrets;
 mod stored;
 pub(crate) mod trace;
 
-pub(crate) use nodes::Live;
+pub(crate) use nodes::SharedState;
 pub(crate) use secrets::REDACTED;
 pub(crate) use secrets::credential::known_secrets;
 pub(crate) use secrets::credential::spellings;

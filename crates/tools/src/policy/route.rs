@@ -8,14 +8,14 @@ use leash::net::{Route, RouteFuture, RouteRequest, RouteResponse, Upstream};
 use super::engine::Walk;
 use super::graph::Graph;
 use super::http::exchange::{Exchange, Payload, Request, Response};
-use super::nodes::Live;
+use super::nodes::SharedState;
 use crate::offload;
 
 #[derive(Clone)]
 pub(crate) struct PolicyRoute {
     pub(crate) name: String,
     pub(crate) graph: Arc<Graph>,
-    pub(crate) live: Live,
+    pub(crate) shared_state: SharedState,
 }
 
 impl Route for PolicyRoute {
@@ -41,7 +41,12 @@ impl Route for PolicyRoute {
 impl PolicyRoute {
     async fn answer(&self, call: RouteRequest, upstream: Upstream) -> RouteResponse {
         let mut exchange = Exchange::new(request_of(call));
-        let walk = Walk { graph: &self.graph, policy: Some(&self.name), upstream: &upstream, live: &self.live };
+        let walk = Walk {
+            graph: &self.graph,
+            policy: Some(&self.name),
+            upstream: &upstream,
+            shared_state: &self.shared_state,
+        };
         walk.run(&mut exchange, None).await;
         let denial = exchange.denial.take();
         denial.into_iter().fold(self.response_of(exchange), RouteResponse::with_denial)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use leash::net::{HostRule, NetRules};
 
 use super::graph::{Graph, Site, Wiring};
-use super::nodes::Live;
+use super::nodes::SharedState;
 use super::route::PolicyRoute;
 use super::secrets::credential::Credential;
 use crate::text::{did_you_mean, excerpt};
@@ -60,10 +60,13 @@ impl Policies {
         if faults.is_empty() { Ok(Self { graphs, routes }) } else { Err(ConfigError::Policies(faults)) }
     }
 
-    pub(crate) fn add_routes(&self, rules: &mut NetRules, live: &Live) {
+    pub(crate) fn add_routes(&self, rules: &mut NetRules, shared_state: &SharedState) {
         for (rule, name) in &self.routes {
             let Some(graph) = self.graphs.get(name).cloned() else { continue };
-            rules.route(rule.clone(), Arc::new(PolicyRoute { name: name.clone(), graph, live: live.clone() }));
+            rules.route(
+                rule.clone(),
+                Arc::new(PolicyRoute { name: name.clone(), graph, shared_state: shared_state.clone() }),
+            );
         }
     }
 }

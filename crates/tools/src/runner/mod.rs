@@ -10,12 +10,11 @@ use std::sync::Arc;
 
 use capture::{Keep, SpillStore};
 use envelope_types::ToolEnvelope;
-use leash::{Child, Command, Grant, Owner, Sandbox, Stdio};
+use leash::{Command, Grant, Owner, Sandbox, Stdio};
 
 pub(crate) use self::output::Filter;
 use self::output::Output;
-pub(crate) use self::running::{Extras, remainder};
-pub use self::running::Running;
+pub(crate) use self::running::{Running, StartOptions, remainder};
 use crate::Error;
 
 /// How much of each stream an envelope keeps, unless the owner says otherwise.
@@ -26,7 +25,7 @@ const TERMINAL: [u16; 2] = [200, 50];
 
 /// What one call adds to its questions.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Asker {
+pub(crate) struct AskOptions {
     /// In place of the conversation's.
     pub(crate) owner: Option<Arc<dyn Owner>>,
     /// The agent's own words.
@@ -36,9 +35,9 @@ pub(crate) struct Asker {
 /// What a runner's commands are part of.
 pub(crate) trait Conversation: std::fmt::Debug + Send + Sync {
     /// Whom a command under this grant asks.
-    fn owner(self: Arc<Self>, grant: Grant, asker: Asker) -> Option<Arc<dyn Owner>>;
+    fn owner(self: Arc<Self>, grant: Grant, asker: AskOptions) -> Option<Arc<dyn Owner>>;
     /// Takes each envelope before anyone else.
-    fn saw(&self, envelope: &mut ToolEnvelope);
+    fn observe(&self, envelope: &mut ToolEnvelope);
 }
 
 /// Runs commands in a sandbox, and gives an envelope for each. Cheap to clone.
@@ -70,7 +69,7 @@ impl Runner {
     }
 
     /// Adds notes to the disclosure of every envelope.
-    pub fn with_notes(mut self, notes: impl IntoIterator<Item = String>) -> Self {
+    pub(crate) fn with_notes(mut self, notes: impl IntoIterator<Item = String>) -> Self {
         self.notes.extend(notes);
         self
     }
@@ -91,51 +90,38 @@ impl Runner {
 
     /// Runs a command to its end. Streams that it pipes are captured; dropping the future ends its process tree.
     pub async fn run(&self, command: Command) -> Result<ToolEnvelope, Error> {
-        self.run_with(command, Extras::default()).await
+        self.run_with(command, StartOptions::default()).await
     }
 
     /// As [`run`](Self::run), for a program that only wraps this one command: the signals that would end or suspend
     /// this process go to the command.
+    #[doc(hidden)]
     pub async fn run_in_foreground(&self, command: Command) -> Result<ToolEnvelope, Error> {
-        self.run_with(command, Extras { in_foreground: true, ..Extras::default() }).await
+        self.run_with(command, StartOptions { in_foreground: true, ..StartOptions::default() }).await
     }
 
-    async fn run_with(&self, command: Command, extras: Extras) -> Result<ToolEnvelope, Error> {
-        let running = self.start_with(command, extras).await?;
+    async fn run_with(&self, command: Command, options: StartOptions) -> Result<ToolEnvelope, Error> {
+        let running = self.start(command, options).await?;
         running.ended().await;
         running.look()
     }
 
-    /// Starts a command, with `input` as its standard input if there is any. The thread sleeps until the command is
-    /// confined, as in [`Sandbox::spawn`].
-    ///
-    /// # Panics
-    ///
-    /// Outside a tokio runtime that has I/O and time enabled.
-    pub fn start(&self, command: Command, input: Option<Vec<u8>>) -> Result<Running, Error> {
-        let extras = Extras { input, ..Extras::default() };
-        self.watch(self.sandbox.spawn(self.prepare(command, &extras)?)?, extras)
+    pub(crate) async fn start(&self, command: Command, options: StartOptions) -> Result<Running, Error> {
+        let child = self.sandbox.start(self.prepare(command, &options)?).await?;
+        let output = Output::new(self, [child.stdout.is_some(), child.stderr.is_some()]);
+        Running::watch(child, output, options)
+            .map_err(|error| Error::failed(format!("cannot watch the command's pipes, so it was ended: {error}")))
     }
 
-    pub(crate) async fn start_with(&self, command: Command, extras: Extras) -> Result<Running, Error> {
-        self.watch(self.sandbox.start(self.prepare(command, &extras)?).await?, extras)
-    }
-
-    fn prepare(&self, mut command: Command, extras: &Extras) -> Result<Command, Error> {
-        if extras.has_terminal {
-            input::column_after(0, extras.input.as_deref().unwrap_or_default())?;
+    fn prepare(&self, mut command: Command, options: &StartOptions) -> Result<Command, Error> {
+        if options.has_terminal {
+            input::column_after(0, options.input.as_deref().unwrap_or_default())?;
             command = command.terminal(TERMINAL[0], TERMINAL[1]);
-        } else if extras.input.is_some() || extras.awaits_input {
+        } else if options.input.is_some() || options.awaits_input {
             command = command.stdin(Stdio::Piped);
         }
-        let owner = self.conversation.clone().and_then(|it| it.owner(self.sandbox.grant(), extras.asker.clone()));
+        let owner = self.conversation.clone().and_then(|it| it.owner(self.sandbox.grant(), options.asker.clone()));
         Ok(owner.into_iter().fold(command, Command::owner))
-    }
-
-    fn watch(&self, child: Child, extras: Extras) -> Result<Running, Error> {
-        let output = Output::new(self, [child.stdout.is_some(), child.stderr.is_some()]);
-        Running::watch(child, output, extras)
-            .map_err(|error| Error::failed(format!("cannot watch the command's pipes, so it was ended: {error}")))
     }
 
     pub(crate) fn spilled_output(&self) -> (Option<SpillStore>, usize) {

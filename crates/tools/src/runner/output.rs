@@ -82,7 +82,7 @@ impl Output {
     /// Moves the output since the last look into the envelope.
     pub(super) fn take_into(&mut self, envelope: &mut ToolEnvelope) {
         envelope.disclosure.notes.splice(0..0, self.notes.iter().cloned());
-        self.conversation.iter().for_each(|conversation| conversation.saw(envelope));
+        self.conversation.iter().for_each(|conversation| conversation.observe(envelope));
         self.tap.looked();
         let fields = [
             (&mut envelope.stdout, &mut envelope.stdout_bytes, &mut envelope.stdout_truncated),

@@ -16,7 +16,7 @@ use tokio::sync::{OwnedSemaphorePermit, watch};
 use super::input::Input;
 use super::output::{Filter, Output};
 use super::tap::Search;
-use super::{Asker, flood};
+use super::{AskOptions, flood};
 use crate::{Error, OutputSender};
 
 /// The most that a pipe can be made to hold without privilege.
@@ -26,7 +26,7 @@ const FLOOD: u64 = 4 << 20;
 
 /// A command that has started. Dropping this ends its whole process tree.
 #[derive(Debug)]
-pub struct Running {
+pub(crate) struct Running {
     state: Arc<Mutex<State>>,
     /// Closes when the command has ended and its output has been read.
     alive: watch::Receiver<()>,
@@ -60,13 +60,13 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
 
 /// What a command gets beside its own description.
 #[derive(Debug, Default)]
-pub(crate) struct Extras {
+pub(crate) struct StartOptions {
     /// All of its input.
     pub(crate) input: Option<Vec<u8>>,
     /// With no `input`, its standard input stays open for [`Running::send`].
     pub(crate) awaits_input: bool,
     pub(crate) has_terminal: bool,
-    pub(crate) asker: Asker,
+    pub(crate) asker: AskOptions,
     /// Where standard output and standard error also go.
     pub(crate) sender: Option<OutputSender>,
     pub(crate) filter: Option<Box<dyn Filter>>,
@@ -76,8 +76,8 @@ pub(crate) struct Extras {
 }
 
 impl Running {
-    pub(super) fn watch(mut child: Child, mut output: Output, extras: Extras) -> io::Result<Self> {
-        let Extras { input: given, sender, filter, slot, in_foreground, has_terminal, .. } = extras;
+    pub(super) fn watch(mut child: Child, mut output: Output, options: StartOptions) -> io::Result<Self> {
+        let StartOptions { input: given, sender, filter, slot, in_foreground, has_terminal, .. } = options;
         (output.sender, output.filter) = (sender, filter);
         let terminal = child.stdin.as_ref().filter(|_| has_terminal).map(|end| end.try_clone()).transpose()?;
         // A terminal's other end is read and written as a pipe is.
@@ -110,12 +110,12 @@ impl Running {
     }
 
     /// Waits until the command has ended. It is safe to cancel, and to call again.
-    pub async fn ended(&self) {
+    pub(crate) async fn ended(&self) {
         let _ = self.alive.clone().changed().await;
     }
 
     /// The exit code, once the command has ended.
-    pub fn exit_code(&self) -> Option<i32> {
+    pub(crate) fn exit_code(&self) -> Option<i32> {
         match &lock(&self.state).phase {
             Phase::Running(_) => None,
             Phase::Ended(envelope) => envelope.exit_code,
@@ -124,7 +124,7 @@ impl Running {
     }
 
     /// Ends the command's whole process tree. [`ended`](Self::ended) says when it is gone.
-    pub fn kill(&self) {
+    pub(crate) fn kill(&self) {
         if let Phase::Running(handle) = &lock(&self.state).phase {
             handle.kill();
         }
@@ -181,7 +181,7 @@ impl Running {
     }
 
     /// The envelope as it stands: every denial so far, the output since the last look, and no exit code until the end.
-    pub fn look(&self) -> Result<ToolEnvelope, Error> {
+    pub(crate) fn look(&self) -> Result<ToolEnvelope, Error> {
         let mut state = lock(&self.state);
         let mut envelope = match &state.phase {
             Phase::Running(handle) => handle.envelope(),

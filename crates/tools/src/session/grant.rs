@@ -7,7 +7,7 @@ use leash::net::{NetRules, RuleError, canonical_host};
 use leash::{ChangeLog, Grant, Host, Narrowing, Request, Retention, is_secret_name};
 
 use crate::config::Settings;
-use crate::policy::{Live, Policies, known_secrets, spellings};
+use crate::policy::{Policies, SharedState, known_secrets, spellings};
 use crate::runner::DEFAULT_CAP;
 use crate::{ConfigError, Error};
 
@@ -16,13 +16,13 @@ impl Settings {
     ///
     /// Its routes count requests afresh, and their `command` nodes fail: both need a [`Session`](crate::Session).
     pub fn grant(&self) -> Result<Grant, Error> {
-        self.grant_with(&Live::new(Weak::new()))
+        self.grant_with(&SharedState::new(Weak::new()))
     }
 
-    pub(crate) fn grant_with(&self, live: &Live) -> Result<Grant, Error> {
+    pub(crate) fn grant_with(&self, shared_state: &SharedState) -> Result<Grant, Error> {
         let config = &self.config;
         let mut grant =
-            Grant::builder(self.host_without_credentials()).net(self.net_rules(live)?).narrow(self.narrowing());
+            Grant::builder(self.host_without_credentials()).net(self.net_rules(shared_state)?).narrow(self.narrowing());
         grant = grant.hide_secrets(config.fs.secrets != Some(false));
         grant = self.workspace.iter().fold(grant, |grant, folder| grant.workspace(folder));
         grant = config.fs.read.iter().fold(grant, |grant, path| grant.read(path));
@@ -38,7 +38,7 @@ impl Settings {
     }
 
     /// Whether the old content of what commands change is kept.
-    pub fn keeps_changes(&self) -> bool {
+    pub(crate) fn keeps_changes(&self) -> bool {
         self.config.undo.enabled != Some(false) && self.config.history.record != Some(false)
     }
 
@@ -56,6 +56,7 @@ impl Settings {
 
     /// A command's text for history, if the owner wants it kept. The values of credentials and of the variables that are
     /// passed on, or that are named like secrets, are taken out.
+    #[doc(hidden)]
     pub fn command_for_history(&self, command: &str) -> Option<String> {
         const LONGEST: usize = 4096;
         /// A shorter value would be found in any text.
@@ -104,7 +105,7 @@ impl Settings {
         limits.processes.into_iter().map(u32::from).fold(narrowing, Narrowing::processes)
     }
 
-    fn net_rules(&self, live: &Live) -> Result<NetRules, Error> {
+    fn net_rules(&self, shared_state: &SharedState) -> Result<NetRules, Error> {
         let invalid = |error: RuleError| Error::invalid_input(error.to_string());
         let (net, mut rules) = (&self.config.net, NetRules::default());
         for rule in &net.allow {
@@ -124,7 +125,7 @@ impl Settings {
             path.metadata().map_err(|cause| ConfigError::Unreadable { path: path.clone(), cause })?;
             rules.trust_ca(path);
         }
-        Policies::new(self)?.add_routes(&mut rules, live);
+        Policies::new(self)?.add_routes(&mut rules, shared_state);
         Ok(rules)
     }
 

@@ -8,9 +8,10 @@ use std::time::Instant;
 
 use envelope_types::{Denial, ToolEnvelope};
 
+use crate::Error;
 use crate::results::JobSummary;
+use crate::runner::Running;
 use crate::text::{excerpt, millis};
-use crate::{Error, Running};
 
 /// Finished jobs are forgotten beyond this many: first those whose end has been seen, oldest first.
 const MAX_JOBS: usize = 256;

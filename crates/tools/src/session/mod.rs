@@ -1,9 +1,9 @@
 //! One sandbox that serves many calls, and follows the configuration as it changes.
 
-mod asking;
+mod approvals;
 mod grant;
 pub(crate) mod jobs;
-mod witness;
+mod observer;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -14,10 +14,10 @@ use envelope_types::{Strength, ToolEnvelope};
 use leash::{Command, Owner, Sandbox, SandboxBuilder, Selection};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use self::asking::Asking;
+use self::approvals::Approvals;
 use self::jobs::Jobs;
-pub use self::witness::{OnVerdict, VerifyWitness};
-use crate::policy::Live;
+pub use self::observer::{OnVerdict, VerifyObserver};
+use crate::policy::SharedState;
 use crate::{Error, Reach, Runner, Settings, Sources, describe_changes};
 
 /// The most commands that run at once.
@@ -32,11 +32,11 @@ const OUTPUT: &str = "output";
 pub struct Session {
     mode: Mode,
     jobs: Jobs,
-    asking: Arc<Asking>,
+    approvals: Arc<Approvals>,
     /// Held while a file tool writes.
     writing: Arc<tokio::sync::Mutex<()>>,
     slots: Arc<Semaphore>,
-    witness: Option<Arc<dyn VerifyWitness>>,
+    observer: Option<Arc<dyn VerifyObserver>>,
 }
 
 enum Mode {
@@ -54,7 +54,7 @@ struct Configured {
     current: Mutex<Option<(Settings, Sandbox)>>,
     /// The same sandbox, for the commands of policies.
     shared: Arc<OnceLock<Sandbox>>,
-    live: Live,
+    shared_state: SharedState,
 }
 
 impl Session {
@@ -70,38 +70,46 @@ impl Session {
     ) -> Self {
         let (spill, choices) = (Self::spill_store(&sources.host), Box::new(choices));
         let shared = Arc::new(OnceLock::new());
-        let live = Live::new(Arc::downgrade(&shared));
-        let configured =
-            Configured { sources, choices, shared, live, workspace: OnceLock::new(), spill, current: Mutex::new(None) };
+        let shared_state = SharedState::new(Arc::downgrade(&shared));
+        let configured = Configured {
+            sources,
+            choices,
+            shared,
+            shared_state,
+            workspace: OnceLock::new(),
+            spill,
+            current: Mutex::new(None),
+        };
         Self::of(Mode::Configured(Box::new(configured)))
     }
 
     /// A session that reads no configuration, and runs everything as `runner` does.
-    pub fn with_runner(runner: Runner) -> Self {
+    pub(crate) fn with_runner(runner: Runner) -> Self {
         Self::of(Mode::Fixed(runner))
     }
 
     fn of(mode: Mode) -> Self {
-        let (jobs, asking, writing) = Default::default();
-        Self { mode, jobs, asking, writing, slots: Arc::new(Semaphore::new(MAX_RUNNING)), witness: None }
+        let (jobs, approvals, writing) = Default::default();
+        Self { mode, jobs, approvals, writing, slots: Arc::new(Semaphore::new(MAX_RUNNING)), observer: None }
     }
 
-    /// Tells `witness` of every verification that the session's `[verify]` table runs.
+    /// Tells `observer` of every verification that the session's `[verify]` table runs.
     #[must_use]
-    pub fn with_witness(self, witness: impl VerifyWitness + 'static) -> Self {
-        Self { witness: Some(Arc::new(witness)), ..self }
+    #[doc(hidden)]
+    pub fn with_verify_observer(self, observer: impl VerifyObserver + 'static) -> Self {
+        Self { observer: Some(Arc::new(observer)), ..self }
     }
 
     /// Has `owner` decide what `ask` rules leave open, and what `request_access` asks for. A remedy that they grant
     /// holds until the session ends, and what they refuse is not asked again. The first owner stays.
     #[must_use]
     pub fn with_owner(self, owner: impl Owner + 'static) -> Self {
-        _ = self.asking.owner.set(Arc::new(owner));
+        _ = self.approvals.owner.set(Arc::new(owner));
         self
     }
 
-    pub(crate) fn asking(&self) -> &Asking {
-        &self.asking
+    pub(crate) fn approvals(&self) -> &Approvals {
+        &self.approvals
     }
 
     /// A fixed runner's grant is its maker's to change.
@@ -109,23 +117,23 @@ impl Session {
         matches!(self.mode, Mode::Configured(_))
     }
 
-    pub(crate) async fn turn_to_write(&self) -> tokio::sync::OwnedMutexGuard<()> {
+    pub(crate) async fn lock_writes(&self) -> tokio::sync::OwnedMutexGuard<()> {
         self.writing.clone().lock_owned().await
     }
 
-    pub(crate) fn witness(&self) -> Option<Arc<dyn VerifyWitness>> {
-        self.witness.clone()
+    pub(crate) fn observer(&self) -> Option<Arc<dyn VerifyObserver>> {
+        self.observer.clone()
     }
 
     /// Removes saved output that is older than `age`, or past its usual retention. Gives the bytes freed.
-    pub fn prune_output(host: &leash::Host, age: std::time::Duration) -> std::io::Result<u64> {
+    pub(crate) fn prune_output(host: &leash::Host, age: std::time::Duration) -> std::io::Result<u64> {
         let mut retention = capture::Retention::default();
         retention.max_age = retention.max_age.min(age);
         host.state_dir().map_or(Ok(0), |state| SpillStore::new(state.join(OUTPUT), retention).prune())
     }
 
     /// Where sessions under this environment save output: `output` in leash's state.
-    pub fn spill_store(host: &leash::Host) -> Option<SpillStore> {
+    pub(crate) fn spill_store(host: &leash::Host) -> Option<SpillStore> {
         Some(SpillStore::new(host.state_dir()?.join(OUTPUT), capture::Retention::default()))
     }
 
@@ -143,10 +151,10 @@ impl Session {
     /// The runner for a command that starts now. With a broken configuration there is none.
     pub fn runner(&self) -> Result<Runner, Error> {
         let runner = match &self.mode {
-            Mode::Configured(configured) => configured.runner(&self.asking)?,
+            Mode::Configured(configured) => configured.runner(&self.approvals)?,
             Mode::Fixed(runner) => runner.clone(),
         };
-        Ok(runner.within(self.asking.clone()))
+        Ok(runner.within(self.approvals.clone()))
     }
 
     /// Lets a long command reach the hosts that the owner allows while it runs.
@@ -206,6 +214,7 @@ impl Session {
     }
 
     /// The denials that no result has listed, of the jobs that were ended or forgotten since the last time.
+    #[doc(hidden)]
     pub fn take_unseen_denials(&self) -> Vec<envelope_types::Denial> {
         self.jobs.take_unseen_denials()
     }
@@ -246,18 +255,18 @@ impl Configured {
         Ok(self.sources.load_for(workspace)?)
     }
 
-    fn runner(&self, asking: &Asking) -> Result<Runner, Error> {
+    fn runner(&self, approvals: &Approvals) -> Result<Runner, Error> {
         let mut settings = self.settings()?;
-        asking.widen(&mut settings);
+        approvals.widen(&mut settings);
         let (cap, notes) = (settings.cap(), std::mem::take(&mut settings.notes));
         let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
         let sandbox = match &*current {
             Some((applied, sandbox)) if applied.grants_as(&settings) => sandbox.clone(),
             Some((_, sandbox)) => {
-                sandbox.set_grant(settings.grant_with(&self.live)?);
+                sandbox.set_grant(settings.grant_with(&self.shared_state)?);
                 sandbox.clone()
             }
-            None => (self.choices)(Sandbox::builder(settings.grant_with(&self.live)?)).build()?,
+            None => (self.choices)(Sandbox::builder(settings.grant_with(&self.shared_state)?)).build()?,
         };
         self.shared.get_or_init(|| sandbox.clone());
         *current = Some((settings, sandbox.clone()));

@@ -6,12 +6,12 @@ use std::sync::{Arc, LazyLock};
 
 use leash_fuzz::{ROOT, block_on, host};
 use serde_json::{Value, json};
-use tools::{ExecutionContext, RunSandboxTool, Session, Sources, Tool};
+use tools::{ExecutionContext, Session, Sources, Toolbox};
 
-static TOOL: LazyLock<RunSandboxTool> = LazyLock::new(|| {
+static TOOLBOX: LazyLock<Toolbox> = LazyLock::new(|| {
     let mut sources = Sources::new(host());
     sources.workspace = Some(ROOT.join("ws"));
-    RunSandboxTool::new(Arc::new(Session::new(sources)))
+    Toolbox::standard(&Arc::new(Session::new(sources)))
 });
 
 /// Random bytes are seldom JSON, so the input is a list of changes to one of these.
@@ -63,7 +63,8 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &str)| {
     if text.contains("command") || text.contains("upstream") {
         return;
     }
-    match block_on(TOOL.execute(&ExecutionContext::default(), arguments)) {
+    let tool = TOOLBOX.get("run_sandbox").expect("it is a standard tool");
+    match block_on(tool.execute(&ExecutionContext::default(), arguments)) {
         Ok(output) => assert!(!output.content.is_empty()),
         Err(error) => assert!(["invalid_input", "not_found"].contains(&error.code()), "{error}: {text}"),
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::agents::client::{Client, OTHERS, Plan, ServerSyntax};
 use crate::agents::edit::file::write_json;
-use crate::agents::edit::{Change, Content, File, TOP, Wish};
+use crate::agents::edit::{Change, Content, Edit, File, TOP};
 use crate::agents::facts::{Facts, Place, escaped};
 use crate::agents::profile::{ANTHROPIC, API, Api, Copied, Profile, placeholder};
 use crate::agents::shell_rules::Form;
@@ -64,11 +64,11 @@ fn plan(facts: &Facts, approved: &[&str]) -> Result<Plan> {
     let mut denied = ["Bash", "Monitor", "PowerShell"].map(String::from).to_vec();
     denied.extend(facts.hidden.iter().map(|place| rule("Read", place)));
     denied.extend(facts.protected.iter().map(|place| rule("Edit", place)));
-    let mut settings = vec![Change::new(&["permissions"], "deny", Wish::including(denied))];
+    let mut settings = vec![Change::new(&["permissions"], "deny", Edit::including(denied))];
     if !approved.is_empty() {
         let tools = approved.iter().map(|tool| format!("mcp__leash__{tool}"));
-        settings.push(Change::new(&["permissions"], "allow", Wish::including(tools)));
-        settings.push(Change::new(TOP, "enabledMcpjsonServers", Wish::including(["leash"])));
+        settings.push(Change::new(&["permissions"], "allow", Edit::including(tools)));
+        settings.push(Change::new(TOP, "enabledMcpjsonServers", Edit::including(["leash"])));
     }
     let mut server = CLIENT.server.entry(facts)?;
     server.push(Change::set(&["mcpServers", "leash"], "alwaysLoad", true));

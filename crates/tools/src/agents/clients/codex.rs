@@ -7,7 +7,7 @@ use leash::AgentFiles;
 use serde_json::json;
 
 use crate::agents::client::{Client, OTHERS, Plan, ServerSyntax};
-use crate::agents::edit::{Change, Content, File, TOP, Wish};
+use crate::agents::edit::{Change, Content, Edit, File, TOP};
 use crate::agents::facts::{Facts, in_workspace};
 use crate::agents::profile::{API, Api, CHATGPT, Channel, OPENAI, Profile, Providers, Trust};
 use crate::agents::shell_rules::Form;
@@ -59,7 +59,7 @@ fn trust_arguments(folder: &str, is_trusted: bool) -> Vec<String> {
 
 fn plan(facts: &Facts, approved: &[&str]) -> Result<Plan> {
     let mut changes = CLIENT.server.entry(facts)?;
-    changes.push(Change::new(&["mcp_servers", "leash"], "omit_tools_from", Wish::including(["deferred"])));
+    changes.push(Change::new(&["mcp_servers", "leash"], "omit_tools_from", Edit::including(["deferred"])));
     let approve = |tool: &&str| Change::set(&["mcp_servers", "leash", "tools", tool], "approval_mode", "approve");
     changes.extend(approved.iter().map(approve));
     changes.extend(["shell_tool", "unified_exec"].map(|feature| Change::set(&["features"], feature, false)));

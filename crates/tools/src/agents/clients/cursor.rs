@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::agents::client::{Client, OTHERS, Plan, ServerSyntax};
-use crate::agents::edit::{Change, Content, File, TOP, Wish};
+use crate::agents::edit::{Change, Content, Edit, File, TOP};
 use crate::agents::facts::{Facts, Place, escaped};
 use crate::agents::shell_rules::Form;
 
@@ -30,12 +30,12 @@ fn plan(facts: &Facts, approved: &[&str]) -> Result<Plan> {
     denied.extend(facts.hidden.iter().map(|place| rule("Read", place, "")));
     denied.extend(facts.protected.iter().flat_map(|place| ["", "/**"].map(|below| rule("Write", place, below))));
     let permissions = [("allow", approved.iter().map(|tool| format!("Mcp(leash:{tool})")).collect()), ("deny", denied)];
-    let permissions = permissions.map(|(key, rules)| Change::new(&["permissions"], key, Wish::including(rules)));
+    let permissions = permissions.map(|(key, rules)| Change::new(&["permissions"], key, Edit::including(rules)));
     let refusal = json!({ "permission": "deny", "agent_message": "Use the bash tool of the MCP server leash." });
     let hook = json!({ "command": format!("echo '{refusal}'"), "failClosed": true });
     let hooks = vec![
-        Change::new(TOP, "version", Wish::Default(1.into())),
-        Change::new(&["hooks"], "beforeShellExecution", Wish::including([hook])),
+        Change::new(TOP, "version", Edit::Default(1.into())),
+        Change::new(&["hooks"], "beforeShellExecution", Edit::including([hook])),
     ];
     Ok(Plan {
         files: vec![

@@ -5,7 +5,7 @@ use leash::AgentFiles;
 
 use crate::agents::client::{Client, OTHERS, Plan, ServerSyntax};
 use crate::agents::edit::toml::spelled;
-use crate::agents::edit::{Change, Content, File, TOP, Wish};
+use crate::agents::edit::{Change, Content, Edit, File, TOP};
 use crate::agents::facts::{Facts, escaped, in_workspace, text};
 use crate::agents::profile::{API, Api, Channel, GOOGLE, Profile, Trust};
 use crate::agents::shell_rules::Form;
@@ -70,7 +70,7 @@ fn plan(facts: &Facts, approved: &[&str]) -> Result<Plan> {
         [Some(facts.workspace.join(POLICY)), facts.locate("$GEMINI_CLI_HOME/.gemini/policies")].into_iter().flatten();
     let paths = paths.map(|path| CLIENT.server.literal(text(path)?)).collect::<Result<Vec<_>>>()?;
     let mut changes = CLIENT.server.entry(facts)?;
-    changes.push(Change::new(TOP, "policyPaths", Wish::including(paths)));
+    changes.push(Change::new(TOP, "policyPaths", Edit::including(paths)));
     Ok(Plan {
         files: vec![
             File::new(".gemini/settings.json", Content::Json(changes)),
@@ -89,7 +89,7 @@ fn plan(facts: &Facts, approved: &[&str]) -> Result<Plan> {
 }
 
 fn retired() -> File {
-    let exclude = Change::new(&["tools"], "exclude", Wish::including(["run_shell_command"]));
+    let exclude = Change::new(&["tools"], "exclude", Edit::including(["run_shell_command"]));
     File::new(".gemini/settings.json", Content::Json(vec![exclude]))
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use leash::AgentFiles;
 
 use crate::agents::client::{Client, OTHERS, Plan, ServerSyntax};
-use crate::agents::edit::{Change, Content, File, TOP, Wish};
+use crate::agents::edit::{Change, Content, Edit, File, TOP};
 use crate::agents::facts::{Facts, in_workspace, text};
 use crate::agents::profile::{ANTHROPIC, API, Api, CHATGPT, GOOGLE, OPENAI, Profile, Providers, provider};
 use crate::agents::shell_rules::Form;
@@ -61,9 +61,9 @@ fn plan(facts: &Facts, approved: &[&str]) -> Result<Plan> {
     let is_tracked = |name: &&str| leash::git_tracks(&facts.host, &facts.workspace, name.as_ref());
     let name =
         ["opencode.json", "opencode.jsonc"].into_iter().find(|name| !is_tracked(name)).unwrap_or("opencode.json");
-    let rule = |within: &[&str], key: String, word: &str| Change::new(within, key, Wish::Rule(word.into()));
+    let rule = |within: &[&str], key: String, word: &str| Change::new(within, key, Edit::Rule(word.into()));
     // It would add this line by itself.
-    let mut changes = vec![Change::new(TOP, "$schema", Wish::Default("https://opencode.ai/config.json".into()))];
+    let mut changes = vec![Change::new(TOP, "$schema", Edit::Default("https://opencode.ai/config.json".into()))];
     changes.extend(CLIENT.server.entry(facts)?);
     changes.push(rule(&["permission"], "bash".into(), "deny"));
     changes.extend(approved.iter().map(|tool| rule(&["permission"], format!("leash_{tool}"), "allow")));
@@ -76,7 +76,7 @@ fn plan(facts: &Facts, approved: &[&str]) -> Result<Plan> {
             ["opencode.json", "$XDG_CONFIG_HOME/opencode/opencode.jsonc", "$XDG_CONFIG_HOME/opencode/opencode.json"];
         let word = outranked.into_iter().find_map(|it| facts.settings(it)["permission"].get(tool).cloned());
         if let Some(word) = word.filter(|word| word.is_string() && facts.settings(name)["permission"][tool].is_null()) {
-            changes.push(Change::new(&["permission", tool], "*", Wish::Rule(word)));
+            changes.push(Change::new(&["permission", tool], "*", Edit::Rule(word)));
         }
         for glob in in_workspace(places) {
             let glob = glob.trim_end_matches("/**").replace('\\', "");

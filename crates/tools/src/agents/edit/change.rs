@@ -8,11 +8,13 @@ pub(crate) struct Change {
     /// The objects or tables that lead to the key.
     pub(crate) within: Vec<String>,
     pub(crate) key: String,
-    pub(crate) wish: Wish,
+    // The name is that in the records which earlier releases saved.
+    #[serde(rename = "wish")]
+    pub(crate) edit: Edit,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Wish {
+pub(crate) enum Edit {
     Value(Value),
     /// A value that the file's format demands, unless there is one.
     Default(Value),
@@ -26,19 +28,19 @@ pub(crate) enum Wish {
     Excluding(Vec<Value>),
 }
 
-impl Wish {
+impl Edit {
     pub(crate) fn including(items: impl IntoIterator<Item = impl Into<Value>>) -> Self {
         Self::Including(items.into_iter().map(Into::into).collect())
     }
 }
 
 impl Change {
-    pub(crate) fn new(within: &[impl AsRef<str>], key: impl Into<String>, wish: Wish) -> Self {
-        Self { within: within.iter().map(|name| name.as_ref().to_owned()).collect(), key: key.into(), wish }
+    pub(crate) fn new(within: &[impl AsRef<str>], key: impl Into<String>, edit: Edit) -> Self {
+        Self { within: within.iter().map(|name| name.as_ref().to_owned()).collect(), key: key.into(), edit }
     }
 
     pub(crate) fn set(within: &[&str], key: impl Into<String>, value: impl Into<Value>) -> Self {
-        Self::new(within, key, Wish::Value(value.into()))
+        Self::new(within, key, Edit::Value(value.into()))
     }
 
     pub(crate) fn path(&self) -> Vec<String> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::change::{Change, Wish, arguments, at};
+use super::change::{Change, Edit, arguments, at};
 use super::{json, toml};
 
 pub(crate) struct File {
@@ -22,7 +22,7 @@ pub(crate) enum Content {
 }
 
 /// Edits a text as if it had no byte order mark and no carriage returns, and puts those back.
-pub(crate) fn edit(text: &str, change: impl FnOnce(&str) -> Result<String>) -> Result<String> {
+pub(crate) fn edit_text(text: &str, change: impl FnOnce(&str) -> Result<String>) -> Result<String> {
     let body = text.strip_prefix('\u{feff}').unwrap_or(text);
     let changed = match body.contains("\r\n") && body.matches("\r\n").count() == body.matches('\n').count() {
         true => change(&body.replace("\r\n", "\n"))?.replace("\r\n", "\n").replace('\n', "\r\n"),
@@ -40,7 +40,7 @@ impl File {
 impl Content {
     /// The text with the changes made, and all else as it was.
     pub(crate) fn applied_to(&self, text: &str) -> Result<String> {
-        edit(text, |body| match self {
+        edit_text(text, |body| match self {
             Self::Json(changes) => json::apply(body, changes),
             Self::Toml(changes) => toml::apply(body, changes),
             Self::Lines(lines) => Ok(append_lines(body, lines)),
@@ -60,7 +60,7 @@ impl Content {
     /// A file of this format that says no more than it must.
     pub(crate) fn empty(&self) -> Result<String> {
         let Self::Json(changes) = self else { return Ok(String::new()) };
-        let demanded = changes.iter().filter(|change| matches!(change.wish, Wish::Default(_)));
+        let demanded = changes.iter().filter(|change| matches!(change.edit, Edit::Default(_)));
         Self::Json(demanded.cloned().collect()).applied_to("{}\n")
     }
 
@@ -73,8 +73,8 @@ impl Content {
 
     /// The change that gives leash's entry its arguments, in the file that has that entry.
     pub(crate) fn entry(&self) -> Option<(&Change, &[String])> {
-        self.changes().iter().find_map(|change| match &change.wish {
-            Wish::Arguments(words) => Some((change, &words[..])),
+        self.changes().iter().find_map(|change| match &change.edit {
+            Edit::Arguments(words) => Some((change, &words[..])),
             _ => None,
         })
     }

@@ -10,7 +10,7 @@ use leash::printable;
 
 const LARGEST: u64 = 16 << 20;
 
-pub(crate) struct Draft {
+pub(crate) struct PendingWrite {
     pub(crate) path: PathBuf,
     /// The file as it is now, if there is one.
     old: Option<(Metadata, String)>,
@@ -18,7 +18,7 @@ pub(crate) struct Draft {
     pub(crate) new: Option<String>,
 }
 
-impl Draft {
+impl PendingWrite {
     pub(crate) fn of(
         workspace: &Path,
         name: &str,

@@ -5,7 +5,7 @@ use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use serde_json::Value;
 
-use super::change::{Change, Wish, arguments};
+use super::change::{Change, Edit, arguments};
 
 /// Comments and trailing commas, which editors write. A file that a client could not read is an error here too.
 const DIALECT: ParseOptions = ParseOptions {
@@ -34,10 +34,10 @@ pub(crate) fn apply(text: &str, changes: &[Change]) -> Result<String> {
     Ok(root.to_string())
 }
 
-fn make(mut object: CstObject, Change { within, key, wish }: &Change) -> Result<()> {
+fn make(mut object: CstObject, Change { within, key, edit }: &Change) -> Result<()> {
     for name in within {
         single(&object, name)?;
-        if let (Wish::Rule(_), Some(property)) = (wish, object.get(name))
+        if let (Edit::Rule(_), Some(property)) = (edit, object.get(name))
             && let Some(word @ Value::String(_)) = property.to_serde_value()
         {
             property.set_value(CstInputValue::Object(vec![("*".into(), input(&word))]));
@@ -52,19 +52,19 @@ fn make(mut object: CstObject, Change { within, key, wish }: &Change) -> Result<
         None => _ = object.append(key, input(wanted)),
     };
     let list = || object.array_value_or_create(key).with_context(|| format!("`{key}` is not a list"));
-    match wish {
-        Wish::Default(_) if there.is_some() => {}
-        Wish::Value(value) | Wish::Rule(value) | Wish::Default(value) => set(value),
-        Wish::Arguments(words) => set(&arguments(words, there.as_ref().unwrap_or(&Value::Null)).into()),
-        Wish::Including(items) => {
+    match edit {
+        Edit::Default(_) if there.is_some() => {}
+        Edit::Value(value) | Edit::Rule(value) | Edit::Default(value) => set(value),
+        Edit::Arguments(words) => set(&arguments(words, there.as_ref().unwrap_or(&Value::Null)).into()),
+        Edit::Including(items) => {
             let (list, there) = (list()?, there.as_ref().and_then(Value::as_array));
             for item in items.iter().filter(|item| !there.is_some_and(|there| there.contains(item))) {
                 list.ensure_multiline();
                 list.append(input(item));
             }
         }
-        Wish::Absent => object.get(key).into_iter().for_each(|property| property.remove()),
-        Wish::Excluding(items) => {
+        Edit::Absent => object.get(key).into_iter().for_each(|property| property.remove()),
+        Edit::Excluding(items) => {
             let found = list()?.elements().into_iter();
             found.filter(|it| it.to_serde_value().is_some_and(|it| items.contains(&it))).for_each(|it| it.remove());
         }

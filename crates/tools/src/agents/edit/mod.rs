@@ -10,8 +10,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-pub(super) use self::change::{Change, TOP, Wish, at};
-pub(super) use self::content::{Content, File, edit, has_lines};
+pub(super) use self::change::{Change, Edit, TOP, at};
+pub(super) use self::content::{Content, File, edit_text, has_lines};
 
 /// A client's file of TOML or JSON. Null if it is missing or cannot be read, which is for the client to report.
 pub(crate) fn read_settings(path: &Path) -> Value {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::Value as Json;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
-use super::change::{Change, Wish, arguments};
+use super::change::{Change, Edit, arguments};
 
 pub(crate) fn parse(text: &str) -> Option<Json> {
     ::toml::from_str(text.trim_start_matches('\u{feff}')).ok()
@@ -32,14 +32,14 @@ pub(crate) fn apply(text: &str, changes: &[Change]) -> Result<String> {
 }
 
 /// The comments that would go with a key or a table that this change removes. They may be about something else.
-fn comments_above(top: &Item, Change { within, key, wish }: &Change) -> Option<String> {
+fn comments_above(top: &Item, Change { within, key, edit }: &Change) -> Option<String> {
     let table = within.iter().try_fold(top, |item, name| item.get(name))?.as_table_like()?;
-    let (key, item) = table.get_key_value(key).filter(|_| matches!(wish, Wish::Absent))?;
+    let (key, item) = table.get_key_value(key).filter(|_| matches!(edit, Edit::Absent))?;
     let above = item.as_table().map_or(key.leaf_decor(), Table::decor).prefix()?.as_str()?;
     above.contains('#').then(|| format!("{}\n", above.trim_end()))
 }
 
-fn make(mut item: &mut Item, Change { within, key, wish }: &Change) -> Result<()> {
+fn make(mut item: &mut Item, Change { within, key, edit }: &Change) -> Result<()> {
     for name in within {
         let mut table = Table::new();
         table.set_implicit(true);
@@ -53,17 +53,17 @@ fn make(mut item: &mut Item, Change { within, key, wish }: &Change) -> Result<()
             set(table, key, input(wanted));
         }
     };
-    match wish {
-        Wish::Default(_) if !there.is_null() => {}
-        Wish::Value(value) | Wish::Rule(value) | Wish::Default(value) => put(value),
-        Wish::Arguments(words) => put(&arguments(words, &there).into()),
-        Wish::Including(items) => {
+    match edit {
+        Edit::Default(_) if !there.is_null() => {}
+        Edit::Value(value) | Edit::Rule(value) | Edit::Default(value) => put(value),
+        Edit::Arguments(words) => put(&arguments(words, &there).into()),
+        Edit::Including(items) => {
             let (list, there) = (list(table, key)?, there.as_array());
             let new = items.iter().filter(|item| !there.is_some_and(|there| there.contains(item)));
             new.for_each(|item| list.push(input(item)));
         }
-        Wish::Absent => _ = table.remove(key),
-        Wish::Excluding(items) => list(table, key)?.retain(|item| output(item).is_none_or(|it| !items.contains(&it))),
+        Edit::Absent => _ = table.remove(key),
+        Edit::Excluding(items) => list(table, key)?.retain(|item| output(item).is_none_or(|it| !items.contains(&it))),
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use self::record::{Record, redone, taken_back};
 use super::client::{Client, Plan};
-use super::edit::file::Draft;
+use super::edit::file::PendingWrite;
 use super::edit::{Content, File};
 use super::facts::{Facts, escaped, text};
 use super::shell_rules;
@@ -123,7 +123,7 @@ impl Setup {
     fn is_approved(&self) -> Result<bool> {
         Ok(self.plan(true)?.files.iter().all(|File { name, content }| {
             let change = |old: Option<&str>| content.applied_to(old.unwrap_or_default()).map(Some);
-            Draft::of(&self.facts.workspace, name, change).is_ok_and(|draft| !draft.is_change())
+            PendingWrite::of(&self.facts.workspace, name, change).is_ok_and(|draft| !draft.is_change())
         }))
     }
 
@@ -136,7 +136,7 @@ impl Setup {
         let mut drafts = Vec::new();
         for file in files.iter().chain(&exclude) {
             let change = |old: Option<&str>| file.content.applied_to(old.unwrap_or_default()).map(Some);
-            let draft = Draft::of(&facts.workspace, &file.name, change)?;
+            let draft = PendingWrite::of(&facts.workspace, &file.name, change)?;
             // They may have come with the repository, and may widen the grant.
             let additions = file.content.additions(draft.new.as_deref().unwrap_or_default()).join(" ");
             if !additions.is_empty() {
@@ -162,11 +162,11 @@ impl Setup {
         let facts = &self.facts;
         let record = Record::load(self.client, &self.facts, &self.plan(true)?.files)?;
         let drafts = record.steps.iter().map(|(name, steps)| {
-            Draft::of(&facts.workspace, name, |old| {
+            PendingWrite::of(&facts.workspace, name, |old| {
                 record.steps_of_others(name).iter().try_fold(taken_back(steps, old)?, redone)
             })
         });
-        let drafts: Vec<_> = drafts.collect::<Result<Vec<_>>>()?.into_iter().filter(Draft::is_change).collect();
+        let drafts: Vec<_> = drafts.collect::<Result<Vec<_>>>()?.into_iter().filter(PendingWrite::is_change).collect();
         let mut notes = Vec::new();
         if record.is_inferred() {
             let old = drafts.iter().filter_map(|draft| Some((&*draft.path, draft.old_text()?)));
@@ -178,7 +178,7 @@ impl Setup {
         }
         drafts.iter().try_for_each(|draft| draft.install(&facts.workspace))?;
         record.discard()?;
-        let file = |draft: &Draft| RestoredFile { path: printable(&draft.path), removed: draft.new.is_none() };
+        let file = |draft: &PendingWrite| RestoredFile { path: printable(&draft.path), removed: draft.new.is_none() };
         Ok(Removal { files: drafts.iter().map(file).collect(), notes })
     }
 
@@ -190,7 +190,7 @@ impl Setup {
         // What is ignored stays ignored, and git's list is not the client's.
         for File { name, content } in files.iter().filter(|file| !matches!(file.content, Content::Lines(_))) {
             let Some(steps) = record.steps.get(name) else { continue };
-            let draft = Draft::of(&facts.workspace, name, |old| taken_back(steps, old))?;
+            let draft = PendingWrite::of(&facts.workspace, name, |old| taken_back(steps, old))?;
             original.additions.extend(content.additions(draft.old_text().unwrap_or_default()));
             if draft.is_change() {
                 original.files.push((draft.path, draft.new.map_or_else(|| content.empty(), Ok)?));

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::agents::client::Client;
-use crate::agents::edit::{Change, Content, File, Wish, at, edit, file, has_lines};
+use crate::agents::edit::{Change, Content, Edit, File, at, edit_text, file, has_lines};
 use crate::agents::facts::Facts;
 
 const NO_STATE: &str = "there is no state folder to note the changes in; set HOME";
@@ -130,7 +130,7 @@ impl Step {
             return Ok(self.before.clone());
         }
         let left = match &self.content {
-            Content::Lines(lines) => edit(text, |body| {
+            Content::Lines(lines) => edit_text(text, |body| {
                 let added = lines.iter().filter(|line| !has_lines(before, line));
                 let left = added.fold(format!("\n{body}"), |left, line| left.replacen(&format!("\n{line}\n"), "\n", 1));
                 Ok(left[1..].to_owned())
@@ -149,13 +149,13 @@ impl Step {
         let (mut text, mut now) = (text.to_owned(), self.content.parse(text));
         for change in self.content.changes().iter().rev() {
             let path = change.path();
-            let inverse = inverse(change, &before, &now).map(|wish| (path.len(), Some(wish)));
+            let inverse = inverse(change, &before, &now).map(|edit| (path.len(), Some(edit)));
             // Then each list and table on the way goes, if only setup had a use for it.
-            for (depth, wish) in inverse.into_iter().chain((1..=path.len()).rev().map(|depth| (depth, None))) {
+            for (depth, edit) in inverse.into_iter().chain((1..=path.len()).rev().map(|depth| (depth, None))) {
                 let place = &path[..depth];
-                let is_entry = matches!(change.wish, Wish::Arguments(_)) && place == change.within;
-                if let Some(wish) = wish.or_else(|| tidy(at(&before, place), at(&now, place)?, is_entry)) {
-                    text = format(vec![Change::new(&place[..depth - 1], &place[depth - 1], wish)]).applied_to(&text)?;
+                let is_entry = matches!(change.edit, Edit::Arguments(_)) && place == change.within;
+                if let Some(edit) = edit.or_else(|| tidy(at(&before, place), at(&now, place)?, is_entry)) {
+                    text = format(vec![Change::new(&place[..depth - 1], &place[depth - 1], edit)]).applied_to(&text)?;
                     now = self.content.parse(&text);
                 }
             }
@@ -165,25 +165,25 @@ impl Step {
 }
 
 /// Nothing where the owner has changed the value since.
-fn inverse(change: &Change, before: &Value, now: &Value) -> Option<Wish> {
+fn inverse(change: &Change, before: &Value, now: &Value) -> Option<Edit> {
     let (old, found) = (at(before, &change.path()), at(now, &change.path())?);
-    match &change.wish {
-        Wish::Value(value) | Wish::Rule(value) if value == found => {
-            Some(old.cloned().map_or(Wish::Absent, Wish::Value))
+    match &change.edit {
+        Edit::Value(value) | Edit::Rule(value) if value == found => {
+            Some(old.cloned().map_or(Edit::Absent, Edit::Value))
         }
-        Wish::Default(_) if old.is_none() && at(now, &change.within)?.as_object()?.len() == 1 => Some(Wish::Absent),
-        Wish::Including(items) if found.is_array() => {
+        Edit::Default(_) if old.is_none() && at(now, &change.within)?.as_object()?.len() == 1 => Some(Edit::Absent),
+        Edit::Including(items) if found.is_array() => {
             let is_added = |item: &&Value| !old.and_then(Value::as_array).is_some_and(|old| old.contains(item));
-            Some(Wish::Excluding(items.iter().filter(is_added).cloned().collect()))
+            Some(Edit::Excluding(items.iter().filter(is_added).cloned().collect()))
         }
         _ => None,
     }
 }
 
-fn tidy(old: Option<&Value>, found: &Value, is_entry: bool) -> Option<Wish> {
+fn tidy(old: Option<&Value>, found: &Value, is_entry: bool) -> Option<Edit> {
     match old {
-        None if is_entry || *found == json!({}) || *found == json!([]) => Some(Wish::Absent),
-        Some(word) if *found == json!({ "*": word }) => Some(Wish::Value(word.clone())),
+        None if is_entry || *found == json!({}) || *found == json!([]) => Some(Edit::Absent),
+        Some(word) if *found == json!({ "*": word }) => Some(Edit::Value(word.clone())),
         _ => None,
     }
 }

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::results::FileResult;
-use crate::runner::Extras;
+use crate::runner::StartOptions;
 use crate::text::excerpt;
 use crate::tool::render;
 use crate::{Error, Session, ToolOutput};
@@ -87,7 +87,7 @@ pub(super) async fn run<T: Send + 'static>(
         return Err(Error::invalid_input(format!("`{}` ends with a slash, so it is no file's path", excerpt(typed))));
     }
     // Models send several edits of one file at once. Each must start from the one before.
-    let turn = if access == Access::Read { None } else { Some(session.turn_to_write().await) };
+    let turn = if access == Access::Read { None } else { Some(session.lock_writes().await) };
     let (slot, runner) = (session.reserve()?, session.runner()?);
     let grant = runner.sandbox().grant();
     let path = grant.host().expand_home(Path::new(typed)).unwrap_or_else(|| typed.into());
@@ -101,7 +101,7 @@ pub(super) async fn run<T: Send + 'static>(
     let shown = leash::printable(typed);
     // As a task of its own, a write is not left half done when its call is cancelled.
     let task = tokio::spawn(async move {
-        let running = runner.start_with(command, Extras { slot: Some(slot), ..Extras::default() }).await?;
+        let running = runner.start(command, StartOptions { slot: Some(slot), ..StartOptions::default() }).await?;
         let done = tokio::task::spawn_blocking(move || work(content, Replacement(replacement))).await;
         running.ended().await;
         drop(turn);

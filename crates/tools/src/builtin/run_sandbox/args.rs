@@ -9,38 +9,37 @@ use serde_json::{Map, Value};
 /// The arguments of `run_sandbox`, in their plain form. The tool forgives some variants of it.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct SandboxArgs {
+#[expect(dead_code, reason = "only its schema is used, so that every fault in a call can be named")]
+pub(super) struct SandboxArgs {
     /// Nodes to run in order, at most 200. Give exactly one of `nodes` and `policy`.
-    pub nodes: Option<Vec<SandboxNodeArgs>>,
+    pub(super) nodes: Option<Vec<SandboxNodeArgs>>,
     /// The name of a stored policy to run.
-    pub policy: Option<String>,
+    pub(super) policy: Option<String>,
     /// With `nodes` only. `stop` (default): a failing node ends the run with 500. `client`: its error is the response.
-    pub on_error: Option<SandboxOnError>,
+    pub(super) on_error: Option<SandboxOnError>,
     /// The request, flat. Every field is optional, so `{}` is GET /. A trace's `initial` can be given as it is.
-    pub context: Option<SandboxContextArgs>,
+    pub(super) context: Option<SandboxContextArgs>,
 }
 
 /// One node of a trial.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct SandboxNodeArgs {
+#[expect(dead_code, reason = "only its schema is used, so that every fault in a call can be named")]
+pub(super) struct SandboxNodeArgs {
     /// Its name in the trace. Default: its type, a dash and its index from 0.
-    pub id: Option<String>,
+    pub(super) id: Option<String>,
     /// One of: allow, condition, key-auth, request-validation, rate-limit, set-vars, proxy-rewrite, response-rewrite,
     /// mocking, upstream, command, error-handler.
     #[serde(rename = "type")]
-    pub node_type: String,
+    pub(super) node_type: String,
     /// Its settings. `describe_policies` gives each type's schema.
-    pub config: Option<Map<String, Value>>,
+    pub(super) config: Option<Map<String, Value>>,
 }
 
 /// Where a failing node leads.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum SandboxOnError {
+pub(super) enum SandboxOnError {
     /// Error ports are unwired, so the step is `unhandled` and the status is 500.
     #[default]
     Stop,
@@ -51,42 +50,40 @@ pub enum SandboxOnError {
 /// The synthetic request of a trial.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct SandboxContextArgs {
+pub(super) struct SandboxContextArgs {
     /// The HTTP method. Default: GET.
-    pub method: Option<String>,
+    pub(super) method: Option<String>,
     /// The path, which may have a query string. Default: /.
-    pub path: Option<String>,
+    pub(super) path: Option<String>,
     /// The host, with an optional :PORT. Default: sandbox.local.
-    pub host: Option<String>,
+    pub(super) host: Option<String>,
     /// `http` or `https`. Default: https for port 443 or a host that is routed there, else http.
-    pub scheme: Option<String>,
+    pub(super) scheme: Option<String>,
     /// Each header's name, to a string or a list of strings.
-    pub headers: Option<BTreeMap<String, Value>>,
+    pub(super) headers: Option<BTreeMap<String, Value>>,
     /// Each query parameter's name, to a string or a list of strings.
-    pub query_params: Option<BTreeMap<String, Value>>,
+    pub(super) query_params: Option<BTreeMap<String, Value>>,
     /// The body as text, at most 1 MiB.
-    pub body: Option<String>,
+    pub(super) body: Option<String>,
     /// A binary body in base64, in place of `body`.
-    pub body_base64: Option<String>,
+    pub(super) body_base64: Option<String>,
     /// The client's address. Default: 127.0.0.1:0.
-    pub remote_addr: Option<String>,
+    pub(super) remote_addr: Option<String>,
     /// Variables that nodes read as `message.NAME`: each name to any JSON.
-    pub message: Option<Map<String, Value>>,
+    pub(super) message: Option<Map<String, Value>>,
     /// A response to start with, for trying nodes that act on one.
-    pub response: Option<SandboxResponseArgs>,
+    pub(super) response: Option<SandboxResponseArgs>,
 }
 
 /// The response that a trial starts with.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
-pub struct SandboxResponseArgs {
+pub(super) struct SandboxResponseArgs {
     /// The status. Default: 200.
     #[schemars(range(min = 100, max = 599))]
-    pub status_code: Option<u16>,
+    pub(super) status_code: Option<u16>,
     /// Each header's name, to a string or a list of strings.
-    pub headers: Option<BTreeMap<String, Value>>,
+    pub(super) headers: Option<BTreeMap<String, Value>>,
     /// The body as text, at most 1 MiB.
-    pub body: Option<String>,
+    pub(super) body: Option<String>,
 }

@@ -2,26 +2,25 @@
 
 mod args;
 mod context;
-mod forgive;
+mod normalize;
 mod report;
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-pub use args::{SandboxArgs, SandboxContextArgs, SandboxNodeArgs, SandboxOnError, SandboxResponseArgs};
+use args::{SandboxArgs, SandboxContextArgs, SandboxOnError};
 use leash::net::{NetRules, Upstream, admit_routed};
 use serde_json::{Map, Value, json};
 
+use crate::config::NodeConfig;
 use crate::policy::engine::{TRIAL_TIME, Walk};
 use crate::policy::graph::{Graph, MAX_NODES, Site, Wiring};
 use crate::policy::http::exchange::{Exchange, Request, Response};
 use crate::policy::trace::{Trace, micros};
-use crate::policy::{Live, Policies};
+use crate::policy::{Policies, SharedState};
 use crate::schema::fit::fit;
 use crate::text::{did_you_mean, excerpt};
-use crate::{
-    Error, ExecutionContext, NodeConfig, Session, Tool, ToolDefinition, ToolFuture, ToolOutput, flat_schema, offload,
-};
+use crate::{Error, ExecutionContext, Session, Tool, ToolDefinition, ToolFuture, ToolOutput, flat_schema, offload};
 
 const SHAPE: &str = concat!(
     r#"{"nodes": [{"id"?: string, "type": string, "config"?: object}] or "policy": string, "#,
@@ -38,8 +37,8 @@ const OVERTIME: Duration = Duration::from_secs(3);
 ///
 /// A trial never exceeds the grant.
 #[derive(Debug, Clone)]
-pub struct RunSandboxTool {
-    session: Arc<Session>,
+pub(super) struct RunSandboxTool {
+    pub(super) session: Arc<Session>,
 }
 
 /// A call whose arguments are in order.
@@ -57,11 +56,6 @@ enum Source {
 }
 
 impl RunSandboxTool {
-    /// Runs trials under the session's grant, with its stored policies.
-    pub fn new(session: Arc<Session>) -> Self {
-        Self { session }
-    }
-
     async fn run(&self, context: &ExecutionContext, arguments: Value) -> Result<ToolOutput, Error> {
         let _slot = self.session.reserve()?;
         let (settings, sandbox) = (self.session.settings()?, self.session.runner()?.sandbox().clone());
@@ -73,14 +67,14 @@ impl RunSandboxTool {
         };
         let sandbox = Arc::new(OnceLock::from(sandbox));
         let upstream = policy.iter().fold(Upstream::for_host(rules, &settings.host), |all, name| all.for_policy(name));
-        let live = Live::new(Arc::downgrade(&sandbox));
+        let shared_state = SharedState::new(Arc::downgrade(&sandbox));
 
         let (method, scheme) = (exchange.request.method.clone(), exchange.request.scheme());
         let admitted = policy.as_deref().map_or(Ok(()), |name| admit(name, &mut exchange.request));
         let mut trace = Trace::new(&graph, &exchange, policy.is_some());
         context.track_denials(trace.denials_later());
         let (initial, began) = (trace.initial(method.as_str(), &host, scheme), Instant::now());
-        let walk = Walk { graph: &graph, policy: policy.as_deref(), upstream: &upstream, live: &live };
+        let walk = Walk { graph: &graph, policy: policy.as_deref(), upstream: &upstream, shared_state: &shared_state };
         match admitted {
             Ok(()) => walk.run(&mut exchange, Some(&mut trace)).await,
             Err(refusal) => {
@@ -149,7 +143,7 @@ impl Trial {
         }
         let (mut faults, mut notes) = (Vec::new(), Vec::new());
         if let Some(Value::Object(context)) = given.get_mut("context") {
-            forgive::context(context, &mut faults, &mut notes);
+            normalize::context(context, &mut faults, &mut notes);
         }
         fit(&mut given, &flat_schema::<SandboxArgs>(), "", &mut faults);
         match (given.get("nodes"), given.get("policy"), given.get("on_error")) {

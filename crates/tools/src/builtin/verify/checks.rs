@@ -14,8 +14,8 @@ use super::transcript::{Verdict, defuse};
 use super::{DEFAULT_MAX_TAIL, DEFAULT_TIMEOUT};
 use crate::changes::add_changes;
 use crate::policy::{Scrubber, known_secrets};
-use crate::runner::Extras;
-use crate::{Error, ExecutionContext, OnVerdict, Runner, Running, Session, VerifyWitness};
+use crate::runner::{Running, StartOptions};
+use crate::{Error, ExecutionContext, OnVerdict, Runner, Session, VerifyObserver};
 
 /// The code of a check that leash itself could not run.
 const NOT_RUN: i32 = 125;
@@ -32,7 +32,7 @@ pub(super) struct Checks {
     runner: Option<Runner>,
     notes: Vec<String>,
     secrets: Arc<Scrubber>,
-    witness: Option<Arc<dyn VerifyWitness>>,
+    observer: Option<Arc<dyn VerifyObserver>>,
 }
 
 /// What the checks have given so far.
@@ -59,7 +59,7 @@ impl Checks {
             runner: None,
             notes: Vec::new(),
             secrets: Arc::default(),
-            witness: None,
+            observer: None,
         }
     }
 
@@ -78,7 +78,7 @@ impl Checks {
             runner: is_confined.then(|| session.runner()).transpose()?,
             notes: settings.notes,
             secrets,
-            witness: session.witness(),
+            observer: session.observer(),
             ..Self::new(settings.workspace, table.commands)
         })
     }
@@ -96,7 +96,7 @@ impl Checks {
                 "Nothing was checked. The owner lists a workspace's checks under [verify] in its leash.toml.\n";
             return report.conclude("(none)", NOT_RUN);
         };
-        let on_verdict = self.tell_witness(workspace).await;
+        let on_verdict = self.notify_observer(workspace).await;
         let mut deciding = (last, 0);
         for command in &self.commands {
             context.report_progress(&crate::text::excerpt(command));
@@ -127,17 +127,21 @@ impl Checks {
         Report::lock(report).conclude(command, exit_code);
     }
 
-    async fn tell_witness(&self, workspace: &Path) -> Option<OnVerdict> {
-        let (witness, workspace, commands) = (self.witness.clone()?, workspace.to_owned(), self.commands.clone());
-        tokio::task::spawn_blocking(move || witness.begin(&workspace, &commands)).await.ok()
+    async fn notify_observer(&self, workspace: &Path) -> Option<OnVerdict> {
+        let (observer, workspace, commands) = (self.observer.clone()?, workspace.to_owned(), self.commands.clone());
+        tokio::task::spawn_blocking(move || observer.begin(&workspace, &commands)).await.ok()
     }
 
     async fn start(&self, workspace: &Path, command: &str, context: &ExecutionContext) -> Result<Running, Error> {
         let runner = self.runner.as_ref().map_or_else(unconfined, |runner| Ok(runner.plain()))?;
         let bash = Command::new("bash").args(["-o", "pipefail", "-c", "--", command]).current_dir(workspace);
         let redactor = Redactor { secrets: self.secrets.clone(), held_back: Bytes::new() };
-        let extras = Extras { sender: context.output.clone(), filter: Some(Box::new(redactor)), ..Extras::default() };
-        runner.with_cap(self.max_tail, Keep::Tail).start_with(bash.merge_stderr().timeout(self.timeout), extras).await
+        let options = StartOptions {
+            sender: context.output.clone(),
+            filter: Some(Box::new(redactor)),
+            ..StartOptions::default()
+        };
+        runner.with_cap(self.max_tail, Keep::Tail).start(bash.merge_stderr().timeout(self.timeout), options).await
     }
 }
 

@@ -6,9 +6,8 @@ use bytes::Bytes;
 use envelope_types::{Disclosure, ToolEnvelope};
 
 use super::transcript::Step;
-use crate::Running;
 use crate::policy::Scrubber;
-use crate::runner::Filter;
+use crate::runner::{Filter, Running};
 use crate::tool::render;
 
 /// Takes secrets out of a stream before a cut or a look could split one.

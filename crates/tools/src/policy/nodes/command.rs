@@ -16,7 +16,7 @@ use tokio::net::unix::pipe;
 use super::{Build, Context, Exit, Failure, NodeType};
 use crate::Runner;
 use crate::policy::http::exchange::{Exchange, MAX_HELD, Response, header_texts};
-use crate::runner::{Extras, remainder};
+use crate::runner::{StartOptions, remainder};
 use crate::text::excerpt;
 
 /// How much of each stream the step's envelope shows. It leaves room for the mark of a cut.
@@ -54,8 +54,8 @@ impl NodeType for RunCommand {
     }
 
     async fn run(&self, exchange: &mut Exchange, context: &Context<'_>) -> Result<Exit, Failure> {
-        let sandbox = context.live.sandbox().ok_or_else(|| unstarted("it needs the sandbox of a `Session`"))?;
-        let slot = tokio::time::timeout(self.timeout, context.live.command_slots.acquire()).await;
+        let sandbox = context.shared_state.sandbox().ok_or_else(|| unstarted("it needs the sandbox of a `Session`"))?;
+        let slot = tokio::time::timeout(self.timeout, context.shared_state.command_slots.acquire()).await;
         let _slot = slot.map_err(|_| unstarted("too many commands of policies are running"))?;
         let runner = Runner::new(sandbox).with_cap(SHOWN, Keep::HeadAndTail);
         let (command, input) = (self.command(exchange), exchange.request.body.bytes().to_vec());
@@ -114,9 +114,8 @@ fn unstarted(why: impl std::fmt::Display) -> Failure {
 /// The output is read here, since an envelope's text is cleaned and cut, and a body must be neither.
 async fn run(runner: &Runner, command: Command, input: Vec<u8>) -> io::Result<(ToolEnvelope, Vec<u8>)> {
     let (reader, writer) = io::pipe()?;
-    let extras = Extras { input: Some(input), ..Extras::default() };
-    let running =
-        runner.start_with(command.stdout(Stdio::Fd(writer.into())), extras).await.map_err(io::Error::other)?;
+    let options = StartOptions { input: Some(input), ..StartOptions::default() };
+    let running = runner.start(command.stdout(Stdio::Fd(writer.into())), options).await.map_err(io::Error::other)?;
     let (mut reader, mut output) = (pipe::Receiver::from_owned_fd(reader.into())?, Vec::new());
     let reading = async {
         while output.len() <= MAX_HELD && reader.read_buf(&mut output).await? > 0 {}

@@ -7,7 +7,6 @@ mod condition;
 mod credential;
 mod error_handler;
 mod key_auth;
-mod live;
 mod mocking;
 mod patterns;
 mod proxy_rewrite;
@@ -16,6 +15,7 @@ mod request_validation;
 mod response_rewrite;
 mod schema_cost;
 mod set_vars;
+mod shared_state;
 mod upstream;
 
 use std::pin::Pin;
@@ -28,8 +28,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 pub(crate) use self::build::{Build, Needs};
-pub(crate) use self::live::Live;
 pub(crate) use self::patterns::Patterns;
+pub(crate) use self::shared_state::SharedState;
 use super::http::Failure;
 use super::http::exchange::Exchange;
 use crate::flat_schema;
@@ -131,7 +131,7 @@ pub(crate) struct Context<'a> {
     pub(crate) policy: &'a str,
     pub(crate) node: &'a str,
     pub(crate) upstream: &'a Upstream,
-    pub(crate) live: &'a Live,
+    pub(crate) shared_state: &'a SharedState,
     /// Whether some node of the graph reads the response's body.
     pub(crate) reads_response: bool,
 }

@@ -49,7 +49,7 @@ impl NodeType for RateLimit {
     }
 
     async fn run(&self, _: &mut Exchange, context: &Context<'_>) -> Result<Exit, Failure> {
-        let mut buckets = context.live.buckets.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut buckets = context.shared_state.buckets.lock().unwrap_or_else(PoisonError::into_inner);
         let (key, now) = ((context.policy.to_owned(), context.node.to_owned()), Instant::now());
         let bucket = buckets.entry(key).or_insert(Bucket { tokens: self.burst, at: now });
         let Err(wait) = self.take(bucket, now) else { return Ok(Exit::Success) };

@@ -17,8 +17,8 @@ use tokio::process::{Child, Command};
 use tokio::sync::Mutex;
 
 use super::scrub::Scrubber;
-use crate::config::read_secret_file;
-use crate::{CredentialConfig, Settings};
+use crate::Settings;
+use crate::config::{CredentialConfig, read_secret_file};
 
 const MAX_BYTES: usize = 16 << 10;
 const COMMAND_TIME: Duration = Duration::from_secs(20);

@@ -1,4 +1,4 @@
-//! What a conversation remembers of its owner's answers, and of the remedies that it may ask for.
+//! The owner's answers in this conversation, and the remedies that `request_access` may ask for.
 
 use std::collections::{HashMap, VecDeque};
 use std::pin::Pin;
@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use envelope_types::{Denial, ToolEnvelope, abridge};
 use leash::{Answer, Grant, Owner, Question};
 
-use crate::runner::{Asker, Conversation};
+use crate::runner::{AskOptions, Conversation};
 use crate::{Allowance, KeptFlags, Settings};
 
 /// The oldest remedy is forgotten beyond this many.
@@ -15,7 +15,7 @@ const MAX_OFFERED: usize = 4096;
 const MAX_REASON: usize = 500;
 
 #[derive(Debug, Default)]
-pub(crate) struct Asking {
+pub(crate) struct Approvals {
     pub(super) owner: OnceLock<Arc<dyn Owner>>,
     state: Mutex<State>,
 }
@@ -32,7 +32,7 @@ struct State {
     notes: Vec<String>,
 }
 
-impl Asking {
+impl Approvals {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -62,7 +62,7 @@ impl Asking {
     }
 
     /// Asks the owner, unless they have refused the same or granted it.
-    pub(crate) async fn put(&self, mut question: Question, asker: &Asker, grant: &Grant) -> Answer {
+    pub(crate) async fn ask_owner(&self, mut question: Question, asker: &AskOptions, grant: &Grant) -> Answer {
         let Some(owner) = asker.owner.as_ref().or(self.owner.get()) else { return Answer::Nobody };
         let decided = {
             let all = &mut self.state().decided;
@@ -102,13 +102,13 @@ impl Asking {
     }
 }
 
-impl Conversation for Asking {
-    fn owner(self: Arc<Self>, grant: Grant, asker: Asker) -> Option<Arc<dyn Owner>> {
+impl Conversation for Approvals {
+    fn owner(self: Arc<Self>, grant: Grant, asker: AskOptions) -> Option<Arc<dyn Owner>> {
         asker.owner.as_ref().or(self.owner.get())?;
-        Some(Arc::new(ForCommand { asking: self, grant, asker }))
+        Some(Arc::new(CommandOwner { approvals: self, grant, asker }))
     }
 
-    fn saw(&self, envelope: &mut ToolEnvelope) {
+    fn observe(&self, envelope: &mut ToolEnvelope) {
         envelope.disclosure.notes.extend(self.take_notes());
         let offered = &mut self.state().offered;
         for denial in envelope.denials.iter().filter(|denial| denial.remedy.is_some()) {
@@ -120,14 +120,14 @@ impl Conversation for Asking {
     }
 }
 
-struct ForCommand {
-    asking: Arc<Asking>,
+struct CommandOwner {
+    approvals: Arc<Approvals>,
     grant: Grant,
-    asker: Asker,
+    asker: AskOptions,
 }
 
-impl Owner for ForCommand {
+impl Owner for CommandOwner {
     fn ask(&self, question: Question) -> Pin<Box<dyn Future<Output = Answer> + Send + '_>> {
-        Box::pin(self.asking.put(question, &self.asker, &self.grant))
+        Box::pin(self.approvals.ask_owner(question, &self.asker, &self.grant))
     }
 }

@@ -13,7 +13,7 @@ const MAX_COMMANDS: usize = 32;
 
 /// What nodes keep between requests. It outlasts the grant, so that a reload refills no counter.
 #[derive(Debug, Clone)]
-pub(crate) struct Live {
+pub(crate) struct SharedState {
     /// By policy and node.
     pub(crate) buckets: Arc<Mutex<HashMap<(String, String), Bucket>>>,
     /// Weak, since the sandbox's grant holds the routes.
@@ -21,7 +21,7 @@ pub(crate) struct Live {
     pub(crate) command_slots: Arc<Semaphore>,
 }
 
-impl Live {
+impl SharedState {
     /// `command` nodes run in `sandbox` once it is set, and while its owner keeps it.
     pub(crate) fn new(sandbox: Weak<OnceLock<Sandbox>>) -> Self {
         Self { buckets: Arc::default(), sandbox, command_slots: Arc::new(Semaphore::new(MAX_COMMANDS)) }
