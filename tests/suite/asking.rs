@@ -3,9 +3,9 @@
 use envelope_types::DenialKind;
 use serde_json::{Value, json};
 
+use crate::exec_and_deny_rules::{WITH_REMOTE, has_pushed};
 use crate::fixture::http::{ASK, Server, pong};
 use crate::fixture::{Envelope, Fixture, Mcp, SECRET, on_both_backends, text, until};
-use crate::rules::{WITH_REMOTE, has_pushed};
 
 fn words(question: &Value) -> &str {
     question["params"]["message"].as_str().unwrap()

@@ -1,5 +1,7 @@
 //! `cargo xtask ci`: every check that a change must pass.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 
@@ -103,8 +105,12 @@ fn test() -> Result<Vec<String>> {
         programs::tests_that_need(&programs::missing(), &Metadata::load()?.workspace_root.join("tests/suite"), "")?;
     let mut tests = cargo("test --workspace --locked --no-fail-fast -- --include-ignored --exact");
     tests.env("PATH", programs::with_own_tools(&Metadata::load()?)?);
+    let unchecked = tempfile::NamedTempFile::new()?;
+    tests.env("LEASH_UNCHECKED_LIST", unchecked.path());
     run(tests.args(left_out.iter().flat_map(|(test, _)| ["--skip", test])))?;
     // Someone who only confines commands leaves the proxy out.
     run(&mut cargo("test --locked --package leash-sandbox --no-default-features --lib --test embedding"))?;
-    Ok(left_out.iter().map(|(test, missing)| format!("{test} did not run. Missing: {missing}.")).collect())
+    let unchecked: BTreeSet<_> = std::fs::read_to_string(unchecked)?.lines().map(String::from).collect();
+    let left_out = left_out.iter().map(|(test, missing)| format!("{test} did not run. Missing: {missing}."));
+    Ok(left_out.chain(unchecked).collect())
 }

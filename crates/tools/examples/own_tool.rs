@@ -1,10 +1,15 @@
 //! A tool from outside this crate, with typed data that survives the trip through `ExecResult`.
 
+use std::sync::Arc;
+
 use envelope_types::{ExecResult, ToolResult};
+use leash::Host;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tools::{ExecutionContext, Reach, Tool, ToolDefinition, ToolFuture, ToolOutput, Toolbox, flat_schema};
+use tools::{
+    ExecutionContext, Reach, Session, Sources, Tool, ToolDefinition, ToolFuture, ToolOutput, Toolbox, flat_schema,
+};
 
 struct WordCount;
 
@@ -38,7 +43,8 @@ impl Tool for WordCount {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), serde_json::Error> {
-    let toolbox = Toolbox::new().with(WordCount);
+    let session = Arc::new(Session::new(Sources::new(Host::current())));
+    let toolbox = Toolbox::standard(&session).with(WordCount);
     let context = ExecutionContext::default().with_baggage([("trace".into(), "7".into())].into());
     let call = toolbox.call(&context, "word_count", json!({ "text": "one two\nthree" })).await;
 

@@ -1,5 +1,6 @@
 //! Older kernels and tighter places: the run is still confined, and the report is lowered to match.
 
+use std::collections::BTreeSet;
 use std::process::Stdio;
 
 use envelope_types::DenialKind::{Net, Open, Syscall};
@@ -8,10 +9,18 @@ use serde_json::json;
 
 use super::sockets::{host_server, own_servers, round_trip};
 use super::{PROBE, assert_clean, state_of};
-use crate::fixture::{Done, Envelope, Fixture, Mcp, SECRET, Started, binary, on_both_backends, text};
+use crate::fixture::{Done, Envelope, Fixture, Mcp, SECRET, Started, binary, on_both_backends, report_unchecked, text};
 
+/// The newest Landlock ABI that changes what leash enforces.
+const NEWEST_USED_ABI: u32 = 10;
+
+/// This kernel's, beyond which no ABI can be tried.
 fn newest_abi() -> u32 {
-    leash::Machine::probe(&leash::Host::from_vars([("HOME", "/")])).landlock_abi.unwrap()
+    let abi = leash::Machine::probe(&leash::Host::from_vars([("HOME", "/")])).landlock_abi.unwrap();
+    if abi < NEWEST_USED_ABI {
+        report_unchecked(&format!("Landlock ABIs above this kernel's {abi}, up to {NEWEST_USED_ABI}"));
+    }
+    abi
 }
 
 /// Tries a read, each kind of change, and the host's TCP and Unix servers.
@@ -115,7 +124,8 @@ fn best_effort_weakens_nothing_where_there_is_a_listener() {
 /// Each axis is `kernel` from some ABI on. Below it the same attempt gets through, which shows that it is a real one.
 #[test]
 fn without_a_listener_the_kernels_layers_hold_and_the_gap_is_disclosed() {
-    for abi in [2, 8, newest_abi()].map(|abi| abi.min(newest_abi())) {
+    let newest = newest_abi();
+    for abi in BTreeSet::from([2, 8, newest].map(|abi| abi.min(newest))) {
         on_both_backends(|t| {
             let (script, _servers) = attempts(t.with_probe());
             t.set_env("LEASH_MAX_LANDLOCK_ABI", abi.to_string());

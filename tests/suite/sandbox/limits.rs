@@ -5,7 +5,7 @@ use leash::{Host, Machine};
 use rustix::fs::Access;
 
 use super::{Done, assert_clean};
-use crate::fixture::{Envelope, Fixture, Started, binary, on_both_backends, until};
+use crate::fixture::{Envelope, Fixture, Started, binary, on_both_backends, report_unchecked, until};
 
 /// Holds 80 MB, in a shell variable.
 const HOLD: &str = "(x=$(head -c 80M /dev/zero | tr '\\0' x); sleep 60; echo survived)";
@@ -41,7 +41,12 @@ fn both_ways(t: &Fixture, script: &str, flags: &[&str]) -> [ToolEnvelope; 2] {
 /// Whether this user can have a cgroup. Where version 1 plainly gives one, leash's own probe is not asked.
 fn has_cgroup() -> bool {
     let is_writable = |name| rustix::fs::access(format!("/sys/fs/cgroup/{name}/tasks"), Access::WRITE_OK).is_ok();
-    ["memory", "pids"].into_iter().all(is_writable) || Machine::probe(&Host::from_vars([("HOME", "/")])).cgroup.is_ok()
+    let can_have_one = ["memory", "pids"].into_iter().all(is_writable)
+        || Machine::probe(&Host::from_vars([("HOME", "/")])).cgroup.is_ok();
+    if !can_have_one {
+        report_unchecked("limits in a cgroup, since this user can have none");
+    }
+    can_have_one
 }
 
 #[test]

@@ -12,16 +12,16 @@ mod kernels;
 mod letter_case;
 mod lifetime;
 mod limits;
+mod ordinary_work;
 mod performed;
 mod races;
+mod rare_syscalls;
 mod secrets;
 mod signals;
 mod sockets;
 mod terminal;
 mod tmp;
 mod toolchains;
-mod unusual;
-mod work;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;

@@ -1,10 +1,10 @@
 //! What results say has changed, and taking it back.
 
-mod bounds;
 mod conflicts;
 mod protected;
+mod reporting;
 mod restoring;
-mod telling;
+mod retention;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;

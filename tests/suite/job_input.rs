@@ -1,4 +1,4 @@
-//! Talking to a job: a terminal, input, and waiting for a pattern.
+//! A job's terminal and input, and waiting for a pattern.
 
 use serde_json::{Value, json};
 
