@@ -6,10 +6,10 @@ use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
-use envelope_types::{ChangeKind, Denial, OutputData, OutputNode, ToolEnvelope};
+use envelope_types::{ChangeKind, OutputData, OutputNode, ToolEnvelope};
 use leash::printable;
 use serde::Serialize;
-use tools::is_unprintable;
+use tools::{describe_attempt, is_unprintable};
 
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
@@ -127,15 +127,6 @@ fn aligned(rows: &[&[(Style, String)]]) -> String {
     table
 }
 
-/// What was refused, and to whom.
-pub(crate) fn attempt(denial: &Denial) -> String {
-    let action = denial.access.map_or(denial.kind.as_str(), |access| access.as_str());
-    let times = (denial.count > 1).then(|| format!("{} times", denial.count));
-    let details: Vec<String> = denial.program.iter().map(|name| format!("by {name}")).chain(times).collect();
-    let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
-    format!("{action} {}{details}", denial.target)
-}
-
 /// All that an agent has changed, and the way back.
 pub(crate) fn summary(envelope: &ToolEnvelope) -> String {
     let mut unnamed = envelope.clone();
@@ -158,7 +149,7 @@ pub(crate) fn epilogue(envelope: &ToolEnvelope) -> String {
     let mut text = String::new();
     let mut explained = None;
     for denial in &envelope.denials {
-        text += &message(BAD, "denied", attempt(denial));
+        text += &message(BAD, "denied", describe_attempt(denial));
         if explained.replace((&denial.reason, &denial.remedy)) == Some((&denial.reason, &denial.remedy)) {
             continue;
         }

@@ -53,7 +53,7 @@ fn milliseconds<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Er
 }
 
 /// An object's top-level keys, sorted, then `b3:` and 16 hex digits of BLAKE3 over the canonical JSON. Long
-/// keys, and a long list of them, are [abridged](abridge); the hash covers all.
+/// keys, and a long list of them, are abridged; the hash covers all.
 ///
 /// ```
 /// let args = serde_json::json!({"path": "a.txt", "content": "hi\n"});

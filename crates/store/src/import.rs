@@ -14,7 +14,6 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// The first line that is not a turn.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: {problem}")]
-#[non_exhaustive]
 pub struct ImportError {
     /// Its number, from 1.
     pub line: u64,

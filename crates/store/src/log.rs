@@ -15,7 +15,6 @@ use crate::{Error, Store};
 
 /// Which calls to list. The default is all of them.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct LogFilter {
     /// Only this workspace's.
     pub workspace: Option<PathBuf>,
@@ -36,7 +35,6 @@ pub struct LogFilter {
 /// One call, and the turn that it belongs to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct LogEntry {
     /// The call.
     #[serde(flatten)]

@@ -13,7 +13,6 @@ const PAUSE: Duration = Duration::from_millis(5);
 
 /// What [`Store::prune`] removed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Pruned {
     /// Turns.
     pub turns: usize,

@@ -35,7 +35,6 @@ pub struct Turn {
 /// How a call ended, which tells why its event is not `ok`. Calls that another harness recorded have none of this.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Outcome {
     /// The exit code, if the call was made and has ended.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -157,8 +157,7 @@ fn damage_never_gives_a_short_log() -> Outcome {
     drop(store);
     let sound = [fs::read(&database)?, fs::read(&wal)?];
 
-    let mut filter = LogFilter::default();
-    filter.workspace = Some("/w".into());
+    let filter = LogFilter { workspace: Some("/w".into()), ..LogFilter::default() };
     // Each page's count of cells and its last cell; and the log's header and its earlier commits.
     let in_pages = (4096..sound[0].len()).step_by(4096).flat_map(|page| [(0, page + 4), (0, page + 4080)]);
     let in_wal = (0..sound[1].len() / 2).step_by(3001).map(|at| (1, at));

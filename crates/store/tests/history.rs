@@ -75,8 +75,7 @@ fn the_log_keeps_its_order_and_filters() -> Outcome {
     store.record(here(), &[Turn::new("a").with_event(call("one", true)).with_event(call("two", false))], &[])?;
     store.record(here(), &["b", "a"].map(|name| Turn::new(name).with_event(call("one", true))), &[])?;
     let list = |change: fn(&mut LogFilter)| -> Outcome<String> {
-        let mut filter = LogFilter::default();
-        filter.workspace = Some(here().into());
+        let mut filter = LogFilter { workspace: Some(here().into()), ..LogFilter::default() };
         change(&mut filter);
         Ok(store.log(&filter)?.iter().map(|e| format!("{}{}:{} ", e.conversation, e.position, e.event.tool)).collect())
     };

@@ -8,7 +8,6 @@ use crate::{Error, Session};
 
 /// What a command would get here, under one session's configuration.
 #[derive(Debug, Clone, Default, Serialize)]
-#[non_exhaustive]
 pub struct Findings {
     /// Whether a command can run confined.
     pub ok: bool,
@@ -36,7 +35,6 @@ pub struct Findings {
 
 /// What is kept for undo.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct UndoUsage {
     /// Whether a command's changes would be kept.
     pub enabled: bool,
@@ -48,7 +46,6 @@ pub struct UndoUsage {
 
 /// A kernel mechanism, as this machine has it.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct Mechanism {
     /// Such as `landlock`.
     pub name: &'static str,
@@ -60,7 +57,6 @@ pub struct Mechanism {
 
 /// How to raise an axis.
 #[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
 pub struct Advice {
     /// The axis.
     pub axis: Axis,

@@ -42,6 +42,7 @@ mod runner;
 mod schema;
 mod session;
 mod suggest;
+mod sync;
 mod text;
 mod tool;
 
@@ -71,6 +72,7 @@ pub use {
     prune::PrunedFiles,
     session::{OnVerdict, VerifyObserver},
     suggest::Suggestion,
+    sync::lock,
     text::is_unprintable,
-    tool::check_arguments_size,
+    tool::{check_arguments_size, render::describe_attempt},
 };

@@ -11,7 +11,6 @@ use crate::Session;
 
 /// What [`PrunedFiles::remove`] freed.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct PrunedFiles {
     /// Bytes of saved output.
     pub output: u64,

@@ -11,7 +11,6 @@ use crate::{Error, Settings};
 
 /// What to add to a config. Each entry has the number of refusals that it would have prevented.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Suggestion {
     /// For `fs.read`.
     pub read: BTreeMap<PathBuf, u64>,

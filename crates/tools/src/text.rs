@@ -1,12 +1,10 @@
 //! Small pieces of messages.
 
 use std::path::Path;
-
-use leash::{Host, printable};
-
 use std::time::Duration;
 
 use envelope_types::abridge;
+use leash::{Host, printable};
 
 pub(crate) const MAX_ITEM: usize = 1 << 10;
 const MAX_ITEMS: usize = 50;
@@ -32,7 +30,7 @@ pub(crate) fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a s
 /// Outside text as one short, printable line.
 pub(crate) fn excerpt(text: &str) -> String {
     let start = &text[..text.floor_char_boundary(200)];
-    leash::printable(start) + if start.len() < text.len() { "..." } else { "" }
+    printable(start) + if start.len() < text.len() { "..." } else { "" }
 }
 
 pub(crate) fn millis(duration: Duration) -> u64 {

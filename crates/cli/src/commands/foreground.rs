@@ -161,7 +161,11 @@ fn explanation(denial: &Denial, agent: Option<Agent>) -> String {
         ),
         (None, Some(remedy)) => format!(" To allow it: {}", printable(remedy)),
     };
-    format!("leash: denied: {}\n       {}{advice}\n", printable(output::attempt(denial)), printable(&denial.reason))
+    format!(
+        "leash: denied: {}\n       {}{advice}\n",
+        printable(tools::describe_attempt(denial)),
+        printable(&denial.reason)
+    )
 }
 
 /// The current folder, unless `--workspace` names another place: then the command starts there.

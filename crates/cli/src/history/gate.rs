@@ -14,13 +14,8 @@ use crate::output::{self, BAD, GOOD, PLAIN, paint};
 const MOST_LISTED: usize = 50;
 
 /// Keeps verdicts even when calls are not recorded: a failure that went unseen would leave an old pass standing.
+#[derive(Debug)]
 pub(crate) struct Verdicts(pub(crate) Host);
-
-impl std::fmt::Debug for Verdicts {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Verdicts")
-    }
-}
 
 impl VerifyObserver for Verdicts {
     fn begin(&self, workspace: &Path, commands: &[String]) -> OnVerdict {

@@ -43,11 +43,10 @@ impl Log {
     pub(crate) fn execute(self) -> Result<u8> {
         let (host, workspace) = super::locate(&self.common)?;
         let changes = ChangeLog::new(&host, self.common.sources().find_workspace()?.as_deref(), Retention::default());
-        let mut filter = LogFilter::default();
-        filter.change_ids = self.path.as_deref().map(|path| changes.touching(&real_name(path)?)).transpose()?;
-        filter.workspace = (!self.all).then_some(workspace);
-        (filter.tool, filter.conversation) = (self.tool, self.conversation);
-        (filter.failed, filter.since, filter.limit) = (self.failed, self.since, self.limit);
+        let change_ids = self.path.as_deref().map(|path| changes.touching(&real_name(path)?)).transpose()?;
+        let Self { tool, conversation, failed, since, limit, .. } = self;
+        let workspace = (!self.all).then_some(workspace);
+        let filter = LogFilter { workspace, tool, conversation, failed, since, limit, change_ids };
         let entries = super::open_existing(&host)?.map(|store| store.log(&filter)).transpose()?.unwrap_or_default();
         if self.common.json {
             for batch in entries.chunks(1024) {

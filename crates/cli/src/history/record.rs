@@ -1,13 +1,13 @@
 //! Recording leash's own calls, and `leash-cli record` for other harnesses' turns.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::{Result, anyhow};
 use envelope_types::{Denial, ToolEvent};
 use leash::Host;
 use serde_json::json;
 use store::{Outcome, Store, Turn};
-use tools::{FinishedCall, Session, Sources};
+use tools::{FinishedCall, Session, Sources, lock};
 
 use crate::options::CommonOptions;
 use crate::output;
@@ -59,13 +59,13 @@ impl Recorder {
 
     /// Opens the store ahead of need. A failure comes again, and is reported, when there is something to record.
     pub(crate) fn open_existing(&self) {
-        let mut open = self.store.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = lock(&self.store);
         *open = open.take().or_else(|| super::open_existing(&self.sources.host).ok()?);
         open.iter().for_each(Store::warm_up);
     }
 
     fn with_store(&self, host: &Host, work: impl FnOnce(&mut Store) -> Result<(), store::Error>) -> Result<()> {
-        let mut open = self.store.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = lock(&self.store);
         let mut store = open.take().filter(|store| store.path().exists()).map_or_else(|| super::open(host), Ok)?;
         work(&mut store)?;
         *open = Some(store);
@@ -75,9 +75,8 @@ impl Recorder {
 
 /// How a command ended.
 pub(crate) fn outcome(exit_code: Option<i64>, timed_out: bool, error_code: Option<&str>) -> Outcome {
-    let mut outcome = Outcome::default();
-    (outcome.exit_code, outcome.cause) = (exit_code, error_code.or(timed_out.then_some("timed_out")).map(String::from));
-    outcome
+    let cause = error_code.or(timed_out.then_some("timed_out")).map(String::from);
+    Outcome { exit_code, cause, ..Outcome::default() }
 }
 
 pub(crate) fn outcome_of(call: &FinishedCall) -> Outcome {

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use envelope_types::DenialKind;
@@ -20,6 +20,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, oneshot};
+use tools::lock;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -53,15 +54,11 @@ struct Shared {
 }
 
 impl ClientOwner {
-    fn state(&self) -> MutexGuard<'_, (Delivery, VecDeque<QueuedQuestion>)> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Notes what a call says of its client, and whether that call can carry questions.
     pub(super) fn note_capabilities(&self, call: &RequestContext<RoleServer>) -> bool {
         let can_ask = call.client_capabilities().and_then(|can| can.elicitation).is_some_and(|it| it.supports_form());
         let retries = call.protocol_version().is_some_and(|version| version >= ProtocolVersion::V_2026_07_28);
-        self.state().0 = match (can_ask, retries) {
+        lock(&self.0.state).0 = match (can_ask, retries) {
             (false, _) => Delivery::None,
             (true, false) => Delivery::Request(call.peer.clone()),
             (true, true) => Delivery::Retry,
@@ -82,7 +79,7 @@ impl ClientOwner {
         loop {
             let queued = self.0.queued.notified();
             let (ours, has_others) = {
-                let queue = &mut self.state().1;
+                let queue = &mut lock(&self.0.state).1;
                 let (ours, others): (Vec<_>, _) =
                     queue.drain(..).filter(|it| !it.answer.is_closed()).partition(is_ours);
                 queue.extend(others);
@@ -96,7 +93,7 @@ impl ClientOwner {
     }
 
     async fn elicit(&self, question: Question) -> Option<Answer> {
-        let (request, delivery) = (form(&question)?, self.state().0.clone());
+        let (request, delivery) = (form(&question)?, lock(&self.0.state).0.clone());
         match delivery {
             Delivery::None => None,
             Delivery::Request(peer) => {
@@ -113,7 +110,7 @@ impl ClientOwner {
             Delivery::Retry => {
                 let (sender, answer) = oneshot::channel();
                 {
-                    let queue = &mut self.state().1;
+                    let queue = &mut lock(&self.0.state).1;
                     queue.retain(|waiting| !waiting.answer.is_closed());
                     queue.push_back(QueuedQuestion { request, answer: sender, call: self.1.clone() });
                 }

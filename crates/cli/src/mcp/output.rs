@@ -3,13 +3,13 @@
 //! The client asks for each batch, so one that reads slowly holds up its own command and no other.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rmcp::ErrorData;
 use serde_json::{Value, json};
-use tools::{OutputPiece, OutputReceiver, OutputSender};
+use tools::{OutputPiece, OutputReceiver, OutputSender, lock};
 
 /// Both the request's method, and the key in a call's `_meta` whose value names its output.
 pub(super) const OUTPUT: &str = "leash/output";
@@ -23,13 +23,9 @@ type Shared = Arc<tokio::sync::Mutex<OutputReceiver>>;
 pub(super) struct Outputs(Mutex<VecDeque<(Value, Shared)>>);
 
 impl Outputs {
-    fn table(&self) -> MutexGuard<'_, VecDeque<(Value, Shared)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(super) fn open(&self, name: &Value) -> OutputSender {
         self.close(name);
-        let ((sender, receiver), mut table) = (tools::output_channel(), self.table());
+        let ((sender, receiver), mut table) = (tools::output_channel(), lock(&self.0));
         if table.len() >= MAX_UNREAD
             && let Some(at) = table.iter().position(|(_, it)| it.try_lock().is_ok_and(|it| it.has_ended()))
         {
@@ -40,12 +36,12 @@ impl Outputs {
     }
 
     pub(super) fn close(&self, name: &Value) {
-        self.table().retain(|(other, _)| other != name);
+        lock(&self.0).retain(|(other, _)| other != name);
     }
 
     /// The next pieces, and none at the end. It is safe to cancel.
     pub(super) async fn read(&self, name: &Value) -> Result<Value, ErrorData> {
-        let found = self.table().iter().find(|(other, _)| other == name).map(|(_, receiver)| receiver.clone());
+        let found = lock(&self.0).iter().find(|(other, _)| other == name).map(|(_, receiver)| receiver.clone());
         let receiver = found.ok_or_else(|| ErrorData::invalid_params("no call's output is kept by that name", None))?;
         let pieces = receiver.lock().await.next().await.unwrap_or_default();
         if pieces.is_empty() {

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use leash::{Answer, Question};
 use rmcp::model::{InputRequest, InputRequiredResult, InputResponses};
 use tokio::sync::{oneshot, watch};
-use tools::FinishedCall;
+use tools::{FinishedCall, lock};
 
 use super::elicit::{CallToken, QueuedQuestion, answer};
 
@@ -41,22 +41,18 @@ type Parked = (PendingCall, Vec<oneshot::Sender<Answer>>);
 pub(super) struct ParkedCalls(Arc<Mutex<HashMap<String, Parked>>>);
 
 impl ParkedCalls {
-    fn parked(&self) -> MutexGuard<'_, HashMap<String, Parked>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(super) fn park(&self, mut pending: PendingCall, questions: Vec<QueuedQuestion>) -> InputRequiredResult {
         // It is random, so that a retry which was meant for an earlier server matches nothing here.
         let state = format!("{:016x}", RandomState::new().hash_one(()));
         let (requests, answers): (Vec<_>, _) = questions.into_iter().map(|it| (it.request, it.answer)).unzip();
         pending.rounds += 1;
         pending.token.take_if(|_| pending.rounds >= MAX_ROUNDS);
-        self.parked().insert(state.clone(), (pending, answers));
+        lock(&self.0).insert(state.clone(), (pending, answers));
 
         let (this, key) = (self.clone(), state.clone());
         tokio::spawn(async move {
             tokio::time::sleep(Question::PATIENCE).await;
-            let forgotten = this.parked().remove(&key);
+            let forgotten = lock(&this.0).remove(&key);
             if let Some((pending, _)) = forgotten {
                 pending.cancel().await;
             }
@@ -67,7 +63,7 @@ impl ParkedCalls {
 
     /// Hands out the answers, and gives the call that they belong to. A question with no answer counts as dismissed.
     pub(super) fn resume(&self, state: &str, tool: &str, mut responses: InputResponses) -> Option<PendingCall> {
-        let mut parked = self.parked();
+        let mut parked = lock(&self.0);
         parked.get(state).filter(|(pending, _)| pending.tool == tool)?;
         let (pending, answers) = parked.remove(state)?;
         for (at, sender) in answers.into_iter().enumerate() {
@@ -79,7 +75,7 @@ impl ParkedCalls {
     }
 
     pub(super) async fn cancel_all(&self) {
-        let parked = std::mem::take(&mut *self.parked());
+        let parked = std::mem::take(&mut *lock(&self.0));
         for (pending, _) in parked.into_values() {
             pending.cancel().await;
         }

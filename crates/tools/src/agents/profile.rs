@@ -89,6 +89,16 @@ pub(super) struct Providers {
     pub(super) keys: Names,
 }
 
+/// The usual answers, for a client with these files.
+#[rustfmt::skip]
+pub(super) const fn usual(files: AgentFiles) -> Profile {
+    Profile {
+        files, program: "", package: "", processes: &[], expects: &[], reads: &[], dotenvs: &[], own_variables: None,
+        copied: None, sign_ins: None, trust: None, apis: &[], providers: None, hosts: &[], pass: &[], set: &[],
+        arguments: &[], quiet: &[], resume: "",
+    }
+}
+
 pub(super) const API: Api = Api { provider: None, url: "", moved_by: &[], keys: &[], login_hosts: &[] };
 pub(super) const ANTHROPIC: &str = "https://api.anthropic.com";
 pub(super) const OPENAI: &str = "https://api.openai.com";

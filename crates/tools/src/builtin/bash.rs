@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::runner::{AskOptions, StartOptions};
+use crate::runner::{AskOptions, StartOptions, Work};
 use crate::text::{LONGEST, seconds};
 use crate::tool::render;
 use crate::{
@@ -61,7 +61,7 @@ impl BashTool {
         Self::new(Arc::new(Session::with_runner(store.into_iter().fold(Runner::new(sandbox), Runner::with_spill))))
     }
 
-    /// The session, for the [`JobTool`](crate::JobTool) and [`ReadOutputTool`](crate::ReadOutputTool) that go with it.
+    /// The session, from which [`Toolbox::standard`](crate::Toolbox::standard) makes the tools that go with it.
     pub fn session(&self) -> &Arc<Session> {
         &self.session
     }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::results::{JobList, JobSummary};
-use crate::session::jobs::Work;
+use crate::runner::Work;
 use crate::text::{excerpt, seconds};
 use crate::tool::render;
 use crate::{

@@ -13,7 +13,6 @@ const LINK: u32 = 0o120_000;
 
 /// What a line of a patch is, for colouring it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum LineKind {
     /// It names the file, its modes or its content.
     Header,
@@ -31,7 +30,6 @@ pub enum LineKind {
 
 /// The patch for one file.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Patch {
     /// Each with its line end.
     pub lines: Vec<(LineKind, Vec<u8>)>,

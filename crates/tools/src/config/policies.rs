@@ -12,7 +12,6 @@ use super::lenient::{self, list_schema};
 /// One `[[routes]]` entry.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table under [[routes]]")]
-#[non_exhaustive]
 pub struct RouteConfig {
     /// `HOST[:PORT]` or `*.SUFFIX`. No port: 80 and 443. The route allows it, through the policy only.
     pub host: String,
@@ -25,7 +24,6 @@ pub struct RouteConfig {
 /// One `[credentials.NAME]` table. It has exactly one of `env`, `file` and `command`.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table such as [credentials.api]")]
-#[non_exhaustive]
 pub struct CredentialConfig {
     /// The variable that holds it, in leash's own environment. Commands never get this variable.
     #[serde(deserialize_with = "lenient::one")]
@@ -50,7 +48,6 @@ pub struct CredentialConfig {
 /// One `[policies.NAME]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a table such as [policies.read-only]")]
-#[non_exhaustive]
 pub struct PolicyConfig {
     /// Its nodes, at most 200.
     pub nodes: Vec<NodeConfig>,
@@ -63,7 +60,6 @@ pub struct PolicyConfig {
 /// One node of a policy.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a node, such as { type = \"upstream\" }")]
-#[non_exhaustive]
 pub struct NodeConfig {
     /// Its name in edges, traces and refusals. Default: its type, a dash and its index from 0.
     pub id: Option<String>,
@@ -80,7 +76,6 @@ pub struct NodeConfig {
 /// One edge of a policy.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an edge, such as { from = \"listener.out\", to = \"gate.in\" }")]
-#[non_exhaustive]
 pub struct EdgeConfig {
     /// `NODE.PORT`, or `listener.out`.
     pub from: String,

@@ -48,7 +48,6 @@ pub struct Config {
 /// The `[fs]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "the table [fs]")]
-#[non_exhaustive]
 pub struct FsConfig {
     /// Paths that may be read.
     #[serde(deserialize_with = "lenient::grants")]
@@ -74,7 +73,6 @@ pub struct FsConfig {
 /// The `[exec]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "the table [exec]")]
-#[non_exhaustive]
 pub struct ExecConfig {
     /// The only programs that may run, by name or path. Absent: any program that can be read.
     #[serde(deserialize_with = "lenient::some_list")]
@@ -93,7 +91,6 @@ pub struct ExecConfig {
 /// The `[net]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "the table [net]")]
-#[non_exhaustive]
 pub struct NetConfig {
     /// What may be reached: `HOST[:PORT]`, `*.SUFFIX`, an address and port, or `unix:PATH`. No port: 80 and 443.
     #[serde(deserialize_with = "lenient::hosts")]
@@ -120,7 +117,6 @@ pub struct NetConfig {
 /// The `[env]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "the table [env]")]
-#[non_exhaustive]
 pub struct EnvConfig {
     /// Variables passed on from leash's own environment.
     #[serde(deserialize_with = "lenient::list")]
@@ -137,7 +133,6 @@ pub struct EnvConfig {
 /// The `[report]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "the table [report]")]
-#[non_exhaustive]
 pub struct ReportConfig {
     /// Paths, globs and hosts whose denials are counted instead of listed. They are still refused.
     #[serde(deserialize_with = "lenient::list")]
@@ -148,7 +143,6 @@ pub struct ReportConfig {
 /// The `[limits]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "the table [limits]")]
-#[non_exhaustive]
 pub struct LimitsConfig {
     /// How long a command may run, such as `10m`. Also the most that a tool call may ask for.
     #[serde(deserialize_with = "lenient::duration")]
@@ -170,7 +164,6 @@ pub struct LimitsConfig {
 /// The `[verify]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "the table [verify]")]
-#[non_exhaustive]
 pub struct VerifyConfig {
     /// Bash commands, run in order in the workspace until one fails.
     #[serde(deserialize_with = "lenient::list")]
@@ -192,7 +185,6 @@ pub struct VerifyConfig {
 /// The `[mcp]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "the table [mcp]")]
-#[non_exhaustive]
 pub struct McpConfig {
     /// A command that still runs after this long comes back as a job. `50s` by default.
     #[serde(deserialize_with = "lenient::duration")]
@@ -203,7 +195,6 @@ pub struct McpConfig {
 /// The `[history]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "the table [history]")]
-#[non_exhaustive]
 pub struct HistoryConfig {
     /// Whether calls are recorded. True by default.
     #[serde(deserialize_with = "lenient::one")]
@@ -219,7 +210,6 @@ pub struct HistoryConfig {
 /// The `[undo]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "the table [undo]")]
-#[non_exhaustive]
 pub struct UndoConfig {
     /// Whether the old content of changed files is kept. True by default, unless calls are not recorded.
     #[serde(deserialize_with = "lenient::one")]

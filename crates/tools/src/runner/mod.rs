@@ -14,7 +14,7 @@ use leash::{Command, Grant, Owner, Sandbox, Stdio};
 
 pub(crate) use self::output::Filter;
 use self::output::Output;
-pub(crate) use self::running::{Running, StartOptions, remainder};
+pub(crate) use self::running::{Running, StartOptions, Work, remainder};
 use crate::Error;
 
 /// How much of each stream an envelope keeps, unless the owner says otherwise.

@@ -2,7 +2,8 @@
 
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use capture::Stream;
@@ -17,12 +18,28 @@ use super::input::Input;
 use super::output::{Filter, Output};
 use super::tap::Search;
 use super::{AskOptions, flood};
-use crate::{Error, OutputSender};
+use crate::{Error, OutputSender, lock};
 
 /// The most that a pipe can be made to hold without privilege.
 const PIPE_CAPACITY: u64 = 1 << 20;
 /// After this much output, a stream is worth a larger pipe.
 const FLOOD: u64 = 4 << 20;
+
+/// Something that runs as a job. Dropping it ends it.
+pub(crate) trait Work: Send + Sync {
+    /// It is safe to cancel, and to call again.
+    fn ended(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>>;
+    /// `None` while it runs.
+    fn exit_code(&self) -> Option<i32>;
+    /// Ends all its processes. [`ended`](Self::ended) says when they are gone.
+    fn kill(&self);
+    /// How it stands: every denial so far, the output since the last look, and no exit code until the end.
+    fn look(&self) -> Result<ToolEnvelope, Error>;
+    /// The one command that it is, which takes input and whose output can be searched.
+    fn command(&self) -> Option<&Running> {
+        None
+    }
+}
 
 /// A command that has started. Dropping this ends its whole process tree.
 #[derive(Debug)]
@@ -52,10 +69,6 @@ impl State {
         self.output.finish();
         (self.input, self.phase) = (None, phase);
     }
-}
-
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// What a command gets beside its own description.
@@ -109,27 +122,6 @@ impl Running {
         Ok(Self { state, alive })
     }
 
-    /// Waits until the command has ended. It is safe to cancel, and to call again.
-    pub(crate) async fn ended(&self) {
-        let _ = self.alive.clone().changed().await;
-    }
-
-    /// The exit code, once the command has ended.
-    pub(crate) fn exit_code(&self) -> Option<i32> {
-        match &lock(&self.state).phase {
-            Phase::Running(_) => None,
-            Phase::Ended(envelope) => envelope.exit_code,
-            Phase::Lost(_) => Some(125),
-        }
-    }
-
-    /// Ends the command's whole process tree. [`ended`](Self::ended) says when it is gone.
-    pub(crate) fn kill(&self) {
-        if let Phase::Running(handle) = &lock(&self.state).phase {
-            handle.kill();
-        }
-    }
-
     /// Adds to the command's input, and with `then_end` ends that.
     pub(crate) fn send(&self, bytes: Vec<u8>, then_end: bool) -> Result<(), Error> {
         let state = &mut *lock(&self.state);
@@ -179,9 +171,28 @@ impl Running {
             Phase::Lost(_) => Vec::new(),
         }
     }
+}
 
-    /// The envelope as it stands: every denial so far, the output since the last look, and no exit code until the end.
-    pub(crate) fn look(&self) -> Result<ToolEnvelope, Error> {
+impl Work for Running {
+    fn ended(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
+        Box::pin(async { _ = self.alive.clone().changed().await })
+    }
+
+    fn exit_code(&self) -> Option<i32> {
+        match &lock(&self.state).phase {
+            Phase::Running(_) => None,
+            Phase::Ended(envelope) => envelope.exit_code,
+            Phase::Lost(_) => Some(125),
+        }
+    }
+
+    fn kill(&self) {
+        if let Phase::Running(handle) = &lock(&self.state).phase {
+            handle.kill();
+        }
+    }
+
+    fn look(&self) -> Result<ToolEnvelope, Error> {
         let mut state = lock(&self.state);
         let mut envelope = match &state.phase {
             Phase::Running(handle) => handle.envelope(),
@@ -190,6 +201,10 @@ impl Running {
         };
         state.output.take_into(&mut envelope);
         Ok(envelope)
+    }
+
+    fn command(&self) -> Option<&Running> {
+        Some(self)
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use envelope_types::{Denial, ToolEnvelope, abridge};
 use leash::{Answer, Grant, Owner, Question};
 
 use crate::runner::{AskOptions, Conversation};
-use crate::{Allowance, KeptFlags, Settings};
+use crate::{Allowance, KeptFlags, Settings, lock};
 
 /// The oldest remedy is forgotten beyond this many.
 const MAX_OFFERED: usize = 4096;
@@ -33,27 +33,23 @@ struct State {
 }
 
 impl Approvals {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The denial of this conversation whose remedy is these flags.
     pub(crate) fn denial_for(&self, flags: &[Allowance]) -> Option<Denial> {
         let has_them = |denial: &&Denial| denial.remedy.as_deref().and_then(Allowance::parse).as_deref() == Some(flags);
-        self.state().offered.iter().find(has_them).cloned()
+        lock(&self.state).offered.iter().find(has_them).cloned()
     }
 
     pub(crate) fn latest_remedies(&self, most: usize) -> Vec<String> {
-        self.state().offered.iter().rev().take(most).filter_map(|denial| denial.remedy.clone()).collect()
+        lock(&self.state).offered.iter().rev().take(most).filter_map(|denial| denial.remedy.clone()).collect()
     }
 
     pub(crate) fn take_notes(&self) -> Vec<String> {
-        std::mem::take(&mut self.state().notes)
+        std::mem::take(&mut lock(&self.state).notes)
     }
 
     /// Adds what the owner has granted. A path that has gone, or has become a link, is no longer what they saw.
     pub(super) fn widen(&self, settings: &mut Settings) {
-        let granted = self.state().granted.clone();
+        let granted = lock(&self.state).granted.clone();
         for flag in granted {
             if !flag.is_gone(settings.workspace.as_deref()) && flag.clone().resolved(&settings.host) == flag {
                 settings.config.allow(flag);
@@ -65,7 +61,7 @@ impl Approvals {
     pub(crate) async fn ask_owner(&self, mut question: Question, asker: &AskOptions, grant: &Grant) -> Answer {
         let Some(owner) = asker.owner.as_ref().or(self.owner.get()) else { return Answer::Nobody };
         let decided = {
-            let all = &mut self.state().decided;
+            let all = &mut lock(&self.state).decided;
             all.retain(|_, it| Arc::strong_count(it) > 1 || it.try_lock().is_ok_and(|answer| answer.is_some()));
             all.entry(question.remedy.as_ref().unwrap_or(&question.text).clone()).or_default().clone()
         };
@@ -82,7 +78,7 @@ impl Approvals {
                 if answer == Answer::Keep && !self.keep(&flags, grant) {
                     answer = Answer::Allow;
                 }
-                self.state().granted.extend(flags);
+                lock(&self.state).granted.extend(flags);
                 *decided = Some(answer);
             }
             _ if answer == Answer::Refuse => *decided = Some(answer),
@@ -97,7 +93,7 @@ impl Approvals {
             None => Err("there is no workspace to keep it for".into()),
         };
         let note = kept.err().map(|cause| format!("The owner's yes holds for now, but could not be kept: {cause}."));
-        self.state().notes.extend(note.clone());
+        lock(&self.state).notes.extend(note.clone());
         note.is_none()
     }
 }
@@ -110,7 +106,7 @@ impl Conversation for Approvals {
 
     fn observe(&self, envelope: &mut ToolEnvelope) {
         envelope.disclosure.notes.extend(self.take_notes());
-        let offered = &mut self.state().offered;
+        let offered = &mut lock(&self.state).offered;
         for denial in envelope.denials.iter().filter(|denial| denial.remedy.is_some()) {
             if !offered.iter().any(|known| known.remedy == denial.remedy) {
                 offered.push_back(denial.clone());

@@ -2,55 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use envelope_types::{Denial, ToolEnvelope};
 
-use crate::Error;
 use crate::results::JobSummary;
-use crate::runner::Running;
+use crate::runner::Work;
 use crate::text::{excerpt, millis};
+use crate::{Error, lock};
 
 /// Finished jobs are forgotten beyond this many: first those whose end has been seen, oldest first.
 const MAX_JOBS: usize = 256;
-
-/// Something that runs as a job. Dropping it ends it.
-pub(crate) trait Work: Send + Sync {
-    fn ended(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>>;
-    /// `None` while it runs.
-    fn exit_code(&self) -> Option<i32>;
-    fn kill(&self);
-    /// How it stands, with the output since the last look.
-    fn look(&self) -> Result<ToolEnvelope, Error>;
-    /// The one command that it is, which takes input and whose output can be searched.
-    fn command(&self) -> Option<&Running> {
-        None
-    }
-}
-
-impl Work for Running {
-    fn ended(&self) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
-        Box::pin(self.ended())
-    }
-
-    fn exit_code(&self) -> Option<i32> {
-        self.exit_code()
-    }
-
-    fn kill(&self) {
-        self.kill();
-    }
-
-    fn look(&self) -> Result<ToolEnvelope, Error> {
-        self.look()
-    }
-
-    fn command(&self) -> Option<&Running> {
-        Some(self)
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Jobs(Mutex<Table>);
@@ -85,10 +48,6 @@ impl Job {
 }
 
 impl Jobs {
-    fn table(&self) -> MutexGuard<'_, Table> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Makes `work` a job, and takes the first look at it.
     pub(crate) fn adopt(&self, command: &str, work: impl Work + 'static) -> Result<ToolEnvelope, Error> {
         let job = Job {
@@ -98,7 +57,7 @@ impl Jobs {
             end_seen: false,
             shown: Vec::new(),
         };
-        let mut table = self.table();
+        let mut table = lock(&self.0);
         if table.jobs.len() >= MAX_JOBS {
             let finished = table.jobs.iter().filter(|(_, job)| job.work.exit_code().is_some());
             if let Some((&number, _)) = finished.min_by_key(|(_, job)| !job.end_seen) {
@@ -114,7 +73,7 @@ impl Jobs {
     }
 
     pub(crate) fn get(&self, id: &str) -> Result<Arc<dyn Work>, Error> {
-        let table = self.table();
+        let table = lock(&self.0);
         number(id).and_then(|number| table.jobs.get(&number)).map(|job| job.work.clone()).ok_or_else(|| {
             Error::NotFound(format!("there is no job `{}`; list the jobs with {{\"action\": \"list\"}}", excerpt(id)))
         })
@@ -123,7 +82,7 @@ impl Jobs {
     pub(crate) fn look(&self, given: &str) -> Result<ToolEnvelope, Error> {
         let mut envelope = self.get(given)?.look()?;
         envelope.job_id = number(given).map(id);
-        let mut table = self.table();
+        let mut table = lock(&self.0);
         if let Some(job) = number(given).and_then(|number| table.jobs.get_mut(&number)) {
             job.end_seen = envelope.exit_code.is_some();
             job.shown.clone_from(&envelope.denials);
@@ -138,28 +97,28 @@ impl Jobs {
             exit_code: job.work.exit_code(),
             age_ms: millis(job.listed_since.elapsed()),
         };
-        self.table().jobs.iter().map(summary).collect()
+        lock(&self.0).jobs.iter().map(summary).collect()
     }
 
     /// Ends every job, and waits until their processes are gone.
     pub(crate) async fn end_all(&self) {
-        let jobs = std::mem::take(&mut self.table().jobs);
+        let jobs = std::mem::take(&mut lock(&self.0).jobs);
         jobs.values().for_each(|job| job.work.kill());
         for job in jobs.into_values() {
             job.work.ended().await;
             let unseen = job.unseen_denials();
-            self.table().unseen.extend(unseen);
+            lock(&self.0).unseen.extend(unseen);
         }
     }
 
     pub(crate) fn take_unseen_denials(&self) -> Vec<Denial> {
-        std::mem::take(&mut self.table().unseen)
+        std::mem::take(&mut lock(&self.0).unseen)
     }
 }
 
 impl fmt::Debug for Jobs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.table().jobs.keys()).finish()
+        f.debug_list().entries(lock(&self.0).jobs.keys()).finish()
     }
 }
 

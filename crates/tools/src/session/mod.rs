@@ -2,12 +2,12 @@
 
 mod approvals;
 mod grant;
-pub(crate) mod jobs;
+mod jobs;
 mod observer;
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use capture::{Keep, SpillStore};
 use envelope_types::{Strength, ToolEnvelope};
@@ -18,7 +18,7 @@ use self::approvals::Approvals;
 use self::jobs::Jobs;
 pub use self::observer::{OnVerdict, VerifyObserver};
 use crate::policy::SharedState;
-use crate::{Error, Reach, Runner, Settings, Sources, describe_changes};
+use crate::{Error, Reach, Runner, Settings, Sources, describe_changes, lock};
 
 /// The most commands that run at once.
 const MAX_RUNNING: usize = 64;
@@ -259,7 +259,7 @@ impl Configured {
         let mut settings = self.settings()?;
         approvals.widen(&mut settings);
         let (cap, notes) = (settings.cap(), std::mem::take(&mut settings.notes));
-        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut current = lock(&self.current);
         let sandbox = match &*current {
             Some((applied, sandbox)) if applied.grants_as(&settings) => sandbox.clone(),
             Some((_, sandbox)) => {

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use envelope_types::{Denial, OutputData, ToolResult};
 use leash::Owner;
 use serde_json::Value;
 
-use crate::{Error, OutputSender};
+use crate::{Error, OutputSender, lock};
 
 /// What [`Tool::execute`] returns.
 pub type ToolFuture<'a> = Pin<Box<dyn Future<Output = Result<ToolOutput, Error>> + Send + 'a>>;
@@ -169,12 +169,12 @@ impl ExecutionContext {
     /// For a tool to say how to learn what was refused so far, should the call end without its output.
     pub(crate) fn track_denials(&self, source: impl FnOnce() -> Vec<Denial> + Send + 'static) {
         if let Some(sources) = &self.denial_sources {
-            sources.lock().unwrap_or_else(PoisonError::into_inner).push(Box::new(source));
+            lock(sources).push(Box::new(source));
         }
     }
 
     pub(super) fn take_denial_sources(&self) -> Vec<DenialSource> {
-        let take = |sources: &Mutex<_>| std::mem::take(&mut *sources.lock().unwrap_or_else(PoisonError::into_inner));
+        let take = |sources: &Mutex<_>| std::mem::take(&mut *lock(sources));
         self.denial_sources.as_deref().map(take).unwrap_or_default()
     }
 

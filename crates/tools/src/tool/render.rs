@@ -100,15 +100,17 @@ pub(crate) fn remarks(envelope: &ToolEnvelope) -> String {
     lines.into_iter().map(|line| line + "\n").collect()
 }
 
-fn denial(denial: &Denial, previous: Option<&Denial>) -> String {
+/// What was refused, and to whom.
+pub fn describe_attempt(denial: &Denial) -> String {
     let action = denial.access.map_or(denial.kind.as_str(), |access| access.as_str());
-    let mut line = format!("denied: {action} {}", denial.target);
-    let _ = match (&denial.program, denial.count) {
-        (Some(program), 1) => write!(line, " (by {program})"),
-        (Some(program), count) => write!(line, " (by {program}, {count} times)"),
-        (None, 1) => Ok(()),
-        (None, count) => write!(line, " ({count} times)"),
-    };
+    let times = (denial.count > 1).then(|| format!("{} times", denial.count));
+    let details: Vec<String> = denial.program.iter().map(|name| format!("by {name}")).chain(times).collect();
+    let details = if details.is_empty() { String::new() } else { format!(" ({})", details.join(", ")) };
+    format!("{action} {}{details}", denial.target)
+}
+
+fn denial(denial: &Denial, previous: Option<&Denial>) -> String {
+    let mut line = format!("denied: {}", describe_attempt(denial));
     // A loop that is refused a hundred files would otherwise explain itself a hundred times.
     if previous.is_some_and(|previous| (&previous.reason, &previous.remedy) == (&denial.reason, &denial.remedy)) {
         return leash::printable(line + ", likewise.");

@@ -12,7 +12,7 @@ use crate::agents::client::{Client, OTHERS, Plan, ServerSyntax};
 use crate::agents::edit::file::write_json;
 use crate::agents::edit::{Change, Content, Edit, File, TOP};
 use crate::agents::facts::{Facts, Place, escaped};
-use crate::agents::profile::{ANTHROPIC, API, Api, Copied, Profile, placeholder};
+use crate::agents::profile::{ANTHROPIC, API, Api, Copied, Profile, placeholder, usual};
 use crate::agents::shell_rules::Form;
 
 #[rustfmt::skip]
@@ -31,17 +31,11 @@ pub(super) static CLIENT: Client = Client {
 static PROFILE: Profile = Profile {
     program: "claude", package: "@anthropic-ai/claude-code",
     processes: &["claude"],
-    files: AgentFiles::CLAUDE_CODE,
     expects: &["$CLAUDE_CONFIG_DIR/plugins"],
-    reads: &[],
-    dotenvs: &[],
     own_variables: Some("/env"),
     copied: Some(Copied { real: "~/.claude.json", copy: "~/.claude/.claude.json", refresh: refresh_copy }),
-    sign_ins: None,
-    trust: None,
     apis: &[Api { url: ANTHROPIC, moved_by: &["ANTHROPIC_BASE_URL"],
         keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"], ..API }],
-    providers: None,
     hosts: &["api.anthropic.com:443", "platform.claude.com:443"],
     pass: &["ANTHROPIC_", "CLAUDE_", "DISABLE_", "ENABLE_", "BASH_DEFAULT_", "BASH_MAX_", "MCP_", "MAX_THINKING_",
         "MAX_MCP_", "API_TIMEOUT_", "USE_BUILTIN_RIPGREP"],
@@ -51,6 +45,7 @@ static PROFILE: Profile = Profile {
     arguments: &["--settings", r#"{"sandbox":{"enabled":false},"disableDeepLinkRegistration":"disable"}"#],
     quiet: &["*.datadoghq.com", "*.sentry.io", "downloads.claude.ai"],
     resume: "--continue",
+    ..usual(AgentFiles::CLAUDE_CODE)
 };
 
 fn plan(facts: &Facts, approved: &[&str]) -> Result<Plan> {

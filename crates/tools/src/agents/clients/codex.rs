@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::agents::client::{Client, OTHERS, Plan, ServerSyntax};
 use crate::agents::edit::{Change, Content, Edit, File, TOP};
 use crate::agents::facts::{Facts, in_workspace};
-use crate::agents::profile::{API, Api, CHATGPT, Channel, OPENAI, Profile, Providers, Trust};
+use crate::agents::profile::{API, Api, CHATGPT, Channel, OPENAI, Profile, Providers, Trust, usual};
 use crate::agents::shell_rules::Form;
 
 #[rustfmt::skip]
@@ -26,13 +26,8 @@ pub(super) static CLIENT: Client = Client {
 static PROFILE: Profile = Profile {
     program: "codex", package: "@openai/codex",
     processes: &["codex"],
-    files: AgentFiles::CODEX,
-    expects: &[],
     reads: &["~/.agents"],
     dotenvs: &["$CODEX_HOME/.env"],
-    own_variables: None,
-    copied: None,
-    sign_ins: None,
     trust: Some(Trust { file: "$CODEX_HOME/config.toml", table: "/projects", covers_below: false,
         unlocks: &[".codex/config.toml", ".codex/hooks.json", ".codex/rules"],
         channel: Channel::Arguments(trust_arguments) }),
@@ -42,7 +37,6 @@ static PROFILE: Profile = Profile {
         Api { url: "https://chatgpt.com", moved_by: &["/chatgpt_base_url"], login_hosts: CHATGPT, ..API },
     ],
     providers: Some(Providers { table: "/model_providers", url: "/base_url", keys: &["/env_key"] }),
-    hosts: &[],
     pass: &["CODEX_", "OPENAI_"],
     set: &[("CODEX_HOME", "$CODEX_HOME")],
     arguments: &["-c", "sandbox_mode=\"danger-full-access\"", "-c", "features.shell_snapshot=false",
@@ -50,6 +44,7 @@ static PROFILE: Profile = Profile {
         "-c", "tui.show_tooltips=false"],
     quiet: &["ab.chatgpt.com"],
     resume: "resume --last",
+    ..usual(AgentFiles::CODEX)
 };
 
 fn trust_arguments(folder: &str, is_trusted: bool) -> Vec<String> {

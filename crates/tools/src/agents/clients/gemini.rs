@@ -7,7 +7,7 @@ use crate::agents::client::{Client, OTHERS, Plan, ServerSyntax};
 use crate::agents::edit::toml::spelled;
 use crate::agents::edit::{Change, Content, Edit, File, TOP};
 use crate::agents::facts::{Facts, escaped, in_workspace, text};
-use crate::agents::profile::{API, Api, Channel, GOOGLE, Profile, Trust};
+use crate::agents::profile::{API, Api, Channel, GOOGLE, Profile, Trust, usual};
 use crate::agents::shell_rules::Form;
 
 #[rustfmt::skip]
@@ -28,13 +28,8 @@ pub(super) static CLIENT: Client = Client {
 static PROFILE: Profile = Profile {
     program: "gemini", package: "@google/gemini-cli",
     processes: &["node", "MainThread", "node-MainThread"],
-    files: AgentFiles::GEMINI,
-    expects: &[],
     reads: &["~/.agents"],
     dotenvs: &["$GEMINI_CLI_HOME/.gemini/.env"],
-    own_variables: None,
-    copied: None,
-    sign_ins: None,
     trust: Some(Trust { file: "$GEMINI_CLI_HOME/.gemini/trustedFolders.json", table: "", covers_below: true,
         unlocks: &[".gemini/settings.json", ".gemini/.env", ".gemini/extensions", ".gemini/commands", ".gemini/agents"],
         channel: Channel::Variable("GEMINI_CLI_TRUST_WORKSPACE") }),
@@ -43,13 +38,11 @@ static PROFILE: Profile = Profile {
         Api { url: "https://cloudcode-pa.googleapis.com", moved_by: &["CODE_ASSIST_ENDPOINT"],
             login_hosts: &["oauth2.googleapis.com:443"], ..API },
     ],
-    providers: None,
-    hosts: &[],
     pass: &["GEMINI_", "GOOGLE_GEMINI_", "GOOGLE_GENAI_", "GOOGLE_CLOUD_", "CODE_ASSIST_"],
     set: &[("GEMINI_SANDBOX", "false")],
-    arguments: &[],
     quiet: &["play.googleapis.com", "www.googleapis.com"],
     resume: "--resume latest",
+    ..usual(AgentFiles::GEMINI)
 };
 
 fn plan(facts: &Facts, approved: &[&str]) -> Result<Plan> {

@@ -6,7 +6,7 @@ use leash::AgentFiles;
 use crate::agents::client::{Client, OTHERS, Plan, ServerSyntax};
 use crate::agents::edit::{Change, Content, Edit, File, TOP};
 use crate::agents::facts::{Facts, in_workspace, text};
-use crate::agents::profile::{ANTHROPIC, API, Api, CHATGPT, GOOGLE, OPENAI, Profile, Providers, provider};
+use crate::agents::profile::{ANTHROPIC, API, Api, CHATGPT, GOOGLE, OPENAI, Profile, Providers, provider, usual};
 use crate::agents::shell_rules::Form;
 
 #[rustfmt::skip]
@@ -25,16 +25,11 @@ pub(super) static CLIENT: Client = Client {
 static PROFILE: Profile = Profile {
     program: "opencode", package: "opencode-ai",
     processes: &["opencode", "opencode.exe", ".opencode"],
-    files: AgentFiles::OPENCODE,
     expects: &["$XDG_CONFIG_HOME/opencode", "$XDG_DATA_HOME/opentui/tree-sitter/languages",
         "$XDG_DATA_HOME/opentui/tree-sitter/queries"],
     reads: &["$XDG_CONFIG_HOME/opencode", "$XDG_DATA_HOME/opentui", "~/.opencode", "~/.agents",
         "~/.claude/CLAUDE.md", "~/.claude/skills"],
-    dotenvs: &[],
-    own_variables: None,
-    copied: None,
     sign_ins: Some(("$XDG_DATA_HOME/opencode/auth.json", &["access", "refresh", "expires", "accountId"])),
-    trust: None,
     apis: &[
         Api { url: "https://opencode.ai", keys: &["OPENCODE_API_KEY"], ..API },
         Api { moved_by: &["/provider/anthropic/options/baseURL", "ANTHROPIC_BASE_URL"],
@@ -51,9 +46,8 @@ static PROFILE: Profile = Profile {
     hosts: &["models.opencode.ai:443", "models.dev:443"],
     pass: &["OPENCODE_", "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"],
     set: &[("OPENCODE_DISABLE_AUTOUPDATE", "1"), ("OPENCODE_CONFIG_CONTENT", r#"{"snapshot":false}"#)],
-    arguments: &[],
-    quiet: &[],
     resume: "--continue",
+    ..usual(AgentFiles::OPENCODE)
 };
 
 fn plan(facts: &Facts, approved: &[&str]) -> Result<Plan> {

@@ -54,7 +54,6 @@ impl Agent {
         Some(Self { client, profile: client.profile? })
     }
 
-    /// Its name on the command line.
     pub fn name(self) -> &'static str {
         self.client.name
     }

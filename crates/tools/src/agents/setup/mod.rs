@@ -34,7 +34,6 @@ pub struct Setup {
 
 /// What connecting a client takes, and what it leaves open.
 pub struct Proposal {
-    /// The client's files.
     pub files: Vec<ProposedFile>,
     /// What leash does not confine.
     pub unconfined: Vec<&'static str>,
@@ -46,7 +45,6 @@ pub struct Proposal {
     pub ask: Vec<String>,
     /// What the owner does now.
     pub next: Vec<String>,
-    /// What else there is to know.
     pub notes: Vec<String>,
 }
 
@@ -64,9 +62,7 @@ pub struct ProposedFile {
 /// What taking a setup back did.
 #[derive(Serialize)]
 pub struct Removal {
-    /// The files that changed.
     pub files: Vec<RestoredFile>,
-    /// What else there is to know.
     pub notes: Vec<String>,
 }
 

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::results::FileResult;
-use crate::runner::StartOptions;
+use crate::runner::{StartOptions, Work};
 use crate::text::excerpt;
 use crate::tool::render;
 use crate::{Error, Session, ToolOutput};

@@ -8,8 +8,8 @@ use tokio::sync::{OwnedSemaphorePermit, watch};
 use tokio::task::AbortHandle;
 
 use super::checks::{Checks, Report};
-use crate::session::jobs::Work;
-use crate::{Error, ExecutionContext};
+use crate::runner::Work;
+use crate::{Error, ExecutionContext, lock};
 
 pub(super) struct Background {
     report: Arc<Mutex<Report>>,
@@ -42,12 +42,12 @@ impl Work for Background {
     }
 
     fn exit_code(&self) -> Option<i32> {
-        Report::lock(&self.report).exit_code()
+        lock(&self.report).exit_code()
     }
 
     fn kill(&self) {
         self.task.abort();
-        Report::lock(&self.report).kill();
+        lock(&self.report).kill();
     }
 
     fn look(&self) -> Result<ToolEnvelope, Error> {

@@ -1,7 +1,7 @@
 //! Runs the commands in order, and writes the transcript.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,8 +14,8 @@ use super::transcript::{Verdict, defuse};
 use super::{DEFAULT_MAX_TAIL, DEFAULT_TIMEOUT};
 use crate::changes::add_changes;
 use crate::policy::{Scrubber, known_secrets};
-use crate::runner::{Running, StartOptions};
-use crate::{Error, ExecutionContext, OnVerdict, Runner, Session, VerifyObserver};
+use crate::runner::{Running, StartOptions, Work};
+use crate::{Error, ExecutionContext, OnVerdict, Runner, Session, VerifyObserver, lock};
 
 /// The code of a check that leash itself could not run.
 const NOT_RUN: i32 = 125;
@@ -89,9 +89,9 @@ impl Checks {
 
     pub(super) async fn run(&self, context: &ExecutionContext, report: &Mutex<Report>) {
         let notes: String = self.notes.iter().map(|note| format!("note: {note}\n")).collect();
-        Report::lock(report).transcript += &defuse(&notes);
+        lock(report).transcript += &defuse(&notes);
         let (Some(workspace), Some(last)) = (&self.workspace, self.commands.last()) else {
-            let mut report = Report::lock(report);
+            let mut report = lock(report);
             report.transcript +=
                 "Nothing was checked. The owner lists a workspace's checks under [verify] in its leash.toml.\n";
             return report.conclude("(none)", NOT_RUN);
@@ -101,18 +101,18 @@ impl Checks {
         for command in &self.commands {
             context.report_progress(&crate::text::excerpt(command));
             let progress = Progress::new(command, self.max_tail, self.secrets.clone(), self.runner.is_some());
-            if !Report::lock(report).begin(progress) {
+            if !lock(report).begin(progress) {
                 return;
             }
             let remarks = match self.start(workspace, command, context).await.map(Arc::new) {
                 Ok(running) => {
-                    Report::lock(report).running.iter_mut().for_each(|it| it.running = Some(running.clone()));
+                    lock(report).running.iter_mut().for_each(|it| it.running = Some(running.clone()));
                     context.showing(|| Some(self.secrets.text(&running.last_line()?)), running.ended()).await;
                     String::new()
                 }
                 Err(error) => error.to_string(),
             };
-            let Some((_, exit_code)) = Report::lock(report).end(NOT_RUN, &remarks) else { return };
+            let Some((_, exit_code)) = lock(report).end(NOT_RUN, &remarks) else { return };
             if exit_code != 0 {
                 deciding = (command, exit_code);
                 break;
@@ -122,9 +122,9 @@ impl Checks {
         if let Some(on_verdict) = on_verdict {
             let notes = tokio::task::spawn_blocking(move || on_verdict(exit_code == 0)).await.unwrap_or_default();
             let notes: String = notes.iter().map(|note| format!("note: {note}\n")).collect();
-            Report::lock(report).transcript += &defuse(&notes);
+            lock(report).transcript += &defuse(&notes);
         }
-        Report::lock(report).conclude(command, exit_code);
+        lock(report).conclude(command, exit_code);
     }
 
     async fn notify_observer(&self, workspace: &Path) -> Option<OnVerdict> {
@@ -164,13 +164,9 @@ impl Report {
         report
     }
 
-    pub(super) fn lock(report: &Mutex<Self>) -> MutexGuard<'_, Self> {
-        report.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The report, with the transcript since the last time.
     pub(super) fn take(report: &Mutex<Self>) -> Self {
-        let mut report = Self::lock(report);
+        let mut report = lock(report);
         let (mut transcript, mut denials) = (std::mem::take(&mut report.transcript), report.denials.clone());
         let mut changed = report.changed.clone();
         if let Some(progress) = &mut report.running {

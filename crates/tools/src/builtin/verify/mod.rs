@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use self::background::Background;
 use self::checks::{Checks, Report};
 pub use self::transcript::{VERIFY_SENTINEL, Verdict, parse_latest_verify};
-use crate::session::jobs::Work;
+use crate::runner::Work;
 use crate::tool::render;
 use crate::{
     Error, ExecutionContext, Reach, Session, Tool, ToolDefinition, ToolFuture, ToolOutput, flat_schema, parse_arguments,

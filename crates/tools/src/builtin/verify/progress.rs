@@ -7,7 +7,7 @@ use envelope_types::{Disclosure, ToolEnvelope};
 
 use super::transcript::Step;
 use crate::policy::Scrubber;
-use crate::runner::{Filter, Running};
+use crate::runner::{Filter, Running, Work};
 use crate::tool::render;
 
 /// Takes secrets out of a stream before a cut or a look could split one.

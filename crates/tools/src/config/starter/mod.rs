@@ -15,7 +15,6 @@ use crate::ConfigError;
 
 /// A short, commented config for a project.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Starter {
     /// The checks that the project's files suggest, which become its verify commands.
     pub verify: Vec<String>,

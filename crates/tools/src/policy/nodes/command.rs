@@ -16,7 +16,7 @@ use tokio::net::unix::pipe;
 use super::{Build, Context, Exit, Failure, NodeType};
 use crate::Runner;
 use crate::policy::http::exchange::{Exchange, MAX_HELD, Response, header_texts};
-use crate::runner::{StartOptions, remainder};
+use crate::runner::{StartOptions, Work, remainder};
 use crate::text::excerpt;
 
 /// How much of each stream the step's envelope shows. It leaves room for the mark of a cut.

@@ -1,6 +1,5 @@
 //! The `rate-limit` node.
 
-use std::sync::PoisonError;
 use std::time::Instant;
 
 use leash::net::http::StatusCode;
@@ -9,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Build, Context, Exit, Failure, NodeType, Refusal};
+use crate::lock;
 use crate::policy::http::exchange::Exchange;
 
 const LIMITED: &str = "limited";
@@ -49,7 +49,7 @@ impl NodeType for RateLimit {
     }
 
     async fn run(&self, _: &mut Exchange, context: &Context<'_>) -> Result<Exit, Failure> {
-        let mut buckets = context.shared_state.buckets.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut buckets = lock(&context.shared_state.buckets);
         let (key, now) = ((context.policy.to_owned(), context.node.to_owned()), Instant::now());
         let bucket = buckets.entry(key).or_insert(Bucket { tokens: self.burst, at: now });
         let Err(wait) = self.take(bucket, now) else { return Ok(Exit::Success) };

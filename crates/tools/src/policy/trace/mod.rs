@@ -4,7 +4,7 @@ mod budget;
 mod parts;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use envelope_types::{Denial, ToolEnvelope};
@@ -17,6 +17,7 @@ use super::graph::{CLIENT, Graph, Target, Vertex};
 use super::http::Failure;
 use super::http::exchange::Exchange;
 use super::secrets::redact::Redactor;
+use crate::lock;
 
 /// How a step was left.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -115,7 +116,7 @@ impl Trace {
     /// Gives every denial up to when it is called.
     pub(crate) fn denials_later(&self) -> impl FnOnce() -> Vec<Denial> + Send + use<> {
         let denials = self.denials.clone();
-        move || denials.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        move || lock(&denials).clone()
     }
 
     pub(crate) fn new(graph: &Graph, exchange: &Exchange, is_stored: bool) -> Self {
@@ -189,7 +190,7 @@ impl Trace {
         }
         let before = self.advance(now);
         let refused = envelope.iter().flat_map(|envelope| &envelope.denials).chain(&denial).cloned();
-        self.denials.lock().unwrap_or_else(PoisonError::into_inner).extend(refused);
+        lock(&self.denials).extend(refused);
         let (changes, changes_omitted) = self.changes_since(&before, is_answer && self.is_seeded);
         let envelope = envelope.and_then(|envelope| self.show_envelope(envelope));
         self.steps.push(Step {
