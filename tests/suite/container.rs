@@ -57,7 +57,7 @@ fn with_no_home_folder_a_command_is_still_confined() {
         e.denial(DenialKind::Open, t.outside.join("file"));
         assert!(e.out() == "ok\n" && !e.out().contains(SECRET) && e.has_note("not recorded"), "{home:?}: {e:#?}");
         let report = e.enforcement;
-        assert_eq!((report.fs_read, report.net), (Some(Strength::Kernel), Some(Strength::Interceptor)));
+        assert_eq!((report.fs_read, report.net), (Some(Strength::Kernel), Some(Strength::Kernel)));
     }
 }
 
