@@ -1,4 +1,4 @@
-//! The examples of `docs/integration.md`, run as they are written.
+//! The examples of `docs/integration.md` and `docs/rust.md`, run as they are written.
 
 use std::path::{Path, PathBuf};
 
@@ -107,7 +107,7 @@ fn each_crates_example_runs() {
         ("own_tool", None, "", "words: 3"),
         ("remember", Some("flaky"), "", "[flaky]"),
     ] {
-        assert!(PAGE.contains(&format!("/examples/{name}.rs")), "{name}");
+        assert!(include_str!("../../docs/rust.md").contains(&format!("/examples/{name}.rs")), "{name}");
         let done = Done::of(t.program(example_binary(name)).args(argument), input);
         assert!(done.code == 0 && done.stdout.contains(expected), "{name}: {done:?}");
     }
