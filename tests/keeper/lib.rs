@@ -5,13 +5,14 @@
 #![allow(dead_code)]
 #![allow(clippy::needless_borrow, reason = "references stand in for the owned types")]
 
-#[path = "../../crates/leash/src/linux"]
-mod linux {
+#[path = "../../crates/leash/src/core"]
+mod core {
     pub(crate) mod sys {
         type CString = &'static core::ffi::CStr;
         type Vec<T> = &'static [T];
 
         pub(crate) mod child;
+        pub(crate) use child::raw;
 
         #[unsafe(no_mangle)]
         extern "C" fn keeper(launch: &child::plan::Launch) -> ! {
@@ -21,7 +22,7 @@ mod linux {
 }
 
 #[panic_handler]
-fn panic(_: &core::panic::PanicInfo) -> ! {
+fn panic(_: &::core::panic::PanicInfo) -> ! {
     unsafe extern "C" {
         safe fn the_keeper_can_panic() -> !;
     }

@@ -85,7 +85,7 @@ fn doctor_foretells_what_a_run_reports() {
         assert_eq!(found["advice"].as_array().unwrap().len(), weak.count());
         assert_eq!(found["enforcement"]["fs_protect"], "kernel");
         let found = t.cli(&["doctor", "--json", "--hide", "*.pem"]).json();
-        assert!(found["advice"].as_array().unwrap().iter().any(|advice| advice["axis"] == "fs_hide"));
+        assert_eq!(found["enforcement"]["fs_hide"], "kernel");
     });
 }
 

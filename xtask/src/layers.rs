@@ -33,6 +33,7 @@ const RESERVED: &[(&str, &[&str], &str)] = &[
 pub(crate) fn check(metadata: &Metadata) -> Result<()> {
     let mut faults: Vec<String> = metadata.packages.iter().flat_map(faults).collect();
     faults.extend(modules::faults(&metadata.workspace_root)?);
+    faults.extend(crate::trusted_core::faults(&metadata.workspace_root)?);
     ensure!(faults.is_empty(), "the tables in xtask/src/{{layers,modules}}.rs are broken:\n  {}", faults.join("\n  "));
     Ok(())
 }

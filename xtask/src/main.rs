@@ -17,6 +17,7 @@ mod modules;
 mod notices;
 mod programs;
 mod projects;
+mod trusted_core;
 
 use anyhow::Result;
 use clap::Parser;

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::core::error::SetupError;
 use crate::text::printable;
 
 /// A failure of leash itself. The command did not run, or its end could not be observed.
@@ -96,6 +97,18 @@ impl Error {
             Self::NoNamespaces(_) => "no_namespaces",
             Self::TooWeak { .. } => "too_weak",
             Self::System { .. } => "system",
+        }
+    }
+}
+
+impl From<SetupError> for Error {
+    fn from(error: SetupError) -> Self {
+        match error {
+            SetupError::Step(step, source) => Self::System { step: step.into(), source },
+            SetupError::Grant(path, source) => Self::Path { path, source },
+            SetupError::Mount(path, source) => Self::System { step: format!("mount {}", printable(path)), source },
+            SetupError::WorkingFolder(path, source) => Self::WorkingDirectory { path, source },
+            SetupError::Nul => Self::Argument("the command holds a NUL byte, which no program can be given".into()),
         }
     }
 }

@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::core::rules::{Glob, Match};
 use crate::fs;
 use crate::git::{Config, Repository, harmless_change};
-use crate::grant::{Match, Pattern, Wanted};
+use crate::grant::Wanted;
+use crate::grant::pattern::Pattern;
 
 pub fn resolve(path: &Path) -> PathBuf {
     fs::resolve(path)

@@ -26,40 +26,49 @@
 //! ```
 
 mod changes;
-mod environment;
+mod compat;
+mod core;
 mod error;
-mod fold;
+mod explain;
 mod fs;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzz;
 mod git;
 mod grant;
+mod guard;
 mod host;
-mod linux;
 pub mod net;
+mod permissions;
 mod records;
-mod sandbox;
+mod run;
 mod secret_name;
-mod sync;
+mod sys;
 mod text;
 
 pub use changes::{ChangeLog, ChangeSet, Diff, FileDiff, HeldWrite, Selection, UndoError, Undone, Version};
 pub use error::Error;
+pub use explain::Reporting;
+pub use explain::check::{Decision, Request};
 #[doc(hidden)]
-pub use git::IgnoreRules;
-pub use git::{git_info_exclude, git_tracks, remote_urls, repository_of, signs_commits};
-pub use grant::{
-    Decision, Grant, GrantBuilder, Limits, Narrowing, PrivateFolders, Request, Retention, private_folders,
-};
+pub use git::{IgnoreRules, git_info_exclude, git_tracks, remote_urls, repository_of, signs_commits};
+pub use grant::{GrantBuilder, Limits, Narrowing, Retention};
+#[doc(hidden)]
+pub use grant::{PrivateFolders, private_folders};
 pub use host::Host;
 #[doc(hidden)]
 pub use host::agents::AgentFiles;
-pub use linux::asking::{Answer, Owner, Question};
-pub use linux::freeze::Frozen;
-pub use linux::sys::use_builtin_resolver;
-pub use sandbox::{Backend, Child, Command, Handle, Machine, Reporting, Sandbox, SandboxBuilder, Stdio};
+pub use permissions::Grant;
+pub use run::{
+    Answer, Backend, Child, Command, Event, Handle, Owner, ProcessGroup, Question, Sandbox, SandboxBuilder, Stdio,
+};
+#[doc(hidden)]
+pub use run::{Frozen, Machine};
+#[doc(hidden)]
 pub use secret_name::is_secret_name;
+#[doc(hidden)]
 pub use text::{printable, shell_word};
 
-use sync::lock;
+use self::core::sync::lock;
+#[doc(hidden)]
+pub use self::sys::use_builtin_resolver;

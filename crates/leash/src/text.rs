@@ -1,35 +1,9 @@
 //! File names as text that is safe in JSON, on a terminal and in a shell.
 
 use std::ffi::OsStr;
-use std::fmt::Write;
-use std::os::unix::ffi::OsStrExt;
 
-/// Characters that move the cursor, start an escape sequence or reorder what a reader sees.
-fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-fn escape(name: &OsStr, also: &[char]) -> String {
-    let mut text = String::with_capacity(name.len());
-    let hex = |text: &mut String, bytes: &[u8]| bytes.iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));
-    for chunk in name.as_bytes().utf8_chunks() {
-        for c in chunk.valid().chars() {
-            if is_unsafe(c) {
-                hex(&mut text, c.encode_utf8(&mut [0; 4]).as_bytes());
-            } else {
-                text.extend(also.contains(&c).then_some('\\'));
-                text.push(c);
-            }
-        }
-        hex(&mut text, chunk.invalid());
-    }
-    text
-}
-
-/// A name as text: control characters and bytes that are not UTF-8 become `\xNN`, and all else stays.
-pub fn printable(name: impl AsRef<OsStr>) -> String {
-    escape(name.as_ref(), &[])
-}
+pub use crate::core::printable::printable;
+use crate::core::printable::{escape, is_unsafe};
 
 /// The first few of some names, for a sentence.
 pub(crate) fn some_of(names: &[String]) -> String {
@@ -66,6 +40,8 @@ pub(crate) fn fits(pattern: &str, name: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::ffi::OsStrExt;
+
     use super::*;
 
     #[test]

@@ -149,6 +149,14 @@ fn a_program_and_a_scripts_interpreter_outside_the_grant_are_named() {
 }
 
 #[test]
+fn an_options_value_is_not_taken_for_a_file() {
+    on_both_backends(|t| {
+        let file = tempfile::NamedTempFile::new_in("/tmp").unwrap();
+        t.assert_works(&format!("touch a; ls -I {0} .; ls --ignore {0} .", file.path().display()), "a\na\n");
+    });
+}
+
+#[test]
 fn filtered_calls_are_named() {
     on_both_backends(|t| {
         t.with_probe();

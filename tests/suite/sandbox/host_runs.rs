@@ -87,7 +87,7 @@ fn hooks_and_what_they_run_are_protected() {
         |text: &str| format!("mkdir ci; cat >.git/hooks/pre-commit <<'E'\n#!/bin/sh\n{text}\nE\nchmod +x .git/hooks/*");
     for (setup, file) in [
         ("mkdir h; git config -f .git/x core.hooksPath h; git config include.path x".into(), "h/pre-commit"),
-        ("git config --global core.hooksPath $PWD".into(), "pre-commit"),
+        ("mkdir all; git config --global core.hooksPath $PWD/all".into(), "all/pre-commit"),
         ("ln -s check middle; ln -s ../../middle .git/hooks/pre-commit".into(), "check"),
         (hook("exec \"$(git rev-parse --show-toplevel)/ci/lint\""), "ci/lint"),
         (hook("sh ci/one.sh") + "; echo '. \"$(dirname \"$0\")/two.sh\"' >ci/one.sh", "ci/two.sh"),
@@ -99,6 +99,10 @@ fn hooks_and_what_they_run_are_protected() {
     }
     let linked = "ln -s check middle; ln -s ../../middle .git/hooks/pre-commit";
     closed_in_repository(linked, "rm middle; plant middle", COMMIT, "middle");
+    on_both_backends(|t| {
+        t.host("git init -q; git config --global core.hooksPath $PWD");
+        t.run(": >pre-commit", &[]).denial(Open, t.ws.join("pre-commit"));
+    });
     let remote = "git init -q --bare far; git remote add origin ./far";
     closed_in_repository(remote, "plant far/hooks/update", "git push origin main", "far/hooks/update");
 }
@@ -261,6 +265,27 @@ fn a_repository_that_the_command_makes_runs_nothing_and_one_that_the_owner_stage
         let kept = "cd sub; git remote; git config core.pager || git config -f .git/config.disarmed-* core.pager";
         assert_eq!(t.host(kept), "o\nx\n");
     });
+}
+
+#[test]
+fn a_repository_can_be_unpacked_into_the_workspace() {
+    on_both_backends(|t| {
+        t.host(&format!(
+            "mkdir from; cd from; {REPOSITORY}; rm -r .git/hooks; tar cf ../all.tar .; cd ..; rm -rf from"
+        ));
+        t.assert_works("tar xf all.tar; git log --format=%s; git status --short", "one\n?? all.tar\n");
+    });
+}
+
+#[test]
+fn a_link_cannot_take_the_place_of_a_staged_repositorys_git_folder() {
+    let make = "git init -q --separate-git-dir gd sub; git -C sub commit -q --allow-empty -m s; git add sub";
+    closed_in_repository(
+        "true",
+        &format!("{make}; cp -r gd gd2; arm gd2/config; mv gd gd0; ln -s gd2 gd"),
+        STATUS,
+        "gd",
+    );
 }
 
 #[test]

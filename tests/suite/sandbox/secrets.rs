@@ -220,3 +220,60 @@ fn every_clients_login_is_a_credential_store() {
     let e = t.run(&format!("cd; cat {names}"), &["--read", "~"]);
     assert_eq!((e.out(), e.denials.len()), ("", 5));
 }
+
+#[test]
+fn a_fixture_that_git_held_stays_readable_through_gits_work() {
+    on_both_backends(|t| {
+        t.host(&format!("{REPOSITORY}; mkdir t; echo shared >t/test.env; git add t; git commit -qm two"));
+        t.assert_works("git reset -q HEAD~1; git add -A; git commit -qm again; git show HEAD:t/test.env", "shared\n");
+        t.assert_works("git rm -q --cached t/test.env; git reset -q; cat t/test.env", "shared\n");
+    });
+}
+
+#[test]
+fn touching_a_secret_never_makes_it_the_commands_own() {
+    on_both_backends(|t| {
+        t.host("git init -q");
+        let script = "echo mine >.env; (while [ ! -e done ]; do touch -c .env; done) & pause; sleep .1; touch done; wait; cat .env";
+        assert_unseen(&t.run_around(&format!("{script} 2>&1"), &format!("sleep .1; echo {SECRET} >>.env")));
+        assert_unseen(&t.run("cat .env", &[]));
+    });
+}
+
+#[test]
+fn a_marker_inside_a_moved_folder_makes_nothing_rebuildable() {
+    on_both_backends(|t| {
+        t.host("git init -q; mkdir d");
+        t.put("d/.env", SECRET);
+        assert_unseen(
+            &t.run("mkdir $TMPDIR/m; touch $TMPDIR/m/CACHEDIR.TAG; mv $TMPDIR/m m; mv d m; grep -r decoy .", &[]),
+        );
+        assert_unseen(&t.run("grep -r decoy .", &[]));
+    });
+}
+
+#[test]
+fn tokens_stay_unseen_in_a_git_folder_of_any_name_and_in_what_it_includes() {
+    on_both_backends(|t| {
+        let header = format!("http.extraheader 'Authorization: Bearer {SECRET}'");
+        t.host(&format!(
+            "{REPOSITORY}; git init -q --bare mirror; git -C mirror config {header}
+             git init -q sub; git -C sub config include.path ../more; git config -f sub/more {header}"
+        ));
+        t.put("app.git/main/.kube/config", SECRET);
+        assert_unseen(
+            &t.run("git -C mirror config -l; git -C sub config -l; cat mirror/config app.git/main/.kube/config", &[]),
+        );
+    });
+}
+
+#[test]
+fn a_project_with_secrets_can_be_copied() {
+    on_both_backends(|t| {
+        t.host(&format!("{REPOSITORY}; git remote add o https://me:{SECRET}@example.com/r"));
+        t.put(".env", SECRET);
+        let e = t
+            .run("cp -a . $TMPDIR/copy && cd $TMPDIR/copy && wc -c <.env && git log --format=%s; grep -r decoy .", &[]);
+        assert_eq!((e.out(), e.stderr.as_deref().unwrap_or_default()), ("0\none\n", ""));
+    });
+}

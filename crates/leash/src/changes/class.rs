@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::fs;
+use crate::fs::below;
 use crate::git::{IgnoreRules, Repository};
-use crate::grant::below;
-use crate::{Host, fs};
+use crate::host::Host;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -7,10 +7,10 @@ use std::path::PathBuf;
 
 use rustix::fs::FileType;
 
+use super::blob_store::open_kept;
 use super::format::Kind;
 use super::state::{Digest, Stamp, State, digest, open_stamped};
 use super::store::Record;
-use super::vault::open_kept;
 
 #[derive(Default)]
 pub(super) struct Contents {

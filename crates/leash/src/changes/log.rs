@@ -13,9 +13,12 @@ use super::format::Kind;
 use super::state::State;
 use super::store::{Record, Store};
 use super::summary::{relative, shown};
-use super::undo::{Request, UndoError, Undone};
-use crate::grant::{Retention, below};
-use crate::{Grant, Host, fs};
+use super::undo::{History, Request, Selection, UndoError, Undone};
+use crate::fs;
+use crate::fs::below;
+use crate::grant::Retention;
+use crate::host::Host;
+use crate::permissions::Grant;
 
 /// The changes that commands have made in one workspace, as far as they are kept.
 ///
@@ -25,21 +28,6 @@ pub struct ChangeLog {
     host: Host,
     workspace: Option<PathBuf>,
     store: Option<Store>,
-}
-
-/// Which changes are meant.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Selection {
-    /// The latest that still stands.
-    #[default]
-    Latest,
-    /// The latest of these that still stands.
-    LatestOf(Vec<String>),
-    /// The one with this id.
-    One(String),
-    /// That one, and all later ones that still stand.
-    Since(String),
 }
 
 /// All that one command changed.
@@ -68,50 +56,6 @@ pub struct Diff {
     pub files: Vec<FileDiff>,
     /// What is not shown as it was.
     pub notes: Vec<String>,
-}
-
-/// The stored changes, oldest first, and the ids of those that have been taken back.
-pub(super) struct History {
-    pub(super) records: Vec<Record>,
-    undone: HashSet<String>,
-}
-
-impl History {
-    pub(super) fn stands(&self, record: &Record) -> bool {
-        !self.undone.contains(&record.id)
-    }
-
-    /// The places of the selected changes. With `to_undo`, a job that only writes ignored files is not the latest.
-    fn select(&self, selection: &Selection, to_undo: bool) -> Result<Vec<usize>, UndoError> {
-        let is_standing_command = |at: &usize| {
-            let record = &self.records[*at];
-            matches!(record.about.kind, Kind::Command | Kind::Unrecorded) && self.stands(record)
-        };
-        let is_background = |record: &Record| {
-            let is_idle = |entries: Vec<_>| {
-                entries.iter().all(|entry: &super::format::Entry| entry.is_same || entry.class != Class::Source)
-            };
-            record.is_running && to_undo && record.entries().is_ok_and(is_idle)
-        };
-        let place = |id: &String| {
-            self.records.iter().position(|record| record.id == id.trim()).ok_or_else(|| UndoError::Unknown(id.clone()))
-        };
-        let latest = |is_meant: &dyn Fn(&Record) -> bool| {
-            let mut standing = (0..self.records.len()).rev().filter(is_standing_command);
-            let found = standing.find(|at| is_meant(&self.records[*at]) && !is_background(&self.records[*at]));
-            found.map(|at| vec![at]).ok_or(UndoError::NoChange)
-        };
-        match selection {
-            Selection::Latest => latest(&|_| true),
-            Selection::LatestOf(ids) => latest(&|record| ids.contains(&record.id)),
-            Selection::One(id) => Ok(vec![place(id)?]),
-            Selection::Since(id) => {
-                let later = (place(id)?..self.records.len()).filter(is_standing_command);
-                let later: Vec<_> = later.filter(|at| !is_background(&self.records[*at])).collect();
-                if later.is_empty() { Err(UndoError::NoChange) } else { Ok(later) }
-            }
-        }
-    }
 }
 
 impl ChangeLog {

@@ -4,24 +4,25 @@
 //! old content, ahead of the change. Nothing is scanned, so the cost follows what a command touches. The finished
 //! journals of a workspace are its [`ChangeLog`].
 
-mod aside;
+mod blob_store;
 mod class;
 mod contents;
 mod format;
 mod journal;
 mod log;
+mod pending_writes;
 mod prune;
 mod state;
+pub(crate) mod steps;
 mod store;
 mod summary;
 mod undo;
-mod vault;
 
-pub use aside::HeldWrite;
-pub(crate) use aside::{Aside, Proposal};
 pub use contents::{FileDiff, Version};
 pub(crate) use journal::{Journal, Spot, Step};
-pub use log::{ChangeLog, ChangeSet, Diff, Selection};
+pub use log::{ChangeLog, ChangeSet, Diff};
+pub use pending_writes::HeldWrite;
+pub(crate) use pending_writes::{PendingWrites, Proposal};
 pub(crate) use state::Inode;
 pub(crate) use store::Store;
-pub use undo::{UndoError, Undone};
+pub use undo::{Selection, UndoError, Undone};

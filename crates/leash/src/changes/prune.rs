@@ -8,9 +8,9 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::blob_store::{IGNORED, KEPT, room};
 use super::format::Kind;
 use super::store::{Record, Store, micros};
-use super::vault::{IGNORED, KEPT, room};
 use crate::fs;
 use crate::grant::Retention;
 

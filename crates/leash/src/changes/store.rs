@@ -10,8 +10,10 @@ use std::time::SystemTime;
 use rustix::fs::{FlockOperation, flock};
 
 use super::format::{self, About, Entry, Kind, VERSION};
-use crate::grant::{Retention, below};
-use crate::{Host, fs, lock};
+use crate::fs::below;
+use crate::grant::Retention;
+use crate::host::Host;
+use crate::{fs, lock};
 
 pub(super) const JOURNAL: &str = "journal";
 pub(super) const SUMMARY: &str = "summary";

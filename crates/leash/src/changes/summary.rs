@@ -8,7 +8,7 @@ use super::class::Class;
 use super::format::Entry;
 use super::state::{Name, State};
 use crate::fs;
-use crate::grant::below;
+use crate::fs::below;
 use crate::text::{printable, some_of};
 
 #[derive(Clone, Debug, Default)]

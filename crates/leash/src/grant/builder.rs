@@ -7,13 +7,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::defaults::{credentials, repository, system, toolchains};
-use super::{Effect, Grant, LOOK, Narrowing, Origin, Private, Retention, Rule, Terms};
-use crate::error::During;
+use super::{GrantSpec, LOOK, Narrowing, Private, Retention};
+use crate::core::rules::{Effect, Origin, Rule};
+use crate::error::{During, Error};
+use crate::fs;
 use crate::git::{Repository, UserConfig};
+use crate::host::Host;
 use crate::host::toolchains::column;
 use crate::net::{HostRule, NetRules, proxy};
 use crate::text::printable;
-use crate::{Error, Host, fs};
 
 /// Collects what the owner adds to the default grant. Nothing is checked until [`build`](Self::build).
 ///
@@ -33,7 +35,7 @@ pub struct GrantBuilder {
 }
 
 impl GrantBuilder {
-    pub(super) fn new(host: Host) -> Self {
+    pub(crate) fn new(host: Host) -> Self {
         let net = NetRules::default();
         Self {
             host,
@@ -113,8 +115,7 @@ impl GrantBuilder {
         self
     }
 
-    /// Checks everything and finds the toolchains. It writes nothing: the first command makes the private folders.
-    pub fn build(self) -> Result<Grant, Error> {
+    pub(crate) fn into_spec(self) -> Result<GrantSpec, Error> {
         let needs_proxy = |rule: &&HostRule| rule.exact().is_none() && rule.unix_path().is_none();
         if !proxy::HAS_SERVER
             && let Some(rule) = self.net.allowed().iter().chain(self.net.asked()).find(needs_proxy)
@@ -131,7 +132,7 @@ impl GrantBuilder {
         let private = Private::choose(&host, identity, workspace.as_deref())?;
         self.variables.iter().try_for_each(|(name, value)| validate_variable(name, value))?;
 
-        let mut terms = Terms {
+        let mut spec = GrantSpec {
             git: UserConfig::load(&host).during(LOOK)?,
             may_hold_tokens: column(|row| row.may_hold_tokens)
                 .filter_map(|file| Some(fs::resolve(&host.locate(file)?)))
@@ -150,20 +151,20 @@ impl GrantBuilder {
             hides_secrets: self.hides_secrets,
             guards: vec![],
         };
-        terms.allow.extend(terms.workspace.iter().map(|path| Rule::new(Effect::Write, path, "the workspace")));
-        terms.allow.extend(repository::rules(&terms));
-        add_explicit(&mut terms, &self.paths)?;
-        if terms.ssh_agent().is_some() {
+        spec.allow.extend(spec.workspace.iter().map(|path| Rule::new(Effect::Write, path, "the workspace")));
+        spec.allow.extend(repository::rules(&spec));
+        add_explicit(&mut spec, &self.paths)?;
+        if spec.ssh_agent().is_some() {
             // The owner has asked for SSH, which refuses a host that it does not know.
-            let files = credentials::public_files(&terms.host).during(LOOK)?.into_iter();
+            let files = credentials::public_files(&spec.host).during(LOOK)?.into_iter();
             let what = "what SSH needs beside its agent";
-            terms.allow.extend(files.map(|file| Rule::new(Effect::Read, file, what).from(Origin::Explicit)));
+            spec.allow.extend(files.map(|file| Rule::new(Effect::Read, file, what).from(Origin::Explicit)));
         }
-        let defaults = system::rules().chain(toolchains::rules(&terms).during(LOOK)?).collect::<Vec<_>>();
-        terms.allow.extend(defaults);
-        terms.quiet = super::Quiet::new(&terms, &self.quiet)?;
-        self.narrowings.iter().try_for_each(|narrowing| narrowing.apply(&mut terms))?;
-        Ok(Grant(Arc::new(terms)))
+        let defaults = system::rules().chain(toolchains::rules(&spec).during(LOOK)?).collect::<Vec<_>>();
+        spec.allow.extend(defaults);
+        spec.quiet = super::Quiet::new(&spec, &self.quiet)?;
+        self.narrowings.iter().try_for_each(|narrowing| narrowing.apply(&mut spec))?;
+        Ok(spec)
     }
 }
 
@@ -190,51 +191,22 @@ fn real_folder(path: &Path) -> Result<PathBuf, Error> {
         .map_err(|source| Error::Path { path: path.to_owned(), source })
 }
 
-fn add_explicit(terms: &mut Terms, typed: &[(Effect, PathBuf)]) -> Result<(), Error> {
+fn add_explicit(spec: &mut GrantSpec, typed: &[(Effect, PathBuf)]) -> Result<(), Error> {
     let mut spelled = Vec::with_capacity(typed.len());
     for (effect, path) in typed {
-        let (folder, rest) = terms.anchor(path)?;
+        let (folder, rest) = spec.anchor(path)?;
         let spelling = folder.join(rest);
         let real = match fs::existing(&spelling) {
             Ok(real) => real,
-            Err(_) if *effect == Effect::Write && terms.is_writable(&fs::resolve(&spelling)) => fs::resolve(&spelling),
+            Err(_) if *effect == Effect::Write && spec.is_writable(&fs::resolve(&spelling)) => fs::resolve(&spelling),
             Err(source) => return Err(Error::Path { path: path.clone(), source }),
         };
         let flag = if *effect == Effect::Read { "the read grant" } else { "the write grant" };
-        terms.allow.push(Rule::new(*effect, &real, flag).from(Origin::Explicit));
+        spec.allow.push(Rule::new(*effect, &real, flag).from(Origin::Explicit));
         spelled.push((path, spelling, real));
     }
-    match spelled.into_iter().find(|(_, spelling, real)| spelling != real && terms.has_planted_link(spelling, 0)) {
+    match spelled.into_iter().find(|(_, spelling, real)| spelling != real && spec.has_planted_link(spelling, 0)) {
         Some((path, _, target)) => Err(Error::UntrustedLink { path: path.clone(), target }),
         None => Ok(()),
-    }
-}
-
-impl Terms {
-    pub(super) fn is_writable(&self, real: &Path) -> bool {
-        self.allow.iter().any(|rule| {
-            rule.effect == Effect::Write && rule.role != super::Role::Stream && real.starts_with(&rule.path)
-        }) || super::tmp::is_made(&self.private.provided, real)
-    }
-
-    /// Whether following this path takes a link that a confined command could have written. Granting its target would
-    /// let that command choose what the next one may touch.
-    pub(super) fn has_planted_link(&self, path: &Path, depth: u8) -> bool {
-        path.ancestors().any(|spelled| {
-            let (Some(folder), Ok(target)) = (spelled.parent(), std::fs::read_link(spelled)) else { return false };
-            let folder = fs::resolve(folder);
-            self.is_writable(&folder) || depth > 8 || self.has_planted_link(&folder.join(target), depth + 1)
-        })
-    }
-
-    /// The socket of the host's SSH agent, if the owner has allowed it.
-    pub(crate) fn ssh_agent(&self) -> Option<&Path> {
-        let socket = self.host.absolute("SSH_AUTH_SOCK")?;
-        self.net.unix_paths().find(|allowed| fs::resolve(allowed) == fs::resolve(socket))
-    }
-
-    /// The real name of a default path, if it exists and no confined command chose where it leads.
-    pub(crate) fn trusted(&self, path: &Path) -> Option<PathBuf> {
-        fs::existing(path).ok().filter(|real| real == path || !self.has_planted_link(path, 0))
     }
 }

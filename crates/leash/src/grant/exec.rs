@@ -6,11 +6,11 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::Terms;
+use super::GrantSpec;
 use super::arguments::Wanted;
-use crate::error::During;
+use crate::error::{During, Error};
+use crate::fs;
 use crate::text::printable;
-use crate::{Error, fs};
 
 #[derive(Clone, Debug)]
 struct Entry {
@@ -23,7 +23,7 @@ struct Entry {
 }
 
 impl Entry {
-    fn new(terms: &Terms, typed: &str) -> Result<Self, Error> {
+    fn new(spec: &GrantSpec, typed: &str) -> Result<Self, Error> {
         let is_pattern = typed.contains(['*', '?']) || (!typed.contains('/') && typed.contains([' ', '\t', ',']));
         if is_pattern {
             return Err(Error::Argument(format!(
@@ -31,11 +31,11 @@ impl Entry {
             )));
         }
         if typed.contains('/') || typed.is_empty() {
-            let (folder, rest) = terms.anchor(Path::new(typed))?;
+            let (folder, rest) = spec.anchor(Path::new(typed))?;
             return Ok(Self { name: None, files: vec![fs::resolve(&folder.join(rest))], folders: vec![] });
         }
         let (mut files, mut folders) = (vec![], vec![]);
-        for folder in terms.host.search_path() {
+        for folder in spec.host.search_path() {
             if let Some(real) = fs::found(fs::existing(&folder.join(typed))).during(super::LOOK)? {
                 files.push(real);
                 folders.push(folder);
@@ -86,8 +86,10 @@ impl RuleMatch {
 
 impl Rule {
     /// An entry with a slash and a space can be a path, or a program with arguments. If no such file exists, it is both.
-    fn readings(terms: &Terms, typed: &str) -> Result<Vec<Self>, Error> {
-        let whole = || Ok(Self { typed: typed.into(), program: Entry::new(terms, typed)?, wanted: Wanted::default() });
+    fn readings(spec: &GrantSpec, typed: &str) -> Result<Vec<Self>, Error> {
+        let whole = || {
+            Ok::<_, Error>(Self { typed: typed.into(), program: Entry::new(spec, typed)?, wanted: Wanted::default() })
+        };
         let words: Vec<&str> = typed.split_whitespace().collect();
         let [program, arguments @ ..] = &words[..] else { return Ok(vec![whole()?]) };
         if typed.contains(['*', '?']) && !arguments.is_empty() {
@@ -100,7 +102,7 @@ impl Rule {
         if !arguments.is_empty() && !readings.iter().any(is_file) {
             let name = program.rsplit('/').next().unwrap_or(program);
             // Git runs another copy of itself for an alias, so its place says nothing.
-            let program = Entry::new(terms, if name == "git" { name } else { program })?;
+            let program = Entry::new(spec, if name == "git" { name } else { program })?;
             readings.push(Self { typed: typed.into(), program, wanted: Wanted::new(name, arguments) });
         }
         Ok(readings)
@@ -175,15 +177,14 @@ pub(crate) struct ExecRules {
 impl ExecRules {
     pub(super) fn narrowed(
         &self,
-        terms: &Terms,
+        spec: &GrantSpec,
         allow: Option<&[String]>,
         deny: &[String],
         ask: &[String],
     ) -> Result<Self, Error> {
-        let entries =
-            |list: &[String]| list.iter().map(|typed| Entry::new(terms, typed)).collect::<Result<Vec<_>, _>>();
+        let entries = |list: &[String]| list.iter().map(|typed| Entry::new(spec, typed)).collect::<Result<Vec<_>, _>>();
         let readings = |list: &[String]| {
-            list.iter().map(|typed| Rule::readings(terms, typed)).collect::<Result<Vec<_>, _>>().map(|all| all.concat())
+            list.iter().map(|typed| Rule::readings(spec, typed)).collect::<Result<Vec<_>, _>>().map(|all| all.concat())
         };
         let mut rules = self.clone();
         rules.allow.extend(allow.map(entries).transpose()?);
@@ -217,7 +218,7 @@ impl ExecRules {
     }
 
     /// The entries of `deny` and of `ask`.
-    pub(super) fn as_typed(&self) -> [Vec<String>; 2] {
+    pub(crate) fn as_typed(&self) -> [Vec<String>; 2] {
         [&self.deny, &self.ask].map(|list| {
             let typed = list.iter().map(|rule| format!("`{}`", printable(&rule.typed)));
             typed.collect::<std::collections::BTreeSet<_>>().into_iter().collect()

@@ -1,64 +1,44 @@
-//! What a command may read, write, run and reach.
+//! The owner's settings, the defaults and the toolchains, turned into plain rules.
 
 mod arguments;
 mod builder;
-mod check;
-mod defaults;
+pub(crate) mod defaults;
 mod exec;
-mod host_runs;
-mod memo;
+mod guards;
 mod narrowing;
-mod pattern;
+pub(crate) mod pattern;
 mod private;
-mod remedy;
 mod retention;
-mod rules;
-mod secrets;
-mod snapshot;
 pub(crate) mod tmp;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::core::rules::{Effect, Origin, Role, Rule};
+use crate::error::Error;
+use crate::fs;
+use crate::git::{Repository, UserConfig};
+use crate::grant::pattern::{Pattern, has_wildcard};
+use crate::host::Host;
+use crate::net::NetRules;
 #[cfg(fuzzing)]
 pub(crate) use arguments::Wanted;
 pub use builder::GrantBuilder;
 pub(crate) use builder::validate_variable;
-pub use check::{Decision, Request};
 pub(crate) use defaults::quiet::Quiet;
 pub(crate) use exec::{ExecRules, RuleMatch};
-pub(crate) use host_runs::Arming;
 pub use narrowing::{Limits, Narrowing};
-#[cfg(fuzzing)]
-pub(crate) use pattern::Match;
-pub(crate) use pattern::{Pattern, below};
 pub(crate) use private::Private;
 pub use private::{PrivateFolders, private_folders};
-pub(crate) use remedy::{Refusal, refusal};
 pub use retention::Retention;
-pub(crate) use rules::{Effect, Need, Origin, Role, Rule, Rules, Verdict};
-pub(crate) use secrets::{Row as Suspect, Secret, restore_git_tokens};
-pub(crate) use snapshot::Snapshot;
-
-use crate::error::During;
-use crate::git::{Repository, UserConfig};
-use crate::net::NetRules;
-use crate::{Error, Host};
 
 /// The step that fails when a file that the rules depend on could not be looked at.
-const LOOK: &str = "look for the files to hide and protect";
-
-/// A validated statement of what commands may do. Cheap to clone.
-///
-/// It starts as the default grant for a workspace, with whatever the owner adds through [`GrantBuilder`]. Once
-/// built, it can only be made narrower.
-#[derive(Clone, Debug)]
-pub struct Grant(Arc<Terms>);
+pub(crate) const LOOK: &str = "look for the files to hide and protect";
 
 /// Everything in a grant that does not depend on what the workspace holds at the moment.
 #[derive(Clone, Debug)]
-pub(crate) struct Terms {
+pub(crate) struct GrantSpec {
     pub(crate) host: Host,
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) private: Private,
@@ -70,104 +50,20 @@ pub(crate) struct Terms {
     pub(crate) retention: Option<Retention>,
     pub(crate) git: UserConfig,
     /// The workspace's secrets are hidden by their names.
-    hides_secrets: bool,
+    pub(crate) hides_secrets: bool,
     /// The real names of the toolchains' readable settings.
-    may_hold_tokens: Vec<PathBuf>,
+    pub(crate) may_hold_tokens: Vec<PathBuf>,
     /// The repository outside the workspace that it was found to belong to, when the grant was made.
-    repository: Option<Repository>,
+    pub(crate) repository: Option<Repository>,
     /// The read and write rules.
-    allow: Vec<Rule>,
+    pub(crate) allow: Vec<Rule>,
     /// The owner's hide and protect rules.
-    guards: Vec<(Effect, Pattern)>,
+    pub(crate) guards: Vec<(Effect, Pattern)>,
     /// The owner's variables, which are set last.
     pub(crate) variables: Vec<(OsString, OsString)>,
 }
 
-impl Grant {
-    /// The default grant for a workspace, under this process's environment.
-    pub fn for_workspace(workspace: impl Into<PathBuf>) -> Result<Self, Error> {
-        Self::builder(Host::current()).workspace(workspace).build()
-    }
-
-    /// Starts from the default grant, with no workspace.
-    pub fn builder(host: Host) -> GrantBuilder {
-        GrantBuilder::new(host)
-    }
-
-    /// This grant with more restrictions. Nothing that was refused becomes allowed.
-    pub fn narrow(&self, narrowing: &Narrowing) -> Result<Self, Error> {
-        let mut terms = Terms::clone(&self.0);
-        narrowing.apply(&mut terms)?;
-        Ok(Self(Arc::new(terms)))
-    }
-
-    /// Says whether a command started now would be allowed this, and by which rule.
-    pub fn check(&self, request: &Request) -> Result<Decision, Error> {
-        check::check(&self.snapshot()?, request)
-    }
-
-    /// As [`check`](Self::check), for many requests: the workspace is looked at once, now.
-    pub fn checker(&self) -> Result<impl Fn(&Request) -> Result<Decision, Error> + use<>, Error> {
-        let snapshot = self.snapshot()?;
-        Ok(move |request: &Request| check::check(&snapshot, request))
-    }
-
-    /// The grant in a few lines, for an agent's instructions.
-    pub fn summary(&self) -> String {
-        check::summary(&self.0)
-    }
-
-    /// What is hidden now, for a program that has to close the same files by its own means.
-    ///
-    /// Each is an absolute path, which need not exist, and the glob below it if not all of it is hidden. Of the
-    /// secrets that are known by name, it has those at the workspace's root and beside a package's manifest.
-    pub fn hidden(&self) -> Result<Vec<(PathBuf, Option<String>)>, Error> {
-        Ok(self.snapshot()?.rules.guarded(Effect::Hide))
-    }
-
-    /// What is protected now, in the same form as [`hidden`](Self::hidden).
-    pub fn protected(&self) -> Result<Vec<(PathBuf, Option<String>)>, Error> {
-        Ok(self.snapshot()?.rules.guarded(Effect::Protect))
-    }
-
-    /// The workspace, with its links resolved.
-    pub fn workspace(&self) -> Option<&Path> {
-        self.0.workspace.as_deref()
-    }
-
-    /// The environment that the grant was derived from.
-    pub fn host(&self) -> &Host {
-        &self.0.host
-    }
-
-    /// The limits on each command's process tree.
-    pub fn limits(&self) -> Limits {
-        self.0.limits
-    }
-
-    /// What may be reached over the network.
-    pub fn net(&self) -> &NetRules {
-        &self.0.net
-    }
-
-    /// The host's name for the commands' `$TMPDIR`. This makes the folder if it is missing, so that the caller can fill it.
-    pub fn scratch_dir(&self) -> &Path {
-        // If it cannot be made, the caller's own use of it fails, and so does the next command.
-        _ = self.0.private.create();
-        &self.0.private.scratch
-    }
-
-    /// The rules as they stand now, with what the workspace holds at this moment.
-    pub(crate) fn snapshot(&self) -> Result<Snapshot, Error> {
-        Snapshot::take(self.0.clone()).during(LOOK)
-    }
-
-    pub(crate) fn terms(&self) -> &Terms {
-        &self.0
-    }
-}
-
-impl Terms {
+impl GrantSpec {
     /// Splits a path as people type it into the folder that it starts from, and the rest.
     fn anchor<'a>(&self, typed: &'a Path) -> Result<(PathBuf, &'a Path), Error> {
         let unusable = |source| Error::Path { path: typed.to_owned(), source };
@@ -196,12 +92,48 @@ impl Terms {
     fn pattern(&self, typed: &Path) -> Result<Pattern, Error> {
         let (folder, glob) = self.anchor(typed)?;
         let spelled = folder.join(glob);
-        if !pattern::has_wildcard(glob.as_os_str()) || spelled.symlink_metadata().is_ok() {
+        if !has_wildcard(glob.as_os_str()) || spelled.symlink_metadata().is_ok() {
             Pattern::new(&spelled, Path::new(""))
         } else if typed.components().count() == 1 {
             Pattern::new(&folder, &Path::new("**").join(glob))
         } else {
             Pattern::new(&folder, glob)
         }
+        .map_err(|reason| Error::Pattern { pattern: glob.to_string_lossy().into_owned(), reason })
+    }
+
+    pub(crate) fn is_writable(&self, real: &Path) -> bool {
+        self.allow
+            .iter()
+            .any(|rule| rule.effect == Effect::Write && rule.role != Role::Stream && real.starts_with(&rule.path))
+            || tmp::is_made(&self.private.provided, real)
+    }
+
+    /// Whether following this path takes a link that a confined command could have written. Granting its target would
+    /// let that command choose what the next one may touch.
+    pub(crate) fn has_planted_link(&self, path: &Path, depth: u8) -> bool {
+        path.ancestors().any(|spelled| {
+            let (Some(folder), Ok(target)) = (spelled.parent(), std::fs::read_link(spelled)) else { return false };
+            let folder = fs::resolve(folder);
+            self.is_writable(&folder) || depth > 8 || self.has_planted_link(&folder.join(target), depth + 1)
+        })
+    }
+
+    /// The socket of the host's SSH agent, if the owner has allowed it.
+    pub(crate) fn ssh_agent(&self) -> Option<&Path> {
+        let socket = self.host.absolute("SSH_AUTH_SOCK")?;
+        self.net.unix_paths().find(|allowed| fs::resolve(allowed) == fs::resolve(socket))
+    }
+
+    /// The real name of a default path, if it exists and no confined command chose where it leads.
+    pub(crate) fn trusted(&self, path: &Path) -> Option<PathBuf> {
+        fs::existing(path).ok().filter(|real| real == path || !self.has_planted_link(path, 0))
+    }
+
+    /// Whether the owner has granted this very path for writing. A link to such a path does not count.
+    pub(crate) fn grants_exactly(&self, path: &Path) -> bool {
+        let clean = fs::lexical(path);
+        let is_it = |rule: &Rule| rule.origin == Origin::Explicit && rule.effect == Effect::Write && rule.path == clean;
+        self.allow.iter().any(is_it) && fs::links_on(path).is_empty()
     }
 }

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Effect, Terms};
+use super::GrantSpec;
+use crate::core::rules::Effect;
+use crate::error::Error;
+use crate::fs;
 use crate::text::printable;
-use crate::{Error, fs};
 
 /// Bounds on one command's whole process tree. Passing one ends the tree.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -101,34 +103,34 @@ impl Narrowing {
         self
     }
 
-    pub(super) fn apply(&self, terms: &mut Terms) -> Result<(), Error> {
+    pub(crate) fn apply(&self, spec: &mut GrantSpec) -> Result<(), Error> {
         let Limits { timeout, memory, processes } = self.limits;
         if timeout == Some(Duration::ZERO) || memory == Some(0) || processes == Some(0) {
             return Err(Error::Argument("a limit of 0 lets nothing run; leave it out for no limit".into()));
         }
-        terms.limits = Limits {
-            timeout: lower(terms.limits.timeout, timeout),
-            memory: lower(terms.limits.memory, memory),
-            processes: lower(terms.limits.processes, processes),
+        spec.limits = Limits {
+            timeout: lower(spec.limits.timeout, timeout),
+            memory: lower(spec.limits.memory, memory),
+            processes: lower(spec.limits.processes, processes),
         };
         for (effect, glob) in &self.guards {
             let first = glob.iter().next().map_or(&[][..], |name| fs::bytes(name.as_ref()));
-            if first.starts_with(b"$") && !terms.is_in_workspace(fs::from_bytes(first)) {
+            if first.starts_with(b"$") && !spec.is_in_workspace(fs::from_bytes(first)) {
                 let reason = "variables are not expanded; write `~`, or a path from the workspace".into();
                 return Err(Error::Pattern { pattern: printable(glob), reason });
             }
-            terms.guards.push((*effect, terms.pattern(glob)?));
+            spec.guards.push((*effect, spec.pattern(glob)?));
             // As in a `.gitignore`, `/secrets` means the workspace's, where the machine has no such folder.
             if let Ok(rest) = glob.strip_prefix("/")
                 && rest
                     .iter()
                     .next()
-                    .is_some_and(|top| !Path::new("/").join(top).exists() && terms.is_in_workspace(top.as_ref()))
+                    .is_some_and(|top| !Path::new("/").join(top).exists() && spec.is_in_workspace(top.as_ref()))
             {
-                terms.guards.push((*effect, terms.pattern(&Path::new(".").join(rest))?));
+                spec.guards.push((*effect, spec.pattern(&Path::new(".").join(rest))?));
             }
         }
-        terms.exec = terms.exec.narrowed(terms, self.allow_exec.as_deref(), &self.deny_exec, &self.ask_exec)?;
+        spec.exec = spec.exec.narrowed(spec, self.allow_exec.as_deref(), &self.deny_exec, &self.ask_exec)?;
         Ok(())
     }
 }

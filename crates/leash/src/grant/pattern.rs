@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use crate::{Error, fold, fs};
+use crate::core::fold;
+use crate::core::rules::{Glob, Match};
+use crate::fs::{self, below};
 
 /// The positions in a pattern are the bits of a `u64`.
 const MAX_PARTS: usize = 62;
@@ -30,15 +32,6 @@ pub(crate) struct Pattern {
     folded: Vec<Part>,
 }
 
-/// How a path stands to a pattern.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Match {
-    Yes,
-    /// It does not match, and something below it could.
-    Below,
-    Never,
-}
-
 fn is_special(byte: &u8) -> bool {
     b"*?[{".contains(byte)
 }
@@ -48,21 +41,20 @@ pub(crate) fn has_wildcard(text: &OsStr) -> bool {
 }
 
 impl Pattern {
-    /// `glob` is relative to `folder`, whose own name is never read as a glob.
-    pub(crate) fn new(folder: &Path, glob: &Path) -> Result<Self, Error> {
-        let invalid = |reason: String| Error::Pattern { pattern: glob.to_string_lossy().into_owned(), reason };
+    /// `glob` is relative to `folder`, whose own name is never read as a glob. An error says what is wrong with it.
+    pub(crate) fn new(folder: &Path, glob: &Path) -> Result<Self, String> {
         let mut components = glob.components().map(|component| component.as_os_str()).peekable();
         let mut base = folder.to_owned();
         while let Some(name) = components.next_if(|name| !has_wildcard(name)) {
             base.push(name);
         }
         let names: Vec<_> = components.collect();
-        let mut parts = names.iter().map(|name| Part::new(name)).collect::<Result<Vec<_>, _>>().map_err(invalid)?;
+        let mut parts = names.iter().map(|name| Part::new(name)).collect::<Result<Vec<_>, _>>()?;
         while matches!(parts.last(), Some(Part::Descend)) {
             parts.pop();
         }
         if parts.len() > MAX_PARTS {
-            return Err(invalid(format!("it has more than {MAX_PARTS} components")));
+            return Err(format!("it has more than {MAX_PARTS} components"));
         }
         let fold = |(part, name): (&Part, &&OsStr)| {
             let lower = Some(fold::letters(name.as_bytes())).filter(|lower| **lower != *name.as_bytes());
@@ -75,8 +67,27 @@ impl Pattern {
         &self.base
     }
 
-    /// The part below the base, as text.
-    pub(crate) fn glob(&self) -> String {
+    pub(crate) fn is_literal(&self) -> bool {
+        self.parts.is_empty()
+    }
+
+    pub(crate) fn with_base(&self, base: PathBuf) -> Self {
+        Self { base, ..self.clone() }
+    }
+
+    /// `**` may stand for no folder at all.
+    fn skip_descents(&self, mut positions: u64) -> u64 {
+        for (at, part) in self.parts.iter().enumerate() {
+            if matches!(part, Part::Descend) && positions & (1 << at) != 0 {
+                positions |= 1 << (at + 1);
+            }
+        }
+        positions
+    }
+}
+
+impl Glob for Pattern {
+    fn glob(&self) -> String {
         let text = |part: &Part| match part {
             Part::Descend => "**".into(),
             Part::Exact(name) => String::from_utf8_lossy(name).into_owned(),
@@ -86,20 +97,11 @@ impl Pattern {
         self.parts.iter().map(text).collect::<Vec<_>>().join("/")
     }
 
-    pub(crate) fn is_literal(&self) -> bool {
-        self.parts.is_empty()
-    }
-
-    pub(crate) fn with_base(&self, base: PathBuf) -> Self {
-        Self { base, ..self.clone() }
-    }
-
-    /// Whether the pattern matches at any depth, so that every folder under its base could hold a match.
-    pub(crate) fn floats(&self) -> bool {
+    fn floats(&self) -> bool {
         matches!(self.parts.first(), Some(Part::Descend))
     }
 
-    pub(crate) fn compare(&self, path: &[u8]) -> Match {
+    fn compare(&self, path: &[u8]) -> Match {
         let Some(rest) = below(fs::bytes(&self.base), path) else {
             return if below(path, fs::bytes(&self.base)).is_some() { Match::Below } else { Match::Never };
         };
@@ -124,21 +126,6 @@ impl Pattern {
             _ => Match::Below,
         }
     }
-
-    /// `**` may stand for no folder at all.
-    fn skip_descents(&self, mut positions: u64) -> u64 {
-        for (at, part) in self.parts.iter().enumerate() {
-            if matches!(part, Part::Descend) && positions & (1 << at) != 0 {
-                positions |= 1 << (at + 1);
-            }
-        }
-        positions
-    }
-}
-
-/// What follows `folder` in `path`, if `path` is that folder or lies under it.
-pub(crate) fn below<'a>(folder: &[u8], path: &'a [u8]) -> Option<&'a [u8]> {
-    path.strip_prefix(folder).filter(|rest| rest.is_empty() || rest[0] == b'/' || folder == b"/")
 }
 
 impl Part {

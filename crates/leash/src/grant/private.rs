@@ -10,10 +10,11 @@ use std::time::SystemTime;
 use rustix::fs::{Access, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::tmp::Ledger;
-use super::{Effect, Rule};
-use crate::error::During;
-use crate::{Error, Host, fs};
+use crate::core::mediator::Ledger;
+use crate::core::rules::{Effect, Rule};
+use crate::error::{During, Error};
+use crate::fs;
+use crate::host::Host;
 
 /// A Unix socket's path has 107 bytes, and programs need about half of them below `$TMPDIR`.
 const SHORT_ENOUGH: usize = 32;
@@ -28,7 +29,7 @@ pub(crate) struct Private {
     /// Files that the supervisor writes and commands only read.
     pub(crate) provided: PathBuf,
     /// What git would have written to protected files.
-    pub(crate) aside: PathBuf,
+    pub(crate) pending_writes: PathBuf,
     /// The list of files with a secret's name that commands have made.
     pub(crate) made: PathBuf,
     repository: PathBuf,
@@ -102,7 +103,7 @@ impl Private {
             scratch,
             cache: folder.join("cache"),
             provided: folder.join("given"),
-            aside: folder.join("aside"),
+            pending_writes: folder.join("aside"),
             made: folder.join("given/made"),
             repository: repository.to_owned(),
         })
@@ -114,9 +115,9 @@ impl Private {
             ensure(user).and_then(|()| check_owner(user))?;
         }
         ensure(&self.scratch)?;
-        if !self.made.is_dir() || !self.cache.is_dir() || !self.aside.is_dir() {
+        if !self.made.is_dir() || !self.cache.is_dir() || !self.pending_writes.is_dir() {
             ensure(&self.cache)?;
-            ensure(&self.aside)?;
+            ensure(&self.pending_writes)?;
             fs::replace(&self.provided.join("repository"), fs::bytes(&self.repository))?;
             fs::replace(&self.provided.join("scratch"), fs::bytes(&self.scratch))?;
             // An empty file and an empty folder, to mount over hidden ones.

@@ -26,8 +26,6 @@ pub(crate) struct Toolchain {
     pub(crate) in_tmp: Names,
     /// How names in `/tmp` start that end in a process's id. A command may take those of its own processes.
     pub(crate) per_process: Names,
-    /// Its programs that ask whether each file in their arguments exists, and give up without opening it if not.
-    pub(crate) asks_first: &'static [(&'static str, Operands)],
     /// A folder with one of these in it is an installation, and is readable as a whole if its `bin` is on `PATH`.
     pub(crate) markers: Names,
     /// Files that mark a package's root.
@@ -92,15 +90,6 @@ pub(crate) struct Attempt {
     pub(crate) programs: Names,
 }
 
-/// What a program does with the files in its arguments.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Operands {
-    Read,
-    Changed,
-    /// It reads all but the last, which need not exist.
-    Copied,
-}
-
 /// `python3.12`, `vim.basic`, `npm install` and `git-remote-http` are all their first word.
 pub(crate) fn is_one_of(program: &str, names: &[&str]) -> bool {
     names.iter().any(|name| {
@@ -125,7 +114,7 @@ pub(super) const fn uses(programs: Names, paths: Names) -> Attempt {
 #[rustfmt::skip]
 pub(super) const NONE: Toolchain = Toolchain {
     folders: &[], pass: &[], set: &[], unattended: &[], read: &[], read_for: &[], inherited: &[], in_tmp: &[],
-    per_process: &[], asks_first: &[], markers: &[], manifests: &[], cache: &[], host_cache: &[], seeds: &[],
+    per_process: &[], markers: &[], manifests: &[], cache: &[], host_cache: &[], seeds: &[],
     credentials: &[], settings: &[], certificates: &[], ca_bundle: &[], proxy: &[], quiet: &[], rewrites: &[],
     may_hold_tokens: &[], own_sandbox: &[],
 };

@@ -4,7 +4,6 @@
 
 use super::agents::AGENTS;
 use super::row::Format::{Ini, Xml, Yaml};
-use super::row::Operands::{Changed, Copied, Read};
 use super::row::{NONE, Names, SEED, Seed, Toolchain, reads, uses, writes};
 
 /// One column of the table, from every row.
@@ -46,9 +45,6 @@ static TOOLCHAINS: &[Toolchain] = &[
         read: &[("~/.terminfo", "terminal descriptions")],
         inherited: &[".editorconfig", ".ignore"],
         in_tmp: &["tmux-*", "ssh-*", "screen-*", "emacs*", "nvim.*", "krb5cc_*", "runtime-*", "justfile", "Taskfile.y*"],
-        asks_first: &[("cp", Copied), ("install", Copied), ("ln", Copied), ("mv", Copied), ("rsync", Copied),
-            ("ls", Read), ("stat", Read), ("du", Read), ("file", Read), ("diff", Read),
-            ("test", Read), ("rm", Changed), ("chmod", Changed), ("chown", Changed)],
         cache: &[("HISTFILE", "histfile"), ("LESSHISTFILE", "lesshistfile")],
         quiet: &[
             reads(&["bash", "sh", "dash", "zsh", "fish"],

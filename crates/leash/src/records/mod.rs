@@ -1,6 +1,6 @@
 //! One command's denials, merged and bounded.
 
-mod explain;
+mod tell;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
@@ -8,11 +8,12 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use envelope_types::{Denial, ToolEnvelope};
+use envelope_types::{Access, Denial, DenialKind, ToolEnvelope};
 
-use self::explain::Explainer;
-pub(crate) use self::explain::{Addressee, Wording};
-use crate::lock;
+use self::tell::Explainer;
+pub(crate) use self::tell::{Addressee, Wording};
+use crate::text::printable;
+use crate::{fs, lock};
 
 /// Beyond this many dropped denials, repeats are no longer recognised, and count again.
 const MAX_REMEMBERED: usize = 200_000;
@@ -24,14 +25,16 @@ pub(crate) type Check = Box<dyn FnOnce() -> bool + Send>;
 pub(crate) struct Records {
     is_quiet: Box<dyn Fn(&Denial) -> bool + Send + Sync>,
     explainer: Option<Explainer>,
+    /// It is told of each denial when that is first listed.
+    observer: Box<dyn Fn(&Denial) + Send + Sync>,
     hasher: RandomState,
-    state: Mutex<State>,
+    state: Mutex<Recorded>,
     /// By target, the refusals that may turn out to have made no difference.
     pending: Mutex<BTreeMap<String, (Denial, Option<Check>)>>,
 }
 
 #[derive(Debug, Default)]
-struct State {
+struct Recorded {
     listed: Vec<Denial>,
     places: HashMap<u64, usize>,
     dropped: u64,
@@ -50,10 +53,14 @@ impl std::fmt::Debug for Records {
 }
 
 impl Records {
-    pub(crate) fn new(is_quiet: impl Fn(&Denial) -> bool + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(
+        is_quiet: impl Fn(&Denial) -> bool + Send + Sync + 'static,
+        observer: impl Fn(&Denial) + Send + Sync + 'static,
+    ) -> Self {
         Self {
             is_quiet: Box::new(is_quiet),
             explainer: None,
+            observer: Box::new(observer),
             hasher: RandomState::new(),
             state: Mutex::default(),
             pending: Mutex::default(),
@@ -90,6 +97,7 @@ impl Records {
             known.count += 1;
         } else if state.listed.len() < ToolEnvelope::MAX_DENIALS {
             state.places.insert(key, state.listed.len());
+            (self.observer)(&denial);
             state.listed.push(denial);
         } else if !state.dropped_keys.contains(&key) {
             state.dropped += 1;
@@ -182,5 +190,28 @@ impl Records {
         let more = if more.is_empty() { "" } else { " and more" };
         (!named.is_empty())
             .then(|| format!("Also refused, though programs usually do without: {}{more}.", named.join(", ")))
+    }
+}
+
+/// Why something is refused, and the narrowest flag that would allow it.
+#[derive(Clone, Debug)]
+pub(crate) struct Refusal {
+    pub(crate) reason: String,
+    pub(crate) remedy: Option<String>,
+}
+
+impl Refusal {
+    pub(crate) fn new(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), remedy: None }
+    }
+
+    pub(crate) fn of(self, kind: DenialKind, path: &[u8]) -> Denial {
+        let mut denial = Denial::new(kind, printable(fs::from_bytes(path)), self.reason);
+        denial.remedy = self.remedy;
+        denial
+    }
+
+    pub(crate) fn of_write(self, path: &[u8]) -> Denial {
+        self.of(DenialKind::Open, path).with_access(Access::Write)
     }
 }

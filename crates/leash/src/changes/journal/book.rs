@@ -6,13 +6,13 @@ use std::io;
 use rustix::fs::{Dir, OFlags};
 
 use super::originals::Originals;
+use crate::changes::blob_store::BlobStore;
 use crate::changes::class::{Class, Classes, has_patterns};
 use crate::changes::format::{About, Entry, Kind, VERSION};
 use crate::changes::state::{Inode, Name, Stamp, State, digest, open_to_read};
 use crate::changes::store::Store;
-use crate::changes::vault::Vault;
 use crate::fs;
-use crate::grant::below;
+use crate::fs::below;
 
 /// Bounds the supervisor's memory, at about 300 MB.
 const MAX_ENTRIES: usize = 500_000;
@@ -45,7 +45,7 @@ pub(crate) enum Step<'a> {
     },
 }
 
-pub(super) struct Book {
+pub(super) struct JournalState {
     pub(super) about: About,
     /// Folders that may lie in a root, and are no part of it.
     left_out: Vec<Name>,
@@ -54,7 +54,7 @@ pub(super) struct Book {
     /// The command has changed what git ignores.
     pub(super) has_new_patterns: bool,
     pub(super) store: Option<Store>,
-    pub(super) vault: Option<Vault>,
+    pub(super) blobs: Option<BlobStore>,
     /// Why there is a store and no vault.
     pub(super) fault: Option<io::Error>,
     pub(super) entries: Vec<Entry>,
@@ -69,7 +69,7 @@ pub(super) struct Book {
     pub(super) is_finished: bool,
 }
 
-impl Book {
+impl JournalState {
     pub(super) fn new(
         about: About,
         left_out: Vec<Name>,
@@ -85,7 +85,7 @@ impl Book {
             classes,
             store,
             has_new_patterns: false,
-            vault: None,
+            blobs: None,
             fault: None,
             entries: vec![],
             touches: vec![],
@@ -115,10 +115,10 @@ impl Book {
 
     /// Makes the change's folder, the first time that there is something to put in it.
     fn open_vault(&mut self) {
-        if let (Some(store), None, None) = (&self.store, &self.vault, &self.fault) {
+        if let (Some(store), None, None) = (&self.store, &self.blobs, &self.fault) {
             let limit = if self.is_undo() { u64::MAX } else { store.retention.max_size };
-            match Vault::open(store, &self.about, limit) {
-                Ok(vault) => self.vault = Some(vault),
+            match BlobStore::open(store, &self.about, limit) {
+                Ok(blobs) => self.blobs = Some(blobs),
                 Err(error) => self.fault = Some(error),
             }
         }
@@ -131,11 +131,11 @@ impl Book {
     }
 
     pub(super) fn flush(&mut self) -> io::Result<()> {
-        self.vault.as_mut().map_or(Ok(()), Vault::flush)
+        self.blobs.as_mut().map_or(Ok(()), BlobStore::flush)
     }
 
     pub(super) fn write_down(&mut self, number: usize) {
-        self.vault.iter_mut().for_each(|vault| vault.add(number, &self.entries[number]));
+        self.blobs.iter_mut().for_each(|blobs| blobs.add(number, &self.entries[number]));
     }
 
     /// Does all that it can, and gives the first failure.
@@ -162,18 +162,18 @@ impl Book {
     /// Takes back what was assumed of a step that failed.
     pub(super) fn retract(&mut self, step: &Step) {
         if let Step::Remove(at) | Step::Move { to: at, .. } = *step {
-            at.inode.into_iter().for_each(|inode| self.originals.still_there(inode, &mut self.vault));
+            at.inode.into_iter().for_each(|inode| self.originals.still_there(inode, &mut self.blobs));
             self.numbers.get(at.path).copied().into_iter().for_each(|number| self.set_after(number, None));
         }
     }
 
     fn before_write(&mut self, at: Spot) -> io::Result<()> {
-        let kept = at.inode.map_or(Ok(()), |inode| self.originals.before_write(inode, at.path, &mut self.vault));
+        let kept = at.inode.map_or(Ok(()), |inode| self.originals.before_write(inode, at.path, &mut self.blobs));
         self.note_aliases(at).and(kept)
     }
 
     fn before_removal(&mut self, at: Spot) -> io::Result<()> {
-        at.inode.map_or(Ok(()), |inode| self.originals.before_removal(inode, at.path, &mut self.vault))
+        at.inode.map_or(Ok(()), |inode| self.originals.before_removal(inode, at.path, &mut self.blobs))
     }
 
     /// A change through one name of a file is a change to the others.

@@ -12,7 +12,7 @@ use std::time::Duration;
 use envelope_types::ToolEnvelope;
 use tokio::sync::Notify;
 
-use self::book::Book;
+use self::book::JournalState;
 pub(crate) use self::book::{Spot, Step};
 use self::originals::HasWriter;
 use super::class::Classes;
@@ -20,7 +20,7 @@ use super::format::{About, Kind};
 use super::state::{Name, Stamp};
 use super::store::Store;
 use super::summary::Summary;
-use crate::grant::Snapshot;
+use crate::guard::Snapshot;
 use crate::{fs, lock};
 
 /// How soon after a change the file is looked at, and how often again for as long as it is open for writing.
@@ -28,7 +28,7 @@ const FIRST_LOOK: Duration = Duration::from_millis(25);
 const NEXT_LOOK: Duration = Duration::from_millis(75);
 
 pub(crate) struct Journal {
-    book: Mutex<Book>,
+    book: Mutex<JournalState>,
     touched: Notify,
     summary: OnceLock<Summary>,
 }
@@ -48,18 +48,18 @@ impl Journal {
         store: Option<Store>,
         has_writer: HasWriter,
     ) -> Self {
-        let terms = &snapshot.terms;
+        let spec = &snapshot.spec;
         let name = |path: &Path| Name(fs::bytes(path).to_vec());
-        let mut left_out = vec![&*terms.private.scratch, &terms.private.cache, "/dev".as_ref(), "/proc".as_ref()];
+        let mut left_out = vec![&*spec.private.scratch, &spec.private.cache, "/dev".as_ref(), "/proc".as_ref()];
         left_out.extend(unrecorded.iter().map(|folder| folder.as_path()));
-        let is_work = |root: &Path| Some(root) == terms.workspace.as_deref() || !left_out.contains(&root);
-        let roots = writable.iter().chain(&terms.workspace).filter(|root| is_work(root) && *root != "/dev/shm");
+        let is_work = |root: &Path| Some(root) == spec.workspace.as_deref() || !left_out.contains(&root);
+        let roots = writable.iter().chain(&spec.workspace).filter(|root| is_work(root) && *root != "/dev/shm");
         let about = About { kind: Kind::Command, roots: roots.map(|root| name(root)).collect(), ..About::default() };
-        let classes = Classes::new(&terms.host, terms.workspace.as_deref(), snapshot.repository.as_ref());
-        let mut book = Book::new(
+        let classes = Classes::new(&spec.host, spec.workspace.as_deref(), snapshot.repository.as_ref());
+        let mut book = JournalState::new(
             about,
             left_out.into_iter().map(name).collect(),
-            terms.workspace.as_deref().map(name),
+            spec.workspace.as_deref().map(name),
             classes,
             store,
         );
@@ -70,12 +70,12 @@ impl Journal {
     /// For an undo. It has no limit on its size, and a step that cannot be noted or kept is not taken.
     pub(super) fn for_undo(about: About, workspace: Option<&Path>, classes: Classes, store: Store) -> io::Result<Self> {
         let workspace = workspace.map(|path| Name(fs::bytes(path).to_vec()));
-        let mut book = Book::new(about, vec![], workspace, classes, Some(store));
+        let mut book = JournalState::new(about, vec![], workspace, classes, Some(store));
         book.flush_always()?;
         Ok(Self::of(book))
     }
 
-    fn of(book: Book) -> Self {
+    fn of(book: JournalState) -> Self {
         Self { book: Mutex::new(book), touched: Notify::new(), summary: OnceLock::new() }
     }
 
@@ -104,7 +104,7 @@ impl Journal {
 
     /// The id and the folder, once there is one.
     pub(super) fn place(&self) -> Option<(String, std::path::PathBuf)> {
-        lock(&self.book).vault.as_ref().map(|vault| (vault.id.clone(), vault.folder.clone()))
+        lock(&self.book).blobs.as_ref().map(|blobs| (blobs.id.clone(), blobs.folder.clone()))
     }
 
     /// Notes each file's state soon after the command has closed it. Otherwise an edit that the owner makes later in a

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
+use crate::changes::blob_store::{BlobStore, open_kept};
 use crate::changes::class::Class;
 use crate::changes::state::{Digest, Inode, Stamp, State, digest, open_stamped, open_with_state};
-use crate::changes::vault::{Vault, open_kept};
 
 /// Where nothing is stored, a digest tells a file that was written anew from one that was changed.
 const MAX_DIGESTS: usize = 256;
@@ -75,11 +75,11 @@ impl Originals {
         self.by_stamp.get_mut(self.by_inode.get(&inode)?)
     }
 
-    pub(super) fn before_write(&mut self, inode: Inode, path: &[u8], vault: &mut Option<Vault>) -> io::Result<()> {
+    pub(super) fn before_write(&mut self, inode: Inode, path: &[u8], blobs: &mut Option<BlobStore>) -> io::Result<()> {
         let may_digest = self.digests < MAX_DIGESTS;
         let Some(original) = self.at(inode) else { return Ok(()) };
         let (stamp, class) = (original.state.stamp, original.class);
-        let source = match (&original.content, vault.as_mut()) {
+        let source = match (&original.content, blobs.as_mut()) {
             (Content::InPlace, Some(_)) => open_stamped(path, stamp),
             (Content::InPlace, None) => {
                 original.content = Content::Lost(io::ErrorKind::Unsupported);
@@ -90,43 +90,48 @@ impl Originals {
                 }
                 return Ok(());
             }
-            (Content::Linked, Some(vault)) => {
-                let linked = open_kept(&vault.folder, stamp).ok_or(io::ErrorKind::NotFound.into());
-                vault.release(class, stamp);
+            (Content::Linked, Some(blobs)) => {
+                let linked = open_kept(&blobs.folder, stamp).ok_or(io::ErrorKind::NotFound.into());
+                blobs.release(class, stamp);
                 linked
             }
             _ => return Ok(()),
         };
-        let copied = source.and_then(|source| vault.iter_mut().try_for_each(|vault| vault.copy(class, stamp, &source)));
+        let copied = source.and_then(|source| blobs.iter_mut().try_for_each(|blobs| blobs.copy(class, stamp, &source)));
         original.content = copied.as_ref().map_or_else(|error| Content::Lost(error.kind()), |()| Content::Copied);
         copied
     }
 
     /// A hard link is enough, unless another name or an open descriptor could still change the file. Package managers link
     /// ignored files from their caches, so there another name is risked, and a change is found out from the stamp.
-    pub(super) fn before_removal(&mut self, inode: Inode, path: &[u8], vault: &mut Option<Vault>) -> io::Result<()> {
+    pub(super) fn before_removal(
+        &mut self,
+        inode: Inode,
+        path: &[u8],
+        blobs: &mut Option<BlobStore>,
+    ) -> io::Result<()> {
         let has_writer = self.has_writer;
         let Some(original) = self.at(inode) else { return Ok(()) };
         let (stamp, class) = (original.state.stamp, original.class);
-        if let (Content::InPlace, Some(vault)) = (&original.content, vault.as_mut()) {
+        if let (Content::InPlace, Some(blobs)) = (&original.content, blobs.as_mut()) {
             let is_out_of_reach = || {
                 let Ok((file, found)) = open_with_state(path, stamp) else { return true };
                 (class == Class::Ignored || found.links == 1) && has_writer(file.as_fd()) != Some(true)
             };
-            if is_out_of_reach() && vault.link(class, stamp, path).is_ok() {
+            if is_out_of_reach() && blobs.link(class, stamp, path).is_ok() {
                 original.content = Content::Linked;
             }
         }
         original.is_gone = original.state.links > 1 && original.names == original.state.links;
-        if original.content == Content::InPlace { self.before_write(inode, path, vault) } else { Ok(()) }
+        if original.content == Content::InPlace { self.before_write(inode, path, blobs) } else { Ok(()) }
     }
 
     /// The file was not removed after all, and programs would notice its further link.
-    pub(super) fn still_there(&mut self, inode: Inode, vault: &mut Option<Vault>) {
-        if let (Some(original), Some(vault)) = (self.at(inode), vault)
+    pub(super) fn still_there(&mut self, inode: Inode, blobs: &mut Option<BlobStore>) {
+        if let (Some(original), Some(blobs)) = (self.at(inode), blobs)
             && original.content == Content::Linked
         {
-            vault.release(original.class, original.state.stamp);
+            blobs.release(original.class, original.state.stamp);
             original.content = Content::InPlace;
         }
     }
@@ -136,9 +141,9 @@ impl Originals {
         self.by_stamp.get(&stamp).is_some_and(|original| original.content == Content::InPlace)
     }
 
-    pub(super) fn digest(&self, stamp: Stamp, vault: Option<&Vault>) -> Option<Digest> {
+    pub(super) fn digest(&self, stamp: Stamp, blobs: Option<&BlobStore>) -> Option<Digest> {
         let original = self.by_stamp.get(&stamp)?;
-        original.state.digest.or_else(|| digest(&open_kept(&vault?.folder, stamp)?, original.is_index))
+        original.state.digest.or_else(|| digest(&open_kept(&blobs?.folder, stamp)?, original.is_index))
     }
 
     /// Why this content could not be kept.
@@ -155,20 +160,20 @@ impl Originals {
     }
 
     /// Drops the content that no undo can need.
-    pub(super) fn release(&mut self, is_needed: impl Fn(&Stamp) -> bool, vault: &mut Vault) {
+    pub(super) fn release(&mut self, is_needed: impl Fn(&Stamp) -> bool, blobs: &mut BlobStore) {
         for (stamp, original) in self.by_stamp.iter().filter(|(stamp, _)| !is_needed(stamp)) {
             if matches!(original.content, Content::Linked | Content::Copied) {
-                vault.release(original.class, *stamp);
+                blobs.release(original.class, *stamp);
             }
         }
     }
 
     /// Copies a file that has only moved, so that it can come back whatever happens to it under its new name. If there is
     /// no room for that, nothing is lost yet.
-    pub(super) fn keep_moved(&mut self, stamp: Stamp, path: &[u8], vault: &mut Vault) {
+    pub(super) fn keep_moved(&mut self, stamp: Stamp, path: &[u8], blobs: &mut BlobStore) {
         if let Some(original) = self.by_stamp.get_mut(&stamp).filter(|original| original.class != Class::Ignored)
             && original.content == Content::InPlace
-            && open_stamped(path, stamp).and_then(|file| vault.copy(original.class, stamp, &file)).is_ok()
+            && open_stamped(path, stamp).and_then(|file| blobs.copy(original.class, stamp, &file)).is_ok()
         {
             original.content = Content::Copied;
         }

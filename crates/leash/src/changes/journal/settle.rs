@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use rustix::fs::OFlags;
 
-use super::book::Book;
+use super::book::JournalState;
 use crate::changes::class::Class;
 use crate::changes::format::Entry;
 use crate::changes::state::{State, digest, open_stamped};
@@ -22,7 +22,7 @@ const DIGESTS: (usize, u64) = (512, 1 << 20);
 const IGNORED_DIGESTS: (usize, u64) = (64, 64 << 10);
 
 /// Settles the entries whose files nobody has open for writing, and says whether any are left.
-pub(super) fn closed(book: &Mutex<Book>) -> bool {
+pub(super) fn closed(book: &Mutex<JournalState>) -> bool {
     let mut numbers = std::mem::take(&mut lock(book).unsettled);
     numbers.sort_unstable();
     numbers.dedup();
@@ -58,7 +58,7 @@ pub(super) fn closed(book: &Mutex<Book>) -> bool {
     !book.is_finished && !book.unsettled.is_empty()
 }
 
-impl Book {
+impl JournalState {
     fn settle(&mut self, number: usize, mut now: State) {
         let class = self.class_now(number, &now);
         let entry = &mut self.entries[number];
@@ -80,7 +80,7 @@ impl Book {
             if has_content {
                 before.digest = now.digest;
             } else if is_in_doubt {
-                before.digest = before.digest.or_else(|| self.originals.digest(before.stamp, self.vault.as_ref()));
+                before.digest = before.digest.or_else(|| self.originals.digest(before.stamp, self.blobs.as_ref()));
                 has_content =
                     before.digest.zip(now.digest).map_or(has_stamp && before.ctime == now.ctime, |(a, b)| a == b);
             }
@@ -129,11 +129,11 @@ impl Book {
             if is_written && entry.class == Class::Source && self.originals.has_other_names(before.stamp) {
                 summary.note_other_names(&entry.path.0);
             }
-            if let Some(loss) = self.originals.loss(before.stamp).filter(|_| self.vault.is_some() && before.is_file()) {
+            if let Some(loss) = self.originals.loss(before.stamp).filter(|_| self.blobs.is_some() && before.is_file()) {
                 summary.note_loss(entry, loss);
             }
         }
-        summary.conclude(self.about.unseen, self.vault.as_ref().map(|vault| &*vault.id), self.fault.as_ref());
+        summary.conclude(self.about.unseen, self.blobs.as_ref().map(|blobs| &*blobs.id), self.fault.as_ref());
         summary
     }
 
@@ -148,12 +148,12 @@ impl Book {
             }
         }
         let mut summary = self.summary();
-        let (Some(mut vault), Some(store)) = (self.vault.take(), &self.store) else { return summary };
+        let (Some(mut blobs), Some(store)) = (self.blobs.take(), &self.store) else { return summary };
         if !is_whole {
-            _ = vault.flush();
+            _ = blobs.flush();
             return summary;
         } else if !summary.has_changes && !self.is_undo() {
-            vault.discard();
+            blobs.discard();
             return summary;
         }
         let changed = || self.entries.iter().filter(|entry| !entry.is_same);
@@ -164,15 +164,15 @@ impl Book {
                 .is_none_or(|after| after.stamp != entry.before.stamp || after.digest != entry.before.digest)
         };
         let needed: HashSet<_> = changed().filter(has_new_content).map(|entry| entry.before.stamp).collect();
-        self.originals.release(|stamp| needed.contains(stamp), &mut vault);
+        self.originals.release(|stamp| needed.contains(stamp), &mut blobs);
         for (entry, after) in changed().filter_map(|entry| Some((entry, entry.after.as_ref()?))) {
             if after.is_file() && after.stamp != entry.before.stamp && needed.contains(&after.stamp) {
-                self.originals.keep_moved(after.stamp, &entry.path.0, &mut vault);
+                self.originals.keep_moved(after.stamp, &entry.path.0, &mut blobs);
             }
         }
         self.about.has_work = self.about.unseen > 0 || changed().any(|entry| entry.class != Class::Ignored);
         (self.about.ended, self.about.changes) = (Some(micros(SystemTime::now())), summary.changes.clone());
-        match vault.close(&mut self.about) {
+        match blobs.close(&mut self.about) {
             Ok(bytes) => store.account(bytes),
             Err(error) => summary.note_fault(&error),
         }

@@ -1,6 +1,7 @@
 //! Taking changes back. An undo is a change like any other, with a journal of its own, so it too can be taken back.
 
 mod apply;
+mod history;
 mod plan;
 mod repository;
 
@@ -10,17 +11,21 @@ use std::path::Path;
 use envelope_types::{Denial, FileChange, ToolEnvelope};
 use rustix::fs::{FlockOperation, flock};
 
+pub(super) use self::history::History;
+pub use self::history::Selection;
 use self::plan::Plan;
 use super::class::Classes;
 use super::contents::Contents;
 use super::format::{About, Kind};
 use super::journal::Journal;
-use super::log::History;
 use super::store::{Record, Store};
 use super::summary::shown;
+use crate::fs;
 use crate::git::Repository;
+use crate::guard::host_runs;
+use crate::host::Host;
+use crate::permissions::Grant;
 use crate::text::some_of;
-use crate::{Grant, Host, fs};
 
 /// What an undo did.
 #[derive(Clone, Debug, Default)]
@@ -152,7 +157,7 @@ impl Request<'_> {
             about.roots.extend((!about.roots.contains(root)).then(|| root.clone()));
         }
         // No command moves a folder meanwhile, so what is judged is what is changed.
-        let turn = self.grant.map(|grant| grant.terms().private.open_lock()).transpose()?;
+        let turn = self.grant.map(|grant| grant.spec().private.open_lock()).transpose()?;
         turn.iter().try_for_each(|turn| flock(turn, FlockOperation::LockExclusive)).map_err(io::Error::from)?;
         let snapshot = self.grant.map(Grant::snapshot).transpose().map_err(io::Error::other)?;
 
@@ -174,7 +179,7 @@ impl Request<'_> {
         contents.folders.push(folder);
         let applied = apply::apply(&mut plan, &roots, &contents, &journal, &id);
         let changed: Vec<_> = plan.targets.keys().map(|path| fs::from_bytes(path).to_owned()).collect();
-        let review = snapshot.map(|snapshot| snapshot.review(&changed, true)).unwrap_or_default();
+        let review = snapshot.map(|snapshot| host_runs::review(&snapshot, &changed, true)).unwrap_or_default();
         if let Err((path, source)) = applied {
             journal.abandon();
             return Err(UndoError::Stopped { path: shown(self.workspace.map(fs::bytes), &path), source });

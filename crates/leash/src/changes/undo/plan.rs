@@ -1,15 +1,20 @@
 //! Working out what an undo would do, and whether it may. Nothing is changed here.
 
+use std::collections::HashSet;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
+use std::path::Path;
 
 use super::repository;
 use crate::changes::class::Class;
 use crate::changes::contents::Contents;
 use crate::changes::format::Entry;
+use crate::changes::state::Stamp;
 use crate::changes::state::{Name, State};
 use crate::changes::store::Record;
-use crate::grant::{Need, Role, Snapshot, Verdict, below};
+use crate::core::rules::{Need, Role, Verdict};
+use crate::fs::below;
+use crate::guard::Snapshot;
 use crate::{fs, git};
 
 /// The state that a path goes back to.
@@ -79,7 +84,7 @@ impl Plan {
             plan.spare_added();
         }
         plan.make_way(roots, force);
-        repository::spare_objects(&mut plan, &known, records, places[0]);
+        plan.spare_objects(&known, records, places[0]);
         plan.conflicts.sort();
         plan.conflicts.dedup();
         Ok(plan)
@@ -127,6 +132,46 @@ impl Plan {
             return self.lost.push(path);
         }
         self.targets.insert(path, Target { state: state.clone(), class, near: *near, now });
+    }
+
+    /// A later commit may use an object that the change added, and would be broken without it. So if anything that refers
+    /// to objects has been written since it began, and will not be put back, the objects stay. A repository that has been worked in
+    /// is not removed at all.
+    fn spare_objects(&mut self, known: &BTreeSet<Vec<u8>>, records: &[Record], first: usize) {
+        let removals = self.targets.iter().filter(|(_, target)| target.class == Class::Git && !target.state.exists());
+        let folders: BTreeSet<_> =
+            removals.filter_map(|(path, _)| repository::holder(path).map(Path::to_owned)).collect();
+        if folders.is_empty() {
+            return;
+        }
+        // What an undo has put back is no newer work, and neither is what a command has written anew as it was.
+        let entries = records.iter().flat_map(|record| record.entries().unwrap_or_default());
+        let restored = entries.filter(|entry| entry.is_same || entry.origin.is_some());
+        let restored: HashSet<Stamp> = restored.filter_map(|entry| Some(entry.after?.stamp)).collect();
+        let mut moved = BTreeMap::new();
+        for folder in folders {
+            let mut pending: Vec<_> = repository::ROOTS.iter().map(|name| folder.join(name)).collect();
+            while let Some(path) = pending.pop() {
+                let Ok(now) = State::of(fs::bytes(&path)) else { continue };
+                let is_put_back = known.contains(fs::bytes(&path)) && !self.left.contains(fs::bytes(&path));
+                let (seconds, nanos) = now.stamp.mtime;
+                let is_newer =
+                    i128::from(seconds) * 1_000_000 + i128::from(nanos / 1000) > records[first].began().into();
+                if now.is_folder() {
+                    pending.extend(fs::entries(&path).unwrap_or_default().iter().map(std::fs::DirEntry::path));
+                } else if now.is_file() && is_newer && !is_put_back && !restored.contains(&now.stamp) {
+                    moved.insert(folder.clone(), path);
+                }
+            }
+        }
+        for (folder, reference) in moved {
+            let is_removed = self.targets.get(fs::bytes(&folder.join("HEAD"))).is_some_and(|head| !head.state.exists());
+            if is_removed {
+                self.conflicts.push(fs::bytes(&reference).to_vec());
+            } else {
+                self.targets.retain(|path, target| target.state.exists() || repository::holder(path) != Some(&folder));
+            }
+        }
     }
 
     /// What `gzip` or `git gc` adds holds what it removes. So where that cannot come back, nothing added is removed.
@@ -184,7 +229,7 @@ impl Plan {
             let is_link = target.state.kind() == rustix::fs::FileType::Symlink;
             let stays = target.now.as_ref().is_some_and(|now| now.kind() == target.state.kind()) && !is_link;
             match snapshot.rules.decide(path, if stays { Need::Metadata } else { Need::Entry }) {
-                Verdict::Guarded(rule) if rule.role == Role::GitConfig && stays => {
+                Verdict::Guarded(rule) if rule.role == Role::Editable && stays => {
                     let mut old = Vec::new();
                     let read = contents
                         .open(&target.state, target.near, false)

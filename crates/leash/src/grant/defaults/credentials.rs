@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::Access;
 
-use crate::grant::{Effect, Role, Rule, Rules};
-use crate::host::agents;
+use crate::core::rules::{Effect, Role, Rule, Rules};
 use crate::host::toolchains::column;
-use crate::{Host, fs, text};
+use crate::host::{Host, agents};
+use crate::{fs, text};
 
 /// The tables of toolchains and of agents have the rest.
 const STORES: &[&str] = &[

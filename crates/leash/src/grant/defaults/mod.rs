@@ -1,6 +1,6 @@
 //! The default grant, as tables.
 
-pub(super) mod credentials;
+pub(crate) mod credentials;
 pub(super) mod quiet;
 pub(super) mod repository;
 pub(super) mod system;

@@ -4,12 +4,15 @@ use std::path::Path;
 
 use envelope_types::{Access, DenialKind};
 
-use crate::grant::Terms;
-use crate::grant::pattern::{Match, Pattern};
+use crate::core::rules::{Glob, Match};
+use crate::error::Error;
+use crate::fs;
+use crate::grant::GrantSpec;
+use crate::grant::pattern::Pattern;
+use crate::host::Host;
 use crate::host::row::{Attempt, is_one_of};
 use crate::host::toolchains::column;
 use crate::net::socket_name;
-use crate::{Error, Host, fs};
 
 /// The name-service daemons that the C library asks before it reads the files, and the system log.
 const SOCKETS: &[&str] = &[
@@ -32,8 +35,8 @@ pub(crate) struct Quiet {
 }
 
 impl Quiet {
-    pub(crate) fn new(terms: &Terms, targets: &[String]) -> Result<Self, Error> {
-        let patterns = targets.iter().map(|target| terms.pattern(Path::new(target)));
+    pub(crate) fn new(spec: &GrantSpec, targets: &[String]) -> Result<Self, Error> {
+        let patterns = targets.iter().map(|target| spec.pattern(Path::new(target)));
         let paths = patterns.map(|pattern| pattern.map(|pattern| pattern.with_base(fs::resolve(pattern.base()))));
         let names = targets.iter().map(|target| target.trim_end_matches('.').to_owned()).collect();
         Ok(Self { paths: paths.collect::<Result<_, _>>()?, names })

@@ -1,10 +1,11 @@
 //! The workspace's git folder.
 
-use crate::grant::{Effect, Rule, Terms};
+use crate::core::rules::{Effect, Rule};
+use crate::grant::GrantSpec;
 
 /// Write access to a git folder that lies outside the workspace.
-pub(crate) fn rules(terms: &Terms) -> Vec<Rule> {
-    let Some(repository) = &terms.repository else { return vec![] };
-    let outside = !terms.is_writable(&repository.common);
+pub(crate) fn rules(spec: &GrantSpec) -> Vec<Rule> {
+    let Some(repository) = &spec.repository else { return vec![] };
+    let outside = !spec.is_writable(&repository.common);
     Vec::from_iter(outside.then(|| Rule::new(Effect::Write, &repository.common, "the workspace's git folder")))
 }

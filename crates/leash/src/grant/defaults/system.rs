@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use crate::core::rules::{Effect, Role, Rule};
 use crate::fs;
-use crate::grant::{Effect, Role, Rule};
 
 const PROGRAMS: &str = "the system's programs and libraries";
 const DATA: &str = "the system's data";

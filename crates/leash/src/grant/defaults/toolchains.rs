@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::grant::{Effect, Rule, Terms};
+use crate::core::rules::{Effect, Rule};
+use crate::grant::GrantSpec;
 use crate::host::toolchains::column;
 use crate::{fs, text};
 
@@ -15,18 +16,18 @@ const PREFIX_PARTS: &[&str] = &["lib", "lib64", "libexec", "include", "share"];
 const SYSTEM_PROGRAMS: &[&str] = &["/usr/bin", "/usr/sbin", "/bin", "/sbin", "/nix", "/gnu", "/snap", "/mnt"];
 
 struct Found<'a> {
-    terms: &'a Terms,
+    spec: &'a GrantSpec,
     rules: Vec<Rule>,
     seen: BTreeSet<PathBuf>,
 }
 
-pub(crate) fn rules(terms: &Terms) -> io::Result<Vec<Rule>> {
-    let mut found = Found { terms, rules: vec![], seen: BTreeSet::new() };
+pub(crate) fn rules(spec: &GrantSpec) -> io::Result<Vec<Rule>> {
+    let mut found = Found { spec, rules: vec![], seen: BTreeSet::new() };
     for (place, what) in column(|row| row.read) {
-        terms.host.locate(place).map(|path| found.grant(&path, what));
+        spec.host.locate(place).map(|path| found.grant(&path, what));
     }
-    for (_, place, what) in column(|row| row.read_for).filter(|(file, ..)| terms.is_in_workspace(Path::new(file))) {
-        let Some(path) = terms.host.locate(place) else { continue };
+    for (_, place, what) in column(|row| row.read_for).filter(|(file, ..)| spec.is_in_workspace(Path::new(file))) {
+        let Some(path) = spec.host.locate(place) else { continue };
         match place.rsplit_once('/').filter(|(_, name)| name.contains('*')).zip(path.parent()) {
             Some(((_, pattern), folder)) => {
                 let entries = fs::entries(folder)?.into_iter();
@@ -36,16 +37,16 @@ pub(crate) fn rules(terms: &Terms) -> io::Result<Vec<Rule>> {
             None => _ = found.grant(&path, what),
         }
     }
-    for path in column(|row| row.certificates).filter_map(|name| terms.host.absolute(name)) {
+    for path in column(|row| row.certificates).filter_map(|name| spec.host.absolute(name)) {
         found.grant(path, "certificates that the environment names");
     }
-    for path in terms.git.files() {
+    for path in spec.git.files() {
         found.grant(path, "git's user configuration");
     }
-    for folder in terms.host.search_path().collect::<BTreeSet<_>>() {
+    for folder in spec.host.search_path().collect::<BTreeSet<_>>() {
         found.search_folder(&folder)?;
     }
-    for folder in terms.workspace.iter().flat_map(|workspace| workspace.ancestors().skip(1)) {
+    for folder in spec.workspace.iter().flat_map(|workspace| workspace.ancestors().skip(1)) {
         let is_file = |path: &PathBuf| path.symlink_metadata().is_ok_and(|metadata| metadata.is_file());
         let inherited = column(|row| row.inherited).map(|name| folder.join(name)).filter(is_file);
         let direct = inherited.filter(|path| fs::existing(path).is_ok_and(|real| real == *path));
@@ -60,8 +61,8 @@ impl Found<'_> {
         if !self.seen.insert(path.to_owned()) {
             return None;
         }
-        let real = self.terms.trusted(path)?;
-        if self.terms.host.is_too_wide(&real) || self.terms.is_writable(&real) {
+        let real = self.spec.trusted(path)?;
+        if self.spec.host.is_too_wide(&real) || self.spec.is_writable(&real) {
             return None;
         }
         self.rules.push(Rule::new(Effect::Read, &real, what));
@@ -106,7 +107,7 @@ impl Found<'_> {
         let holds_programs = ["bin", "sbin", "shims", "condabin"].iter().any(|name| folder.ends_with(name));
         let Some(prefix) = folder.parent() else { return };
         // `~/.local/share` is every application's private data.
-        let is_shared = self.terms.host.is_too_wide(prefix) || prefix.ends_with(".local") || prefix.starts_with("/usr");
+        let is_shared = self.spec.host.is_too_wide(prefix) || prefix.ends_with(".local") || prefix.starts_with("/usr");
         if !holds_programs || is_shared || self.seen.contains(prefix) {
             return;
         }

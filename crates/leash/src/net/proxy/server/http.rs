@@ -1,18 +1,16 @@
 //! The HTTP side of the proxy: forwarded requests, switched protocols and CONNECT.
 
-use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
 use hyper::upgrade::{self, OnUpgrade};
-use hyper::{Method, Request, Response, StatusCode, Version};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, copy_bidirectional};
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncWriteExt, copy_bidirectional};
 use tokio::net::TcpStream;
 
+use super::http1::serve_with;
 use super::upstream::SendError;
 use super::{Visit, headers, inside, relay, routed};
 use crate::net::rules::refusal;
@@ -20,36 +18,6 @@ use crate::net::{Body, RouteResponse};
 
 pub(super) async fn serve(visit: Arc<Visit>, client: TcpStream) -> io::Result<()> {
     serve_with(&visit, client, |request| answer(visit.clone(), request)).await.map_err(io::Error::other)
-}
-
-/// Serves HTTP/1 on a connection, within the limits, and records each refusal before it is sent.
-pub(super) async fn serve_with<F: Future<Output = RouteResponse> + Send>(
-    visit: &Visit,
-    client: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    answer: impl Fn(Request<Incoming>) -> F + Send + Sync,
-) -> hyper::Result<()> {
-    let service = service_fn(|request: Request<Incoming>| {
-        let pending = (!headers::is_oversized(&request)).then(|| answer(request));
-        async move {
-            let RouteResponse { mut response, denial } = match pending {
-                Some(pending) => pending.await,
-                None => {
-                    let text = format!("the request's head is over the limit of {} bytes", headers::MAX_HEAD);
-                    RouteResponse::message(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, &text)
-                }
-            };
-            if let Some(denial) = denial {
-                visit.record(denial);
-            }
-            // The server's version is about its own connection, not this one.
-            *response.version_mut() = Version::HTTP_11;
-            Ok::<_, Infallible>(response)
-        }
-    });
-    let mut server = http1::Builder::new();
-    server.timer(TokioTimer::new()).header_read_timeout(visit.proxy.patience);
-    server.half_close(true).preserve_header_case(true).auto_date_header(false).max_headers(headers::MAX_HEADERS);
-    server.serve_connection(TokioIo::new(client), service).with_upgrades().await
 }
 
 async fn answer(visit: Arc<Visit>, request: Request<Incoming>) -> RouteResponse {

@@ -8,6 +8,7 @@ mod corporate;
 mod expect;
 mod headers;
 mod http;
+mod http1;
 mod inside;
 mod no_proxy;
 mod outbound;

@@ -11,7 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 use tokio_rustls::LazyConfigAcceptor;
 
 use super::tls::PROTOCOLS;
-use super::{Visit, headers, http, route};
+use super::{Visit, headers, http1, route};
 use crate::net::host::{Endpoint, Host};
 use crate::net::rules::{endpoint, only_through, refusal};
 use crate::net::{Body, RouteRequest, RouteResponse, normalize_path};
@@ -49,9 +49,9 @@ pub(super) async fn serve_tunnel(
                 visit.record(unfit(route.name(), &to, DISTRUST));
             }
         })?;
-        http::serve_with(&visit, client, answer).await
+        http1::serve_with(&visit, client, answer).await
     } else {
-        http::serve_with(&visit, client, answer).await
+        http1::serve_with(&visit, client, answer).await
     };
     if let Some(error) = served.as_ref().err().filter(|error| error.is_parse()) {
         let mut denial = only_through(&to, route.name());

@@ -1,0 +1,148 @@
+//! The `[exec]` lists, and the programs that the kernel or the loader would run for another with no further call.
+
+use std::path::Path;
+
+use envelope_types::DenialKind;
+use rustix::fs::{FileType, OFlags};
+
+use super::Snapshot;
+use super::context::CallContext;
+use crate::core::mediator::{Deny, EarlyError, Execution};
+use crate::core::rules::{Effect, Need};
+use crate::fs;
+use crate::grant::RuleMatch;
+use crate::records::Refusal;
+use crate::text::printable;
+
+/// The kernel follows this many scripts that are each other's interpreters, and then a loader.
+const MAX_INTERPRETERS: usize = 5;
+/// Enough for a `#!` line, and for the program headers and the loader's name where linkers put them.
+const HEADER: usize = 1024;
+const MAX_LOADER_ARGUMENTS: u64 = 4096;
+const SYSTEM_LOADERS: [&[u8]; 2] = [b"/lib64/ld-linux-x86-64.so.2", b"/lib/ld-linux-aarch64.so.1"];
+
+/// A program, and the name that it was asked for by.
+struct Program {
+    called: Vec<u8>,
+    path: Vec<u8>,
+}
+
+/// What becomes of a start that the rules on files allow.
+pub(crate) enum Start {
+    Runs,
+    /// It waits for the owner's answer.
+    Asks(RuleMatch),
+    Refused(Deny),
+}
+
+/// Why the program lists refuse to run the file `real`, asked for as `called`.
+pub(crate) fn exec_refusal(snapshot: &Snapshot, called: &Path, real: &Path, arguments: &[Vec<u8>]) -> Option<Refusal> {
+    let exec = &snapshot.spec.exec;
+    let reason = if exec.denies(called, real) {
+        "The program is on the [exec] deny list."
+    } else if !exec.allows(real, snapshot.rules.covers(real, Effect::Write)) {
+        "The program is not on the [exec] allow list."
+    } else if let Some(run) = exec.denies_run(called, real, arguments) {
+        &format!("`{}` is on the [exec] deny list.", printable(run.rule))
+    } else {
+        return None;
+    };
+    Some(Refusal { reason: reason.into(), remedy: None })
+}
+
+/// `is_our_shell` says that leash itself chose the program, for a script.
+pub(crate) fn review(context: &CallContext, execution: &Execution, is_our_shell: bool) -> Result<Start, EarlyError> {
+    let (lists, program) =
+        (&context.snapshot.spec.exec, Program { called: execution.called.clone(), path: execution.file.path.clone() });
+    let refused = |path: &[u8], refusal: Refusal| Ok(Start::Refused(refusal.of(DenialKind::Exec, path).into()));
+    if program.path.is_empty() && lists.is_restricted() {
+        return refused(b"memfd", Refusal::new("A program with no name is on no [exec] list."));
+    }
+    let mut interpreters: Vec<(Program, bool)> = Vec::new();
+    let is_file = execution.file.is(FileType::RegularFile);
+    while is_file
+        && interpreters.len() < MAX_INTERPRETERS
+        && interpreters.last().is_none_or(|(_, is_script)| *is_script)
+    {
+        let Some(next) = interpreter_of(context, &interpreters.last().map_or(&program, |(last, _)| last).path) else {
+            break;
+        };
+        if !context.allows(&next.0.path, Need::Read) {
+            return Ok(Start::Refused(Deny::File(next.0.path, Need::Read)));
+        }
+        interpreters.push(next);
+    }
+    if !lists.is_restricted() {
+        return Ok(Start::Runs);
+    }
+    let name = execution.file.name();
+    let is_loader = name.starts_with(b"ld-") && name.windows(3).any(|part| part == b".so");
+    let loaded = if is_loader { files_among(context, execution.arguments) } else { vec![] };
+    let is_ruled = |it: &Program| lists.needs_arguments(fs::from_bytes(&it.called), &context.on_host(&it.path));
+    let mut all = std::iter::once(&program).chain(&loaded).chain(interpreters.iter().map(|(it, _)| it));
+    let arguments = if is_file && all.any(is_ruled) { context.caller.arguments(execution.arguments)? } else { vec![] };
+
+    let mut asks = None;
+    // What the loader runs gets the arguments from its own name on.
+    let start = |loaded: &Program| arguments.iter().position(|word| *word == loaded.called).unwrap_or(0);
+    let runs = std::iter::once((&program, 0)).chain(loaded.iter().map(|loaded| (loaded, start(loaded))));
+    for (Program { called, path }, start) in runs.filter(|_| !is_our_shell) {
+        let (called, real, arguments) = (fs::from_bytes(called), context.on_host(path), &arguments[start..]);
+        if let Some(refusal) = exec_refusal(context.snapshot, called, &real, arguments) {
+            return refused(path, refusal);
+        }
+        asks = asks.or_else(|| lists.asks(called, &real, arguments));
+    }
+    for (Program { called, path }, _) in interpreters.iter().filter(|(_, is_script)| *is_script) {
+        let words = [called, &program.called].into_iter().chain(arguments.iter().skip(1));
+        let (called, real, words) = (fs::from_bytes(called), fs::from_bytes(path), Vec::from_iter(words.cloned()));
+        // An allowed script brings its interpreter along, unless that is denied.
+        if lists.denies(called, real) || (!is_our_shell && lists.denies_run(called, real, &words).is_some()) {
+            return refused(path, Refusal::new("It is a script's interpreter, and on the [exec] deny list."));
+        } else if !is_our_shell {
+            asks = asks.or_else(|| lists.asks(called, real, &words));
+        }
+    }
+    Ok(asks.map_or(Start::Runs, Start::Asks))
+}
+
+fn find(context: &CallContext, called: &[u8]) -> Option<Program> {
+    let file = context.request.locate(called).ok()?;
+    file.is(FileType::RegularFile).then(|| Program { called: called.to_vec(), path: file.path })
+}
+
+fn files_among(context: &CallContext, arguments: u64) -> Vec<Program> {
+    let address = |index: u64| context.caller.words(arguments.wrapping_add(8 * index), 1).ok()?.pop();
+    let addresses = (1..=MAX_LOADER_ARGUMENTS).map_while(address).take_while(|&address| address != 0);
+    addresses.filter_map(|address| find(context, &context.caller.string(address).ok()?)).collect()
+}
+
+/// With whether `file` is a script.
+fn interpreter_of(context: &CallContext, file: &[u8]) -> Option<(Program, bool)> {
+    let mut header = [0; HEADER];
+    let opened = context.tree.open(file, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY).ok()?;
+    let length = rustix::io::pread(opened, &mut header, 0).ok()?;
+    let (name, is_script) = named_in(&header[..length])?;
+    // The system's loader lies behind several links, all in folders that are readable unless a rule says otherwise.
+    let is_guarded = |folder: &&[u8]| context.snapshot.rules.guards_below(folder, false);
+    if !is_script && SYSTEM_LOADERS.contains(&name) && ![&b"/usr"[..], b"/lib", b"/lib64"].iter().any(is_guarded) {
+        return None;
+    }
+    Some((find(context, name)?, is_script))
+}
+
+/// The program that the kernel would run for a file that starts like this, and whether the file is a script.
+fn named_in(header: &[u8]) -> Option<(&[u8], bool)> {
+    const PROGRAM_HEADER: usize = 56;
+    const INTERPRETER: [u8; 4] = [3, 0, 0, 0];
+    if let Some(line) = header.strip_prefix(b"#!") {
+        let line = line.split(|byte| b"\n\0".contains(byte)).next()?;
+        return line.split(|byte| b" \t".contains(byte)).find(|word| !word.is_empty()).map(|name| (name, true));
+    }
+    header.strip_prefix(b"\x7fELF\x02\x01")?;
+    let word = |bytes: &[u8], at: usize| Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?) as usize);
+    let (table, count) = (header.get(word(header, 32)?..)?, word(header, 56)? & 0xffff);
+    let entry = table.chunks_exact(PROGRAM_HEADER).take(count).find(|entry| entry.starts_with(&INTERPRETER))?;
+    let name = std::ffi::CStr::from_bytes_until_nul(header.get(word(entry, 8)?..)?).ok()?;
+    Some((name.to_bytes(), false)).filter(|(name, _)| !name.is_empty())
+}

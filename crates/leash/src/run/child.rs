@@ -1,0 +1,254 @@
+//! A running command, and the envelope that it ends in.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use envelope_types::{Limit, ToolEnvelope};
+use rustix::process::{Signal, getpid, kill_process};
+use tokio::io::Interest;
+use tokio::net::UnixStream;
+
+use super::events::{Emitter, Event};
+use super::network::Connections;
+use super::post_run::PostRun;
+use super::questions::Questions;
+use super::usage::Meter;
+use crate::changes::Journal;
+use crate::core::mark::Mark;
+use crate::core::mediator::Siblings;
+use crate::core::procfs;
+use crate::error::{During, Error};
+use crate::lock;
+use crate::records::Records;
+use crate::sys::{self, Caught, Exit, Keeper, Order, Report, Signals};
+
+const TIMED_OUT: i32 = 124;
+const KEEPER_KILLED: &str =
+    "The process that keeps the command was killed, as when memory runs out, so the command was ended.";
+const SAMPLE_EVERY: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+
+/// A command that has started. Dropping it ends the command's whole process tree.
+#[derive(Debug)]
+pub struct Child {
+    /// The end to write to, if standard input is piped.
+    pub stdin: Option<OwnedFd>,
+    /// The end to read from, if standard output is piped.
+    pub stdout: Option<OwnedFd>,
+    /// The end to read from, if standard error is piped.
+    pub stderr: Option<OwnedFd>,
+    pub(super) handle: Handle,
+    pub(super) meter: Meter,
+    pub(super) connections: Option<Arc<Connections>>,
+    pub(super) shares_group: bool,
+    pub(super) post_run: Option<Arc<PostRun>>,
+    /// Nothing once its end has been told.
+    pub(super) events: Option<Emitter>,
+    pub(super) siblings: Siblings,
+}
+
+/// Looks at a running command, or ends it, while something else waits for it. Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Handle(pub(super) Arc<Running>);
+
+#[derive(Debug)]
+pub(super) struct Running {
+    pub(super) keeper: Keeper,
+    pub(super) records: Arc<Records>,
+    pub(super) questions: Arc<Questions>,
+    /// Nothing if the command's changes are not seen.
+    pub(super) journal: Option<Arc<Journal>>,
+    /// The kind, the strengths and the disclosure.
+    pub(super) claim: ToolEnvelope,
+    pub(super) mark: Mark,
+    pub(super) started: Instant,
+}
+
+impl Handle {
+    /// Ends the whole tree: `SIGTERM` now, and `SIGKILL` for whatever is left half a second later.
+    pub fn kill(&self) {
+        self.0.keeper.order(Order::End);
+    }
+
+    /// The envelope so far: the strengths, the denials, the changes and the time, with no exit code and no output.
+    pub fn envelope(&self) -> ToolEnvelope {
+        let mut envelope = self.0.records.fill(self.0.claim.clone());
+        self.0.journal.iter().for_each(|journal| journal.fill(&mut envelope));
+        let waiting = self.0.questions.waiting().into_iter();
+        envelope
+            .disclosure
+            .notes
+            .extend(waiting.map(|it| format!("It waits for the owner's answer on {}.", it.target)));
+        envelope.duration_ms = Some(self.0.started.elapsed().as_millis() as u64);
+        envelope
+    }
+}
+
+impl Child {
+    /// A handle that outlives [`wait`](Self::wait).
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Waits until the command and all that it started have ended. The envelope has everything but the output.
+    ///
+    /// Take the pipes first and read them meanwhile. Those left in the `Child` are closed. The proxy, and limits that
+    /// are sampled, are served by the runtime while this is awaited.
+    pub async fn wait(mut self) -> Result<ToolEnvelope, Error> {
+        self.watch(None).await
+    }
+
+    /// Like [`wait`](Self::wait), for a program that is a thin wrapper around this one command. Meanwhile the signals
+    /// that would end this process go to the command, and when the command is suspended this process is too.
+    pub async fn wait_in_foreground(mut self) -> Result<ToolEnvelope, Error> {
+        let signals = Signals::catch().during("catch signals")?;
+        let terminal = self.shares_group.then(|| std::fs::File::open("/dev/tty").ok()).flatten();
+        let envelope = self.watch(Some(&signals)).await;
+        // A shell inside took the terminal for a group of its own, which is gone now.
+        let is_deserted = |group| rustix::process::test_kill_process_group(group) == Err(rustix::io::Errno::SRCH);
+        if let Some(terminal) = terminal.filter(|terminal| {
+            rustix::termios::tcgetpgrp(terminal)
+                .map_or(true, |group| Some(group.as_raw_pid()) != sys::group_of(0) && is_deserted(group))
+        }) {
+            sys::take_terminal(terminal.as_fd());
+        }
+        envelope
+    }
+
+    async fn watch(&mut self, signals: Option<&Signals>) -> Result<ToolEnvelope, Error> {
+        const STEP: &str = "follow the command to its end";
+        (self.stdin, self.stdout, self.stderr) = (None, None, None);
+        let keeper = &self.handle.0.keeper;
+        let reports = keeper.as_fd().try_clone_to_owned().map(std::os::unix::net::UnixStream::from).during(STEP)?;
+        let reports = reports.set_nonblocking(true).and_then(|()| UnixStream::from_std(reports)).during(STEP)?;
+        let mut limit = None;
+        let mut pause = SAMPLE_EVERY;
+        let questions = &self.handle.0.questions;
+        let mut open = questions.open_questions();
+        open.mark_changed();
+        let mut is_clock_held = false;
+        let journal = self.handle.0.journal.clone();
+        let mut following = std::pin::pin!(follow(journal.clone()));
+        let exit = loop {
+            tokio::select! {
+                () = &mut following => {}
+                report = reports.async_io(Interest::READABLE, || keeper.report()) => match report {
+                    Ok(Report::Ended(exit)) => break Some(exit),
+                    Ok(Report::Stopped) if signals.is_some() && !questions.is_frozen() && is_stopped(keeper) => suspend(keeper),
+                    Ok(Report::Stopped) => {}
+                    Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break None,
+                    Err(error) => return Err(error).during(STEP),
+                },
+                Ok(()) = open.changed() => {
+                    let is_waiting = *open.borrow() > 0;
+                    if std::mem::replace(&mut is_clock_held, is_waiting) != is_waiting {
+                        keeper.order(Order::HoldClock(is_waiting));
+                    }
+                }
+                Ok(caught) = next_signal(signals) => self.pass_on(caught),
+                () = tokio::time::sleep(pause), if self.meter.is_active() && limit.is_none() => {
+                    let began = Instant::now();
+                    limit = self.meter.exceeded(keeper.pid());
+                    // A large tree is sampled less often, but one that starves us of time gains no long pause by it.
+                    pause = (began.elapsed() * 10).clamp(SAMPLE_EVERY, LONGEST_PAUSE);
+                    if limit.is_some() {
+                        keeper.order(Order::Kill);
+                    }
+                }
+            }
+        };
+        questions.close();
+        let mark = self.handle.0.mark;
+        if exit.is_none() {
+            tokio::task::spawn_blocking(move || mark.sweep()).await.map_err(io::Error::other).during(STEP)?;
+        }
+        if let Some(post_run) = self.post_run.clone().filter(|_| journal.is_some_and(|journal| !journal.is_empty())) {
+            tokio::task::spawn_blocking(move || _ = post_run.review()).await.map_err(io::Error::other).during(STEP)?;
+        }
+        let killed = Exit { status: ExitStatusExt::from_raw(libc::SIGKILL), timed_out: false, leftovers: 0 };
+        let mut envelope = self.conclude(exit.unwrap_or(killed), limit.or_else(|| self.meter.hit_in_kernel()));
+        envelope.disclosure.notes.extend(exit.is_none().then(|| KEEPER_KILLED.into()));
+        if let Some(connections) = &self.connections {
+            connections.drain().await;
+        }
+        let ended = |id| Event::Ended { id, exit_code: envelope.exit_code, change_id: envelope.change_id.clone() };
+        self.events.take().inspect(|events| events.emit(ended));
+        Ok(envelope)
+    }
+
+    fn pass_on(&self, Caught { signal, from_terminal }: Caught) {
+        let keeper = &self.handle.0.keeper;
+        // A stopped process would not act on the signal.
+        if self.handle.0.questions.is_frozen() {
+            self.handle.0.questions.withdraw();
+        }
+        if i32::from(signal) == libc::SIGTSTP && !self.shares_group {
+            // In a session of its own, the command would ignore `SIGTSTP`.
+            keeper.order(Order::Signal(libc::SIGSTOP as u8));
+            suspend(keeper);
+        } else if !(from_terminal && self.shares_group) {
+            keeper.order(Order::Signal(signal));
+        }
+    }
+
+    fn conclude(&self, exit: Exit, limit: Option<Limit>) -> ToolEnvelope {
+        let review = self.post_run.as_deref().map(PostRun::review).unwrap_or_default();
+        let mut envelope = self.handle.envelope();
+        envelope.disclosure.notes.extend_from_slice(review);
+        envelope.limit = limit;
+        if exit.timed_out {
+            (envelope.exit_code, envelope.timed_out) = (Some(TIMED_OUT), Some(true));
+        } else {
+            envelope.signal = exit.status.signal();
+            envelope.exit_code = envelope.signal.map(|signal| 128 + signal).or(exit.status.code());
+        }
+        let notes = &mut envelope.disclosure.notes;
+        match exit.leftovers {
+            0 => {}
+            1 => notes.push("1 process was still running when the command ended, and was ended with it.".into()),
+            many => notes
+                .push(format!("{many} processes were still running when the command ended, and were ended with it.")),
+        }
+        notes.extend(self.handle.0.records.quiet_note().filter(|_| envelope.exit_code != Some(0)));
+        envelope
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        // Its id stays its own until the keeper is dropped.
+        lock(&self.siblings).retain(|&keeper| keeper != self.handle.0.keeper.pid());
+        self.events.take().inspect(|events| events.emit(|id| Event::Ended { id, exit_code: None, change_id: None }));
+        self.handle.0.keeper.abandon();
+        self.handle.0.questions.close();
+        self.connections.iter().for_each(|connections| connections.close());
+    }
+}
+
+async fn follow(journal: Option<Arc<Journal>>) {
+    match journal {
+        Some(journal) => journal.follow().await,
+        None => std::future::pending().await,
+    }
+}
+
+async fn next_signal(signals: Option<&Signals>) -> io::Result<Caught> {
+    match signals {
+        Some(signals) => signals.next().await,
+        None => std::future::pending().await,
+    }
+}
+
+/// A report can be older than the thaw that followed a question.
+fn is_stopped(keeper: &Keeper) -> bool {
+    procfs::descendants(keeper.pid()).into_iter().any(procfs::is_stopped)
+}
+
+/// Stops this process, so that the shell above sees its job stop, and wakes the command once we are woken.
+fn suspend(keeper: &Keeper) {
+    _ = kill_process(getpid(), Signal::STOP);
+    keeper.order(Order::Signal(libc::SIGCONT as u8));
+}

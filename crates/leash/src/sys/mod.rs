@@ -1,0 +1,14 @@
+//! The core's safe wrappers for raw calls, and those for the calls that confine nothing.
+
+#![allow(unsafe_code)]
+
+mod files;
+mod resolver;
+mod scheduling;
+mod signals;
+
+pub(crate) use self::files::{is_open_for_writing, stat_bytes};
+pub use self::resolver::use_builtin_resolver;
+pub(crate) use self::scheduling::{Pinned, prefer_short_turns, set_processors};
+pub(crate) use self::signals::{Caught, Signals, take_terminal};
+pub(crate) use crate::core::sys::*;
