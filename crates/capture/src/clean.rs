@@ -99,7 +99,7 @@ impl Cleaner {
             self.line.text(text, out);
             return taken;
         }
-        let mut sequence = Sequence::new();
+        let mut sequence = Sequence::default();
         for (at, &byte) in bytes.iter().enumerate().skip(1) {
             match sequence.step(byte) {
                 Step::More => {}

@@ -27,8 +27,9 @@ pub(crate) enum Step {
     Rejected,
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 enum State {
+    #[default]
     Start,
     Intermediate,
     /// `ESC [`, with its numeric parameter so far.
@@ -38,17 +39,13 @@ enum State {
 }
 
 /// A sequence whose escape byte has been read.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Sequence {
     state: State,
     len: usize,
 }
 
 impl Sequence {
-    pub(crate) fn new() -> Self {
-        Self { state: State::Start, len: 0 }
-    }
-
     pub(crate) fn step(&mut self, byte: u8) -> Step {
         self.len += 1;
         if self.len > MAX_LEN {

@@ -15,7 +15,7 @@ use crate::options::SessionOptions;
 
 /// The calls of one process, which are one conversation.
 pub(crate) struct Calls {
-    session: Arc<Session>,
+    pub(crate) session: Arc<Session>,
     toolbox: OnceLock<Toolbox>,
     recorder: Option<Arc<Recorder>>,
 }
@@ -43,10 +43,6 @@ impl Calls {
             session,
             toolbox: OnceLock::new(),
         }
-    }
-
-    pub(crate) fn session(&self) -> &Arc<Session> {
-        &self.session
     }
 
     /// Opens the history on another processor, while the command runs.

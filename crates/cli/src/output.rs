@@ -29,6 +29,11 @@ pub(crate) fn print(text: &str) -> Result<()> {
     written(anstream::stdout().write_all(text.as_bytes()))
 }
 
+/// Prints the value with `--json`, and otherwise the text.
+pub(crate) fn print_either(json: bool, value: &impl Serialize, text: &str) -> Result<()> {
+    if json { print_json(value) } else { print(text) }
+}
+
 /// Writes to standard output with no byte changed, for a program to read.
 pub(crate) fn print_bytes(bytes: &[u8]) -> Result<()> {
     written(io::stdout().lock().write_all(bytes))

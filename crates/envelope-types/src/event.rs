@@ -1,8 +1,8 @@
 //! What history keeps of a call.
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use serde_json::{Map, Number, Value};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::{Number, Value};
 
 use crate::abridge;
 
@@ -60,33 +60,17 @@ fn milliseconds<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Er
 /// assert_eq!(envelope_types::args_digest(&args), "content path b3:28f264eee9b7c2c9");
 /// ```
 pub fn args_digest(args: &Value) -> String {
+    // Any crate in a build can switch serde_json's maps to insertion order.
+    let mut args = args.clone();
+    args.sort_all_objects();
     let mut hasher = blake3::Hasher::new();
     // A hasher takes every write, and every JSON value serializes.
-    let _ = serde_json::to_writer(&mut hasher, &Canonical(args));
+    let _ = serde_json::to_writer(&mut hasher, &args);
 
     let mut digest = String::new();
-    for (key, _) in args.as_object().map(sorted).unwrap_or_default() {
+    for (key, _) in args.as_object().into_iter().flatten() {
         digest.push_str(&abridge(key, MAX_NAME));
         digest.push(' ');
     }
     abridge(&(digest + "b3:" + &hasher.finalize().to_hex()[..16]), MAX_DIGEST).into_owned()
-}
-
-/// Sorts explicitly, since any crate in a build can switch serde_json's maps to insertion order.
-fn sorted(object: &Map<String, Value>) -> Vec<(&String, &Value)> {
-    let mut entries: Vec<_> = object.iter().collect();
-    entries.sort_unstable_by_key(|(key, _)| key.as_bytes());
-    entries
-}
-
-struct Canonical<'a>(&'a Value);
-
-impl Serialize for Canonical<'_> {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            Value::Array(items) => to.collect_seq(items.iter().map(Canonical)),
-            Value::Object(object) => to.collect_map(sorted(object).into_iter().map(|(k, v)| (k, Canonical(v)))),
-            scalar => scalar.serialize(to),
-        }
-    }
 }

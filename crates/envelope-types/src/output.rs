@@ -16,11 +16,6 @@ pub struct OutputData {
 }
 
 impl OutputData {
-    /// A list or tree of nodes.
-    pub fn nodes(root: Vec<OutputNode>) -> Self {
-        Self { headers: None, root }
-    }
-
     /// A table with one row for each node.
     pub fn table(headers: impl IntoIterator<Item = impl Into<String>>, rows: Vec<OutputNode>) -> Self {
         Self { headers: Some(headers.into_iter().map(Into::into).collect()), root: rows }
@@ -51,21 +46,9 @@ impl OutputNode {
         Self { name: name.into(), ..Self::default() }
     }
 
-    /// Sets the free text.
-    #[must_use]
-    pub fn with_text(self, text: impl Into<String>) -> Self {
-        Self { text: Some(text.into()), ..self }
-    }
-
     /// Sets the further columns.
     #[must_use]
     pub fn with_cells(self, cells: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { cells: cells.into_iter().map(Into::into).collect(), ..self }
-    }
-
-    /// Sets the nodes below.
-    #[must_use]
-    pub fn with_children(self, children: Vec<Self>) -> Self {
-        Self { children, ..self }
     }
 }

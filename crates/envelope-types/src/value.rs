@@ -12,7 +12,8 @@ use serde_json::Value as Json;
 /// A structured value that can hold bytes.
 ///
 /// In JSON, bytes are `{"_type":"bytes","encoding":"base64","data":"…","len":N}`.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(untagged)]
 #[non_exhaustive]
 pub enum Value {
     /// No value.
@@ -29,7 +30,7 @@ pub enum Value {
     /// Text.
     String(String),
     /// Raw bytes.
-    Bytes(Vec<u8>),
+    Bytes(#[serde(with = "bytes_form")] Vec<u8>),
     /// A list.
     Array(Vec<Value>),
     /// Named values.
@@ -67,22 +68,6 @@ fn convert(json: Json, inner: fn(Json) -> Value) -> Value {
         Json::String(text) => Value::String(text),
         Json::Array(items) => Value::Array(items.into_iter().map(inner).collect()),
         Json::Object(object) => Value::Object(object.into_iter().map(|(key, item)| (key, inner(item))).collect()),
-    }
-}
-
-impl Serialize for Value {
-    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Null => to.serialize_unit(),
-            Self::Bool(flag) => flag.serialize(to),
-            Self::Int(number) => number.serialize(to),
-            Self::UInt(number) => number.serialize(to),
-            Self::Float(number) => number.serialize(to),
-            Self::String(text) => text.serialize(to),
-            Self::Bytes(bytes) => bytes_form::serialize(bytes, to),
-            Self::Array(items) => items.serialize(to),
-            Self::Object(object) => object.serialize(to),
-        }
     }
 }
 

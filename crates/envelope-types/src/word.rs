@@ -1,25 +1,17 @@
 //! Enums that are one word, spelled the same in JSON, on the command line and in messages.
 
-use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer};
 
 /// A word that names none of an enum's values.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("unknown {what} {given:?}; use one of: {}", known.join(", "))]
 pub struct UnknownWord {
     pub(crate) what: &'static str,
     pub(crate) given: String,
     pub(crate) known: &'static [&'static str],
 }
-
-impl fmt::Display for UnknownWord {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "unknown {} {:?}; use one of: {}", self.what, self.given, self.known.join(", "))
-    }
-}
-
-impl std::error::Error for UnknownWord {}
 
 /// Reads a word that may come from a newer leash, for an enum that cannot gain a value. `Some(None)` is an unknown one.
 pub(crate) fn any_word<'de, T: FromStr, D: Deserializer<'de>>(from: D) -> Result<Option<Option<T>>, D::Error> {

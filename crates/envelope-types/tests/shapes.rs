@@ -61,7 +61,11 @@ prop_compose! {
 prop_compose! {
     fn any_result()(code: i32, out in ".{0,8}", err in ".{0,8}", data in of(any_json()), row in of(".{0,4}"), spill: bool,
                     original: Option<i64>, media in of(".{0,4}"), baggage in btree_map(".{0,4}", ".{0,4}", 0..3)) -> ToolResult {
-        let node = |row: String| OutputNode::new(&row).with_text("t").with_cells([&row]).with_children(vec![OutputNode::new("c")]);
+        let node = |row: String| {
+            let mut node = OutputNode::new(&row).with_cells([&row]);
+            (node.text, node.children) = (Some("t".into()), vec![OutputNode::new("c")]);
+            node
+        };
         let output = row.map(|row| OutputData::table(["a", "b"], vec![node(row)]));
         let mut result = ToolResult::failure(code, err).with_output(output).with_baggage(baggage);
         (result.stdout, result.data, result.content_type) = (out, data, media);

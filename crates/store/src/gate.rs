@@ -88,7 +88,7 @@ impl Store {
         let Verification { id, workspace, before } = verification;
         let (content, changes) = if passed { before.settle(&workspace, &self.excludes)? } else { (before, Vec::new()) };
         let sql = "UPDATE verdicts SET passed = ?2, content = ?3 WHERE id = ?1";
-        self.write(|change| change.execute(sql, params![id, passed, content.as_bytes()]))?;
+        self.write(|change| change.execute(sql, params![id, passed, content.0]))?;
         Ok(changes)
     }
 
@@ -114,11 +114,7 @@ impl Store {
         self.read(|db| {
             let sql = "SELECT commands_digest, passed, content FROM verdicts WHERE scope = ?1";
             db.query_row(sql, [scope(workspace)], |row| {
-                Ok(Verdict {
-                    commands_digest: row.get(0)?,
-                    passed: row.get(1)?,
-                    content: Snapshot::from_bytes(row.get(2)?),
-                })
+                Ok(Verdict { commands_digest: row.get(0)?, passed: row.get(1)?, content: Snapshot(row.get(2)?) })
             })
             .optional()
         })

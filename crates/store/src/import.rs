@@ -1,6 +1,6 @@
 //! Turns from another harness, as JSON lines.
 
-use std::io::{self, BufRead, Read};
+use std::io::{BufRead, Read};
 
 use envelope_types::abridge;
 
@@ -29,7 +29,10 @@ pub fn read_turns(mut input: impl BufRead) -> Result<Vec<Turn>, ImportError> {
     let mut bytes = Vec::new();
     for line in 1.. {
         let bad = |problem: String| ImportError { line, problem };
-        if !read_line(&mut input, &mut bytes).map_err(|error| bad(format!("cannot read it: {error}")))? {
+        bytes.clear();
+        // Stops a little past the limit, so that an endless line costs no more memory than a long one.
+        let read = input.by_ref().take(MAX_LINE as u64 + 8).read_until(b'\n', &mut bytes);
+        if read.map_err(|error| bad(format!("cannot read it: {error}")))? == 0 {
             break;
         }
         let text = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes);
@@ -47,12 +50,6 @@ pub fn read_turns(mut input: impl BufRead) -> Result<Vec<Turn>, ImportError> {
 
 const SHAPE: &str =
     r#"{"conversation": "…", "user"?: "…", "assistant"?: "…", "events"?: [{"tool", "args_digest", "ok"}]}"#;
-
-/// Stops a little past the limit, so that an endless line costs no more memory than a long one.
-fn read_line(input: &mut impl BufRead, bytes: &mut Vec<u8>) -> io::Result<bool> {
-    bytes.clear();
-    Ok(input.take(MAX_LINE as u64 + 8).read_until(b'\n', bytes)? > 0)
-}
 
 fn parse(text: &[u8]) -> Result<Turn, String> {
     if !text.trim_ascii_start().starts_with(b"{") {

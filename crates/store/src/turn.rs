@@ -13,7 +13,7 @@ use crate::database::{millis, scope};
 use crate::{Error, Store, denials};
 
 /// One step of a conversation.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Turn {
     /// The conversation that it continues or begins.
@@ -72,13 +72,7 @@ fn list_or_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<ToolEve
 impl Turn {
     /// An empty turn of this conversation.
     pub fn new(conversation: impl Into<String>) -> Self {
-        Self {
-            conversation: conversation.into(),
-            user: None,
-            assistant: None,
-            events: Vec::new(),
-            outcomes: Vec::new(),
-        }
+        Self { conversation: conversation.into(), ..Self::default() }
     }
 
     /// Sets what the user said.

@@ -33,6 +33,11 @@ pub(crate) fn excerpt(text: &str) -> String {
     printable(start) + if start.len() < text.len() { "..." } else { "" }
 }
 
+/// The number, from 1, of the line that holds this offset.
+pub(crate) fn line_at(text: &[u8], offset: usize) -> usize {
+    1 + memchr::memchr_iter(b'\n', &text[..offset.min(text.len())]).count()
+}
+
 pub(crate) fn millis(duration: Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }

@@ -60,11 +60,8 @@ impl Allow {
 
 fn show(kept: &[Allowance], json: bool) -> Result<()> {
     let flags: Vec<String> = kept.iter().map(Allowance::to_string).collect();
-    if json {
-        return output::print_json(&json!({ "kept": flags }));
-    }
     let heading =
         if flags.is_empty() { "No flag is kept for this repository.\n" } else { "Kept for this repository:\n" };
-    let rows: Vec<_> = flags.into_iter().map(|flag| [(PLAIN, flag)]).collect();
-    output::print(&format!("{heading}{}", output::table(&rows)))
+    let rows: Vec<_> = flags.iter().map(|flag| [(PLAIN, flag.clone())]).collect();
+    output::print_either(json, &json!({ "kept": flags }), &format!("{heading}{}", output::table(&rows)))
 }

@@ -10,7 +10,7 @@ use crate::output::{self, BAD, CAUTION, GOOD, PLAIN, STRONG, paint};
 
 pub(crate) fn execute(options: &SessionOptions) -> Result<u8> {
     let findings = Findings::of(&Host::current(), &options.session());
-    if options.common.json { output::print_json(&findings) } else { output::print(&render(&findings)) }?;
+    output::print_either(options.common.json, &findings, &render(&findings))?;
     Ok(u8::from(!findings.ok))
 }
 

@@ -117,16 +117,16 @@ impl Foreground {
         mut command: Command,
         agent: Option<Agent>,
     ) -> Result<ToolEnvelope, tools::Error> {
-        let runner = calls.session().runner()?;
+        let runner = calls.session.runner()?;
         if self.revert.is_some() {
-            calls.session().check_revertible()?;
+            calls.session.check_revertible()?;
         }
         calls.warm_up();
         if self.explain || agent.is_some() {
             command = command.explain(move |denial| explanation(denial, agent));
         }
         if agent.is_some() {
-            command = calls.session().follow_hosts(command);
+            command = calls.session.follow_hosts(command);
         }
         command = folder(&runner).into_iter().fold(command, Command::current_dir);
         runner.run_in_foreground(self.with_streams(command)).await
@@ -138,7 +138,7 @@ impl Foreground {
         if !self.revert.is_some_and(|when| when == Revert::Always || has_failed) {
             return Ok(None);
         }
-        Ok(calls.session().revert(envelope)?)
+        Ok(calls.session.revert(envelope)?)
     }
 
     fn with_streams(&self, command: Command) -> Command {

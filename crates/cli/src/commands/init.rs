@@ -21,12 +21,9 @@ impl Init {
         let (host, workspace) = self.common.require_workspace()?;
         let starter = Starter::for_project(&host, &workspace);
         if self.print {
-            match self.common.json {
-                true => output::print_json(
-                    &json!({ "text": starter.text(), "verify": starter.verify, "hosts": starter.hosts }),
-                ),
-                false => output::print(&starter.text()),
-            }?;
+            let text = starter.text();
+            let answer = json!({ "text": text, "verify": starter.verify, "hosts": starter.hosts });
+            output::print_either(self.common.json, &answer, &text)?;
             return Ok(0);
         }
         let existing = workspace.join(WorkspaceFile::NAME);

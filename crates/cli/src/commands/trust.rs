@@ -30,10 +30,8 @@ impl Trust {
         let (host, workspace) = self.common.require_workspace()?;
         if self.revoke {
             WorkspaceFile::revoke_trust(&host, &workspace)?;
-            match self.common.json {
-                true => output::print_json(&json!({ "trusted": false })),
-                false => output::print("No leash.toml of this repository is trusted now.\n"),
-            }?;
+            let text = "No leash.toml of this repository is trusted now.\n";
+            output::print_either(self.common.json, &json!({ "trusted": false }), text)?;
             return Ok(0);
         }
         let file = WorkspaceFile::read(&host, &workspace)?

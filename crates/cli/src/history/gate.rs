@@ -72,7 +72,7 @@ pub(crate) fn execute(options: &SessionOptions) -> Result<u8> {
             return Ok(1);
         }
     };
-    if options.common.json { output::print_json(&gate) } else { output::print(&describe(&gate)) }?;
+    output::print_either(options.common.json, &gate, &describe(&gate))?;
     Ok(u8::from(gate != Gate::Passed))
 }
 

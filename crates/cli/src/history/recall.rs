@@ -47,11 +47,8 @@ impl Recall {
             search = search.within(workspace);
         }
         let turns = find(&host, &search)?;
-        match self.common.json {
-            true => output::print_json(&RecallResult { turns }),
-            false => output::print(&describe(&turns, self.all)),
-        }
-        .map(|()| 0)
+        let text = describe(&turns, self.all);
+        output::print_either(self.common.json, &RecallResult { turns }, &text).map(|()| 0)
     }
 }
 

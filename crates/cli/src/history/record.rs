@@ -4,7 +4,6 @@ use std::sync::Mutex;
 
 use anyhow::{Result, anyhow};
 use envelope_types::{Denial, ToolEvent};
-use leash::Host;
 use serde_json::json;
 use store::{Outcome, Store, Turn};
 use tools::{FinishedCall, Session, Sources, lock};
@@ -51,9 +50,7 @@ impl Recorder {
             command.into_iter().fold(Turn::new(&self.conversation).with_call(event, outcome), Turn::with_assistant)
         });
         let denials = if config.denials == Some(false) { &[] } else { denials };
-        let written = self.with_store(&self.sources.host, |store| {
-            store.record(&super::filed_under(workspace), turn.as_slice(), denials)
-        });
+        let written = self.with_store(|store| store.record(&super::filed_under(workspace), turn.as_slice(), denials));
         written.err().map(|error| format!("This call was not recorded: {error}."))
     }
 
@@ -64,9 +61,10 @@ impl Recorder {
         open.iter().for_each(Store::warm_up);
     }
 
-    fn with_store(&self, host: &Host, work: impl FnOnce(&mut Store) -> Result<(), store::Error>) -> Result<()> {
+    fn with_store(&self, work: impl FnOnce(&mut Store) -> Result<(), store::Error>) -> Result<()> {
         let mut open = lock(&self.store);
-        let mut store = open.take().filter(|store| store.path().exists()).map_or_else(|| super::open(host), Ok)?;
+        let mut store =
+            open.take().filter(|store| store.path().exists()).map_or_else(|| super::open(&self.sources.host), Ok)?;
         work(&mut store)?;
         *open = Some(store);
         Ok(())

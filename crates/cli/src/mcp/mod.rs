@@ -98,7 +98,7 @@ impl ServerHandler for Server {
         // Clients hide a server's stderr, so whatever is wrong has to reach the model.
         let (instructions, error) = match &self.fault {
             Some(cause) => (about_arguments(cause), Some(tools::Error::invalid_input(cause))),
-            None => match self.calls.session().describe() {
+            None => match self.calls.session.describe() {
                 Ok(grant) => (format!("{HOW_TO_WORK}\n{grant}"), None),
                 Err(error) => {
                     (format!("No command can run until the owner mends this: {}", error.message()), Some(error))
@@ -179,14 +179,14 @@ impl ServerHandler for Server {
 impl Server {
     fn begin(&self, tool: String, arguments: JsonObject, meta: &JsonObject) -> PendingCall {
         let ((step, steps), (wanted, unwanted)) = (watch::channel(String::from("running")), oneshot::channel());
-        let job_after = self.calls.session().settings().ok().and_then(|settings| settings.config.mcp.job_after);
+        let job_after = self.calls.session.settings().ok().and_then(|settings| settings.config.mcp.job_after);
         let (token, line) = (Arc::new(CallToken), step.clone());
         let mut context = ExecutionContext::default()
             .with_owner(self.owner.for_call(&token))
             .with_latest_line(move |text| _ = line.send_replace(text.to_owned()))
             .with_progress(move |name| _ = step.send_replace(name.to_owned()));
         if meta.get(WAIT) != Some(&Value::Bool(true)) {
-            context = context.with_job_after(job_after.unwrap_or(JOB_AFTER));
+            context.job_after = Some(job_after.unwrap_or(JOB_AFTER));
         }
         if let Some(name) = meta.get(OUTPUT) {
             context = context.with_output(self.outputs.open(name));

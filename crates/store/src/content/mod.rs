@@ -55,7 +55,7 @@ impl std::fmt::Display for ChangeKind {
 
 /// For each file, in no order: its [`State`], its relative path and a NUL. This is also the form in the database.
 #[derive(Debug, Default)]
-pub(crate) struct Snapshot(Vec<u8>);
+pub(crate) struct Snapshot(pub(crate) Vec<u8>);
 
 type Files<'a> = HashMap<&'a [u8], State>;
 
@@ -84,14 +84,6 @@ impl Snapshot {
         Ok((settled, describe(&changed)))
     }
 
-    pub(crate) fn from_bytes(bytes: Vec<u8>) -> Self {
-        Self(bytes)
-    }
-
-    pub(crate) fn as_bytes(&self) -> &[u8] {
-        &self.0
-    }
-
     fn push(&mut self, path: &[u8], state: &State) {
         state.write(&mut self.0);
         self.0.extend(path);
@@ -99,7 +91,7 @@ impl Snapshot {
     }
 
     fn entries(&self) -> impl Iterator<Item = (&[u8], State)> {
-        let mut rest = self.as_bytes();
+        let mut rest = &self.0[..];
         std::iter::from_fn(move || {
             let (state, after) = State::read(rest)?;
             let path = std::ffi::CStr::from_bytes_until_nul(after).ok()?.to_bytes();

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::results::CommandResult;
 use crate::runner::{AskOptions, StartOptions, Work};
 use crate::text::{LONGEST, seconds};
 use crate::tool::render;
@@ -87,7 +88,7 @@ impl BashTool {
         let ended = || tokio::time::timeout(context.job_after.unwrap_or(LONGEST), running.ended());
         let has_ended =
             arguments.background != Some(true) && context.showing(|| running.last_line(), ended()).await.is_ok();
-        let envelope = if has_ended { running.look() } else { self.session.jobs().adopt(&arguments.command, running) };
+        let envelope = if has_ended { running.look() } else { self.session.jobs.adopt(&arguments.command, running) };
         envelope.map(render::output)
     }
 }
@@ -127,7 +128,7 @@ impl Tool for BashTool {
                            come back with a job_id, for the job tool.";
         ToolDefinition::new("bash", description, flat_schema::<Arguments>())
             .with_title("Run a shell command")
-            .with_output_schema(render::envelope_schema())
+            .with_output_schema(flat_schema::<CommandResult>())
             .with_reach(self.session.reach())
     }
 

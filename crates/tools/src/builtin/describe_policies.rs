@@ -1,6 +1,4 @@
-//! The `describe_policies` tool.
-
-use std::sync::Arc;
+//! The `describe_policies` tool: lists the node types and the stored policies, with nothing secret in them.
 
 use leash::is_secret_name;
 use schemars::JsonSchema;
@@ -12,39 +10,29 @@ use crate::policy::graph::Graph;
 use crate::policy::nodes::{ERROR, KINDS, Kind, SUCCESS};
 use crate::policy::{Policies, REDACTED};
 use crate::results::PolicyCatalog;
-use crate::{
-    Error, ExecutionContext, Reach, Session, Tool, ToolDefinition, ToolFuture, ToolOutput, flat_schema, parse_arguments,
-};
-
-/// Lists the node types and the stored policies, with nothing secret in them.
-#[derive(Debug)]
-pub(super) struct DescribePoliciesTool {
-    pub(super) session: Arc<Session>,
-}
+use crate::{Error, ExecutionContext, Reach, Session, ToolDefinition, ToolOutput, flat_schema};
 
 #[derive(Deserialize, JsonSchema)]
-struct Arguments {}
+pub(super) struct Arguments {}
 
-impl DescribePoliciesTool {
-    fn describe(&self) -> Result<ToolOutput, Error> {
-        let settings = self.session.settings()?;
-        let (config, stored) = (&settings.config, Policies::new(&settings)?);
-        let policies = config.policies.iter().zip(stored.graphs.values()).map(|((name, policy), graph)| {
-            let routed = stored.routes.iter().filter(|(_, policy)| policy == name);
-            let routes: Vec<_> = routed.map(|(rule, _)| rule.to_string()).collect();
-            json!({ "name": name, "routes": routes, "nodes": nodes(policy, graph), "edges": edges(graph) })
-        });
-        let credentials = config.credentials.iter().map(|(name, it)| json!({ "name": name, "hosts": it.hosts }));
-        let mut data = json!({
-            "node_types": KINDS.iter().map(node_type).collect::<Value>(),
-            "policies": policies.collect::<Value>(),
-            "credentials": credentials.collect::<Value>(),
-        });
-        if !settings.notes.is_empty() {
-            data["disclosure"] = json!({ "notes": settings.notes });
-        }
-        Ok(ToolOutput::success(data.to_string()).with_data(data))
+pub(super) async fn run(session: &Session, _: &ExecutionContext, _: Arguments) -> Result<ToolOutput, Error> {
+    let settings = session.settings()?;
+    let (config, stored) = (&settings.config, Policies::new(&settings)?);
+    let policies = config.policies.iter().zip(stored.graphs.values()).map(|((name, policy), graph)| {
+        let routed = stored.routes.iter().filter(|(_, policy)| policy == name);
+        let routes: Vec<_> = routed.map(|(rule, _)| rule.to_string()).collect();
+        json!({ "name": name, "routes": routes, "nodes": nodes(policy, graph), "edges": edges(graph) })
+    });
+    let credentials = config.credentials.iter().map(|(name, it)| json!({ "name": name, "hosts": it.hosts }));
+    let mut data = json!({
+        "node_types": KINDS.iter().map(node_type).collect::<Value>(),
+        "policies": policies.collect::<Value>(),
+        "credentials": credentials.collect::<Value>(),
+    });
+    if !settings.notes.is_empty() {
+        data["disclosure"] = json!({ "notes": settings.notes });
     }
+    Ok(ToolOutput::success(data.to_string()).with_data(data))
 }
 
 fn node_type(kind: &Kind) -> Value {
@@ -98,17 +86,11 @@ fn edges(graph: &Graph) -> Value {
     edges.into()
 }
 
-impl Tool for DescribePoliciesTool {
-    fn definition(&self) -> ToolDefinition {
-        let description = "List the node types that run_sandbox takes, each with its config schema and ports, and the \
-                           stored policies with the hosts that are routed through them.";
-        ToolDefinition::new("describe_policies", description, flat_schema::<Arguments>())
-            .with_title("Describe the HTTP policies")
-            .with_output_schema(flat_schema::<PolicyCatalog>())
-            .with_reach(Reach::ReadOnly)
-    }
-
-    fn execute<'a>(&'a self, _: &'a ExecutionContext, arguments: Value) -> ToolFuture<'a> {
-        Box::pin(async move { parse_arguments(arguments).and_then(|Arguments {}| self.describe()) })
-    }
+pub(super) fn definition(_: &Session) -> ToolDefinition {
+    let description = "List the node types that run_sandbox takes, each with its config schema and ports, and the \
+                       stored policies with the hosts that are routed through them.";
+    ToolDefinition::new("describe_policies", description, flat_schema::<Arguments>())
+        .with_title("Describe the HTTP policies")
+        .with_output_schema(flat_schema::<PolicyCatalog>())
+        .with_reach(Reach::ReadOnly)
 }

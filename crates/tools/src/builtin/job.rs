@@ -1,21 +1,18 @@
-//! The `job` tool.
+//! The `job` tool: waits for, sends input to, kills and lists the session's background commands.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use envelope_types::{OutputData, OutputNode};
 use regex::{Regex, RegexBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::results::{JobList, JobSummary};
+use crate::results::{CommandResult, JobList, JobSummary};
 use crate::runner::Work;
 use crate::text::{excerpt, seconds};
 use crate::tool::render;
-use crate::{
-    Error, ExecutionContext, Reach, Session, Tool, ToolDefinition, ToolFuture, ToolOutput, flat_schema, parse_arguments,
-};
+use crate::{Error, ExecutionContext, Reach, Session, ToolDefinition, ToolOutput, flat_schema};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 /// A killed tree is gone at once, unless a process is stuck in the kernel. The call does not hang with it.
@@ -26,14 +23,8 @@ const PAUSE: Duration = Duration::from_millis(300);
 /// The most bytes of a pattern, and of its compiled form.
 const MAX_PATTERN: [usize; 2] = [1 << 10, 1 << 20];
 
-/// Waits for, talks to, kills and lists the session's background commands.
-#[derive(Debug)]
-pub(super) struct JobTool {
-    pub(super) session: Arc<Session>,
-}
-
 #[derive(Deserialize, JsonSchema)]
-struct Arguments {
+pub(super) struct Arguments {
     /// A `job_id`. Not needed for `list`.
     id: Option<String>,
     /// Default: `wait`.
@@ -58,76 +49,78 @@ enum Action {
     List,
 }
 
-impl JobTool {
-    async fn act(&self, context: &ExecutionContext, arguments: Arguments) -> Result<ToolOutput, Error> {
-        let jobs = self.session.jobs();
-        let Arguments { id, action, wait_secs, until, input, eof } = arguments;
-        // Models fill in arguments that they do not mean with empty values.
-        let (input, eof, until) = (input.unwrap_or_default(), eof == Some(true), until.filter(|it| !it.is_empty()));
-        let has_input = !input.is_empty() || eof;
-        let (id, action) = match (id, action.or(has_input.then_some(Action::Send))) {
-            (_, Some(action)) if has_input != (action == Action::Send) => {
-                return Err(Error::invalid_input(
-                    "`send` needs `input` or `eof`, and no other action takes them. Call it as \
-                     {\"id\": JOB_ID, \"action\": \"send\", \"input\": \"yes\\n\"}",
-                ));
-            }
-            (_, Some(Action::List)) | (None, None) => return Ok(listing(&jobs.list())),
-            (Some(id), action) => (id, action.unwrap_or(Action::Wait)),
-            (None, Some(_)) => {
-                return Err(Error::invalid_input(
-                    "`id` is missing. Call it as {\"id\": JOB_ID, \"action\": \"wait\" | \"send\" | \"kill\"}, \
-                     or find the id with {\"action\": \"list\"}",
-                ));
-            }
-        };
-        let work = jobs.get(&id)?;
-        if action == Action::Kill {
-            work.kill();
-            let _ = tokio::time::timeout(KILL_WAIT, work.ended()).await;
-            return jobs.look(&id).map(render::output);
+pub(super) async fn run(
+    session: &Session,
+    context: &ExecutionContext,
+    arguments: Arguments,
+) -> Result<ToolOutput, Error> {
+    let jobs = &session.jobs;
+    let Arguments { id, action, wait_secs, until, input, eof } = arguments;
+    // Models fill in arguments that they do not mean with empty values.
+    let (input, eof, until) = (input.unwrap_or_default(), eof == Some(true), until.filter(|it| !it.is_empty()));
+    let has_input = !input.is_empty() || eof;
+    let (id, action) = match (id, action.or(has_input.then_some(Action::Send))) {
+        (_, Some(action)) if has_input != (action == Action::Send) => {
+            return Err(Error::invalid_input(
+                "`send` needs `input` or `eof`, and no other action takes them. Call it as \
+                 {\"id\": JOB_ID, \"action\": \"send\", \"input\": \"yes\\n\"}",
+            ));
         }
-        let pattern = match until {
-            Some(until) => Some(compile(until).await?),
-            None => None,
-        };
-        let command = || work.command().ok_or_else(|| Error::invalid_input("verify takes no input and no `until`"));
-        let search = pattern.map(|pattern| command().map(|command| command.shows(pattern))).transpose()?;
-        if has_input {
-            command()?.send(input.into_bytes(), eof)?;
+        (_, Some(Action::List)) | (None, None) => return Ok(listing(&jobs.list())),
+        (Some(id), action) => (id, action.unwrap_or(Action::Wait)),
+        (None, Some(_)) => {
+            return Err(Error::invalid_input(
+                "`id` is missing. Call it as {\"id\": JOB_ID, \"action\": \"wait\" | \"send\" | \"kill\"}, \
+                 or find the id with {\"action\": \"list\"}",
+            ));
         }
-        let awaits_reply = has_input && wait_secs.is_none() && search.is_none();
-        let usual = if awaits_reply { REPLY_WAIT } else { DEFAULT_WAIT };
-        let wait = wait_secs.map_or(usual, seconds).min(context.job_after.unwrap_or(Duration::MAX));
-        let matched = match search {
-            // Even a wait of no time looks through what is there.
-            Some(search) => Some(follow(context, &*work, wait.max(PAUSE), search).await == Some(true)),
-            None => {
-                let replied = async {
-                    match work.command() {
-                        // The end of the input usually brings the job's own, which is worth the whole wait.
-                        Some(command) if awaits_reply && !eof => command.pauses(PAUSE).await,
-                        _ => std::future::pending().await,
-                    }
-                };
-                let over = async {
-                    tokio::select! {
-                        () = work.ended() => {}
-                        () = replied => {}
-                    }
-                };
-                follow(context, &*work, wait, over).await;
-                None
-            }
-        };
-        let mut output = jobs.look(&id).map(render::output)?;
-        if let (Some(matched), Some(data)) = (matched, &mut output.data) {
-            data["matched"] = matched.into();
-            let status_end = output.content.find('\n').unwrap_or(0);
-            output.content.insert_str(status_end, if matched { "\nuntil: matched" } else { "\nuntil: no match" });
-        }
-        Ok(output)
+    };
+    let work = jobs.get(&id)?;
+    if action == Action::Kill {
+        work.kill();
+        let _ = tokio::time::timeout(KILL_WAIT, work.ended()).await;
+        return jobs.look(&id).map(render::output);
     }
+    let pattern = match until {
+        Some(until) => Some(compile(until).await?),
+        None => None,
+    };
+    let command = || work.command().ok_or_else(|| Error::invalid_input("verify takes no input and no `until`"));
+    let search = pattern.map(|pattern| command().map(|command| command.shows(pattern))).transpose()?;
+    if has_input {
+        command()?.send(input.into_bytes(), eof)?;
+    }
+    let awaits_reply = has_input && wait_secs.is_none() && search.is_none();
+    let usual = if awaits_reply { REPLY_WAIT } else { DEFAULT_WAIT };
+    let wait = wait_secs.map_or(usual, seconds).min(context.job_after.unwrap_or(Duration::MAX));
+    let matched = match search {
+        // Even a wait of no time looks through what is there.
+        Some(search) => Some(follow(context, &*work, wait.max(PAUSE), search).await == Some(true)),
+        None => {
+            let replied = async {
+                match work.command() {
+                    // The end of the input usually brings the job's own, which is worth the whole wait.
+                    Some(command) if awaits_reply && !eof => command.pauses(PAUSE).await,
+                    _ => std::future::pending().await,
+                }
+            };
+            let over = async {
+                tokio::select! {
+                    () = work.ended() => {}
+                    () = replied => {}
+                }
+            };
+            follow(context, &*work, wait, over).await;
+            None
+        }
+    };
+    let mut output = jobs.look(&id).map(render::output)?;
+    if let (Some(matched), Some(data)) = (matched, &mut output.data) {
+        data["matched"] = matched.into();
+        let status_end = output.content.find('\n').unwrap_or(0);
+        output.content.insert_str(status_end, if matched { "\nuntil: matched" } else { "\nuntil: no match" });
+    }
+    Ok(output)
 }
 
 /// Waits for `goal`, for at most this long, and reports the job's output as progress meanwhile.
@@ -162,23 +155,14 @@ fn listing(jobs: &[JobSummary]) -> ToolOutput {
         .with_output(OutputData::table(["job", "state", "command"], rows.collect()))
 }
 
-impl Tool for JobTool {
-    fn definition(&self) -> ToolDefinition {
-        let description = "Wait for, send input to, kill or list background commands. Gives the output since the last \
-                           look, and no exit_code while the job runs.";
-        let mut output_schema = render::envelope_schema();
-        output_schema["properties"]["jobs"] = flat_schema::<Vec<JobSummary>>();
-        ToolDefinition::new("job", description, flat_schema::<Arguments>())
-            .with_title("Manage background jobs")
-            .with_output_schema(output_schema)
-            .with_reach(Reach::Confined)
-    }
-
-    fn execute<'a>(&'a self, context: &'a ExecutionContext, arguments: Value) -> ToolFuture<'a> {
-        Box::pin(async move { self.act(context, parse_arguments(arguments)?).await })
-    }
-
-    fn redact_for_history(&self, content: &str) -> String {
-        render::without_streams(content)
-    }
+pub(super) fn definition(_: &Session) -> ToolDefinition {
+    let description = "Wait for, send input to, kill or list background commands. Gives the output since the last \
+                       look, and no exit_code while the job runs.";
+    // Every field of a command's result is optional, so the schema also fits a list.
+    let mut output_schema = flat_schema::<CommandResult>();
+    output_schema["properties"]["jobs"] = flat_schema::<Vec<JobSummary>>();
+    ToolDefinition::new("job", description, flat_schema::<Arguments>())
+        .with_title("Manage background jobs")
+        .with_output_schema(output_schema)
+        .with_reach(Reach::Confined)
 }

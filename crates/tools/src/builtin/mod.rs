@@ -12,32 +12,64 @@ pub(crate) mod verify;
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use self::bash::BashTool;
-use self::describe_policies::DescribePoliciesTool;
-use self::files::{EditFileTool, ReadFileTool, WriteFileTool};
-use self::job::JobTool;
-use self::read_output::ReadOutputTool;
-use self::request_access::RequestAccessTool;
 use self::run_sandbox::RunSandboxTool;
 use self::undo::UndoTool;
 use self::verify::VerifyCommandTool;
-use crate::{Session, Tool, Toolbox};
+use crate::tool::render::without_streams;
+use crate::{ExecutionContext, Session, Tool, ToolDefinition, ToolFuture, Toolbox, parse_arguments};
+
+/// A tool that is plain functions of the session.
+struct Builtin {
+    session: Arc<Session>,
+    definition: fn(&Session) -> ToolDefinition,
+    run: for<'a> fn(&'a Session, &'a ExecutionContext, Value) -> ToolFuture<'a>,
+    redact: fn(&str) -> String,
+}
+
+impl Tool for Builtin {
+    fn definition(&self) -> ToolDefinition {
+        (self.definition)(&self.session)
+    }
+
+    fn execute<'a>(&'a self, context: &'a ExecutionContext, arguments: Value) -> ToolFuture<'a> {
+        (self.run)(&self.session, context, arguments)
+    }
+
+    fn redact_for_history(&self, content: &str) -> String {
+        (self.redact)(content)
+    }
+}
 
 impl Toolbox {
     /// Every tool of this crate, on one session.
     pub fn standard(session: &Arc<Session>) -> Self {
+        macro_rules! builtin {
+            ($definition:path, $run:path, $redact:path) => {
+                Box::new(Builtin {
+                    session: session.clone(),
+                    definition: $definition,
+                    run: |session, context, json| {
+                        Box::pin(async { $run(session, context, parse_arguments(json)?).await })
+                    },
+                    redact: $redact,
+                })
+            };
+        }
         let tools: [(&str, Box<dyn Tool>); _] = [
             ("bash", Box::new(BashTool::new(session.clone()))),
-            ("job", Box::new(JobTool { session: session.clone() })),
-            ("read_output", Box::new(ReadOutputTool { session: session.clone() })),
+            ("job", builtin!(job::definition, job::run, without_streams)),
+            ("read_output", builtin!(read_output::definition, read_output::run, str::to_owned)),
             ("undo", Box::new(UndoTool { session: session.clone() })),
             ("verify", Box::new(VerifyCommandTool::for_agent(session.clone()))),
             ("run_sandbox", Box::new(RunSandboxTool { session: session.clone() })),
-            ("describe_policies", Box::new(DescribePoliciesTool { session: session.clone() })),
-            ("read_file", Box::new(ReadFileTool(session.clone()))),
-            ("write_file", Box::new(WriteFileTool(session.clone()))),
-            ("edit_file", Box::new(EditFileTool(session.clone()))),
-            ("request_access", Box::new(RequestAccessTool(session.clone()))),
+            ("describe_policies", builtin!(describe_policies::definition, describe_policies::run, str::to_owned)),
+            ("read_file", builtin!(files::read_definition, files::read, without_streams)),
+            ("write_file", builtin!(files::write_definition, files::write, str::to_owned)),
+            ("edit_file", builtin!(files::edit_definition, files::edit, str::to_owned)),
+            ("request_access", builtin!(request_access::definition, request_access::run, str::to_owned)),
         ];
         // Named here, because a definition costs schemas and a look at the grant, which a single call does not need.
         Self { tools: tools.into_iter().map(|(name, tool)| (name.to_owned(), tool)).collect() }

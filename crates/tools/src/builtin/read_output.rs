@@ -1,30 +1,21 @@
-//! The `read_output` tool.
+//! The `read_output` tool: pages and searches output that outgrew the cap. It takes ids only, never paths.
 
 use std::fmt::Write;
-use std::sync::Arc;
 
 use capture::{Page, PageError, PageRequest, Position, Stream};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 
 use crate::results::OutputPage;
 use crate::text::push_lines;
-use crate::{
-    Error, ExecutionContext, Reach, Session, Tool, ToolDefinition, ToolFuture, ToolOutput, flat_schema, parse_arguments,
-};
+use crate::{Error, ExecutionContext, Reach, Session, ToolDefinition, ToolOutput, flat_schema};
 
 /// Room within the cap for the line that says how to read on.
 const FOOTER_ROOM: usize = 128;
 
-/// Pages and searches output that outgrew the cap. It takes ids only, never paths.
-#[derive(Debug)]
-pub(super) struct ReadOutputTool {
-    pub(super) session: Arc<Session>,
-}
-
 #[derive(Deserialize, JsonSchema)]
-struct Arguments {
+pub(super) struct Arguments {
     /// The `output_id` of an earlier result.
     id: String,
     /// Default: stdout if it was cut, else stderr.
@@ -40,35 +31,32 @@ struct Arguments {
     offset: Option<usize>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum StreamName {
     Stdout,
     Stderr,
 }
 
-impl ReadOutputTool {
-    async fn read(&self, arguments: Arguments) -> Result<ToolOutput, Error> {
-        let (store, cap) = self.session.spilled_output()?;
-        let store =
-            store.ok_or_else(|| Error::NotFound("no output is saved here, for want of a state folder".into()))?;
-        let mut request = PageRequest::new(cap - FOOTER_ROOM.min(cap / 2));
-        request.stream = arguments.stream.map(|name| match name {
-            StreamName::Stdout => Stream::Stdout,
-            StreamName::Stderr => Stream::Stderr,
-        });
-        request.from = Position { line: arguments.line.unwrap_or(1).max(1), offset: arguments.offset.unwrap_or(0) };
-        request.lines = arguments.lines;
-        request.grep = arguments.grep.filter(|pattern| !pattern.is_empty());
+pub(super) async fn run(session: &Session, _: &ExecutionContext, arguments: Arguments) -> Result<ToolOutput, Error> {
+    let (store, cap) = session.spilled_output()?;
+    let store = store.ok_or_else(|| Error::NotFound("no output is saved here, for want of a state folder".into()))?;
+    let mut request = PageRequest::new(cap - FOOTER_ROOM.min(cap / 2));
+    request.stream = arguments.stream.map(|name| match name {
+        StreamName::Stdout => Stream::Stdout,
+        StreamName::Stderr => Stream::Stderr,
+    });
+    request.from = Position { line: arguments.line.unwrap_or(1).max(1), offset: arguments.offset.unwrap_or(0) };
+    request.lines = arguments.lines;
+    request.grep = arguments.grep.filter(|pattern| !pattern.is_empty());
 
-        let searches = request.grep.is_some();
-        let page = tokio::task::spawn_blocking(move || store.page(arguments.id.trim(), &request)).await;
-        match page.map_err(|error| Error::failed(error.to_string()))? {
-            Ok(page) => Ok(output(page, searches, cap)),
-            Err(error @ (PageError::NotAnId | PageError::Pattern(_))) => Err(Error::invalid_input(error.to_string())),
-            Err(error @ PageError::Io(_)) => Err(Error::failed(error.to_string())),
-            Err(error) => Err(Error::NotFound(error.to_string())),
-        }
+    let searches = request.grep.is_some();
+    let page = tokio::task::spawn_blocking(move || store.page(arguments.id.trim(), &request)).await;
+    match page.map_err(|error| Error::failed(error.to_string()))? {
+        Ok(page) => Ok(output(page, searches, cap)),
+        Err(error @ (PageError::NotAnId | PageError::Pattern(_))) => Err(Error::invalid_input(error.to_string())),
+        Err(error @ PageError::Io(_)) => Err(Error::failed(error.to_string())),
+        Err(error) => Err(Error::NotFound(error.to_string())),
     }
 }
 
@@ -96,17 +84,11 @@ fn output(page: Page, searches: bool, cap: usize) -> ToolOutput {
     ToolOutput { streams, ..ToolOutput::success(content).with_data(json!(data)) }
 }
 
-impl Tool for ReadOutputTool {
-    fn definition(&self) -> ToolDefinition {
-        let description =
-            "Read or search the whole output of a command whose result was cut. Cheaper than running it again.";
-        ToolDefinition::new("read_output", description, flat_schema::<Arguments>())
-            .with_title("Read saved output")
-            .with_output_schema(flat_schema::<OutputPage>())
-            .with_reach(Reach::ReadOnly)
-    }
-
-    fn execute<'a>(&'a self, _: &'a ExecutionContext, arguments: Value) -> ToolFuture<'a> {
-        Box::pin(async move { self.read(parse_arguments(arguments)?).await })
-    }
+pub(super) fn definition(_: &Session) -> ToolDefinition {
+    let description =
+        "Read or search the whole output of a command whose result was cut. Cheaper than running it again.";
+    ToolDefinition::new("read_output", description, flat_schema::<Arguments>())
+        .with_title("Read saved output")
+        .with_output_schema(flat_schema::<OutputPage>())
+        .with_reach(Reach::ReadOnly)
 }

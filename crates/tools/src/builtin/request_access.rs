@@ -1,82 +1,75 @@
-//! The `request_access` tool.
-
-use std::sync::Arc;
+//! The `request_access` tool: asks the owner for the remedy of a denial. It grants nothing by itself.
 
 use envelope_types::Denial;
 use leash::{Answer, Question};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::results::AccessResult;
 use crate::runner::AskOptions;
 use crate::text::excerpt;
-use crate::{
-    Allowance, Error, ExecutionContext, Reach, Session, Settings, Tool, ToolDefinition, ToolFuture, ToolOutput,
-    flat_schema, parse_arguments,
-};
+use crate::{Allowance, Error, ExecutionContext, Reach, Session, Settings, ToolDefinition, ToolOutput, flat_schema};
 
 /// How many of the conversation's remedies an error lists.
 const MAX_LISTED: usize = 5;
 
-/// Asks the owner for the remedy of a denial. It grants nothing by itself.
-#[derive(Debug, Clone)]
-pub(crate) struct RequestAccessTool(pub(crate) Arc<Session>);
-
 #[derive(Deserialize, JsonSchema)]
-struct Arguments {
+pub(super) struct Arguments {
     /// The `remedy` of a denial, such as `--read /path`.
     remedy: String,
     /// Why you need it, for the owner.
     reason: String,
 }
 
-impl RequestAccessTool {
-    async fn request(&self, context: &ExecutionContext, arguments: Arguments) -> Result<ToolOutput, Error> {
-        let (approvals, grant) = (self.0.approvals(), self.0.runner()?.sandbox().grant());
-        let flags = Allowance::parse(&arguments.remedy).unwrap_or_default();
-        let Some(denial) = approvals.denial_for(&flags) else {
-            let known = match &approvals.latest_remedies(MAX_LISTED)[..] {
-                [] => "No denial has had one so far".into(),
-                latest => format!("The latest are: {}", latest.join(", ")),
-            };
-            return Err(Error::invalid_input(format!(
-                "`{}` is not the remedy of a denial in this conversation, and nothing else can be asked for. {known}",
-                excerpt(&arguments.remedy)
+pub(super) async fn run(
+    session: &Session,
+    context: &ExecutionContext,
+    arguments: Arguments,
+) -> Result<ToolOutput, Error> {
+    let (approvals, grant) = (&session.approvals, session.runner()?.sandbox().grant());
+    let flags = Allowance::parse(&arguments.remedy).unwrap_or_default();
+    let Some(denial) = approvals.denial_for(&flags) else {
+        let known = match &approvals.latest_remedies(MAX_LISTED)[..] {
+            [] => "No denial has had one so far".into(),
+            latest => format!("The latest are: {}", latest.join(", ")),
+        };
+        return Err(Error::invalid_input(format!(
+            "`{}` is not the remedy of a denial in this conversation, and nothing else can be asked for. {known}",
+            excerpt(&arguments.remedy)
+        )));
+    };
+    let remedy = denial.remedy.clone().unwrap_or_default();
+    // A flag that cannot be granted would stop every later command, so it is tried first.
+    let mut trial = Settings::new(grant.host().clone(), grant.workspace().map(Into::into));
+    for flag in &flags {
+        if flag.clone().resolved(grant.host()) != *flag {
+            return Err(Error::failed(format!(
+                "`{remedy}` has become a link since it was refused; try the command again"
             )));
-        };
-        let remedy = denial.remedy.clone().unwrap_or_default();
-        // A flag that cannot be granted would stop every later command, so it is tried first.
-        let mut trial = Settings::new(grant.host().clone(), grant.workspace().map(Into::into));
-        for flag in &flags {
-            if flag.clone().resolved(grant.host()) != *flag {
-                return Err(Error::failed(format!(
-                    "`{remedy}` has become a link since it was refused; try the command again"
-                )));
-            }
-            trial.config.allow(flag.clone());
         }
-        trial.grant()?;
-
-        let answer = if self.0.can_widen() {
-            context.report_progress("waiting for the owner");
-            let asker = AskOptions { owner: context.owner.clone(), reason: Some(arguments.reason) };
-            let answer = approvals.ask_owner(Question::new(&denial, wording(&flags, &denial)), &asker, &grant);
-            tokio::time::timeout(Question::PATIENCE, answer).await.unwrap_or(Answer::Dismissed)
-        } else {
-            Answer::Nobody
-        };
-        let by_hand = format!("They can grant it in their own terminal, in the workspace: leash-cli allow {remedy}");
-        let message = match answer {
-            Answer::Allow | Answer::Keep => format!("The owner granted {remedy}. New commands have it, so try again."),
-            Answer::Refuse => format!("The owner refused {remedy}, and will not be asked for it again. Do without."),
-            Answer::Nobody => format!("The owner cannot be asked through this client. {by_hand}"),
-            _ => format!("The owner gave no answer. {by_hand}"),
-        };
-        let message = [vec![message], approvals.take_notes()].concat().join(" ");
-        let data = AccessResult { granted: answer.allows(), kept: answer == Answer::Keep, message: message.clone() };
-        Ok(ToolOutput::success(message + "\n").with_code(i32::from(!data.granted)).with_data(json!(data)))
+        trial.config.allow(flag.clone());
     }
+    trial.grant()?;
+
+    let answer = if session.can_widen() {
+        context.report_progress("waiting for the owner");
+        let asker = AskOptions { owner: context.owner.clone(), reason: Some(arguments.reason) };
+        let answer = approvals.ask_owner(Question::new(&denial, wording(&flags, &denial)), &asker, &grant);
+        tokio::time::timeout(Question::PATIENCE, answer).await.unwrap_or(Answer::Dismissed)
+    } else {
+        Answer::Nobody
+    };
+    let by_hand = format!("They can grant it in their own terminal, in the workspace: leash-cli allow {remedy}");
+    let message = match answer {
+        Answer::Allow | Answer::Keep => format!("The owner granted {remedy}. New commands have it, so try again."),
+        Answer::Refuse => format!("The owner refused {remedy}, and will not be asked for it again. Do without."),
+        Answer::Nobody => format!("The owner cannot be asked through this client. {by_hand}"),
+        _ => format!("The owner gave no answer. {by_hand}"),
+    };
+    let message = [vec![message], approvals.take_notes()].concat().join(" ");
+    let data = AccessResult { granted: answer.allows(), kept: answer == Answer::Keep, message: message.clone() };
+    Ok(ToolOutput::success(message + "\n").with_code(i32::from(!data.granted)).with_data(json!(data)))
 }
 
 fn wording(flags: &[Allowance], denial: &Denial) -> String {
@@ -94,16 +87,10 @@ fn wording(flags: &[Allowance], denial: &Denial) -> String {
     format!("Let commands {}? {program} was refused {}. {}", effects.join(" and "), denial.target, denial.reason)
 }
 
-impl Tool for RequestAccessTool {
-    fn definition(&self) -> ToolDefinition {
-        let description = "Ask the owner to grant the remedy of a denial. If they do, run the command again.";
-        ToolDefinition::new("request_access", description, flat_schema::<Arguments>())
-            .with_title("Ask the owner for access")
-            .with_output_schema(flat_schema::<AccessResult>())
-            .with_reach(Reach::Confined)
-    }
-
-    fn execute<'a>(&'a self, context: &'a ExecutionContext, arguments: Value) -> ToolFuture<'a> {
-        Box::pin(async move { self.request(context, parse_arguments(arguments)?).await })
-    }
+pub(super) fn definition(_: &Session) -> ToolDefinition {
+    let description = "Ask the owner to grant the remedy of a denial. If they do, run the command again.";
+    ToolDefinition::new("request_access", description, flat_schema::<Arguments>())
+        .with_title("Ask the owner for access")
+        .with_output_schema(flat_schema::<AccessResult>())
+        .with_reach(Reach::Confined)
 }

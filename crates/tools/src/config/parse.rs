@@ -9,7 +9,7 @@ use rustix::fs::{Mode, OFlags};
 
 use super::Config;
 use crate::ConfigError;
-use crate::text::{MAX_ITEM, excerpt};
+use crate::text::{MAX_ITEM, excerpt, line_at};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -75,10 +75,6 @@ pub(super) fn decode(bytes: &[u8]) -> Result<String, usize> {
         _ => str::from_utf8(bytes).map_err(|error| line_at(bytes, error.valid_up_to()))?.to_owned(),
     };
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn line_at(bytes: &[u8], offset: usize) -> usize {
-    1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
 }
 
 /// What copying from a web page or a chat does to a line, which is hard to see in an editor.

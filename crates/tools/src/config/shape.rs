@@ -232,6 +232,10 @@ impl Config {
 
     /// The JSON Schema of a config file, for editors.
     pub fn json_schema() -> serde_json::Value {
-        crate::schema::for_editors::<Self>()
+        // A flat schema has no `null`, and neither has TOML.
+        let mut schema = crate::flat_schema::<Self>();
+        schema["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
+        schema["title"] = "leash.toml".into();
+        schema
     }
 }

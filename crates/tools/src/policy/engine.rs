@@ -94,9 +94,8 @@ impl Walk<'_> {
                 (port, ends_unanswered.then_some(refusal))
             }
         };
-        let mut passage = Passage::new(if port == SUCCESS { Edge::Success } else { Edge::Outcome });
-        passage.port = (port != SUCCESS).then_some(port);
-        passage.next = vertex.wires.get(port).copied();
+        let (edge, outcome) = if port == SUCCESS { (Edge::Success, None) } else { (Edge::Outcome, Some(port)) };
+        let mut passage = Passage { edge, port: outcome, next: vertex.wires.get(port).copied(), ..Passage::default() };
         if let Some(Refusal { status, reason, headers, by_grant }) = refusal.map(|refusal| *refusal) {
             let mut denial = self.denial(vertex, "refused it", &reason, exchange);
             denial.remedy = by_grant.as_ref().and_then(|denial| denial.remedy.clone());
@@ -116,7 +115,7 @@ impl Walk<'_> {
         exchange.denial = (!failure.is_remote).then_some(denial).or(exchange.denial.take());
         exchange.error = Some((vertex.id.clone(), failure.clone()));
         let edge = if next.is_some() { Edge::Error } else { Edge::Unhandled };
-        Passage { next, failure: Some(failure), ..Passage::new(edge) }
+        Passage { edge, next, failure: Some(failure), ..Passage::default() }
     }
 
     fn denial(&self, vertex: &Vertex, verb: &str, why: &str, exchange: &Exchange) -> Denial {

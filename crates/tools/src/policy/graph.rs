@@ -78,10 +78,12 @@ impl Graph {
         let (mut built, mut secret_names, mut patterns) = (Vec::new(), Vec::new(), Patterns::default());
         for (index, (config, outline)) in nodes.iter().zip(&outlines).enumerate() {
             let Some(kind) = outline.kind else { continue };
-            let mut build = Build::new(format!("nodes[{index}].config"), credentials, &mut patterns);
+            let mut build =
+                Build { place: format!("nodes[{index}].config"), credentials, patterns, ..Build::default() };
             built.extend((kind.build)(config.config.clone(), &mut build).map(|node| (kind, node, build.needs)));
             faults.extend(build.faults.into_iter().map(|fault| (Site::Node(index), fault)));
             secret_names.extend(build.secret_names);
+            patterns = build.patterns;
         }
         let entry = match *wiring {
             Wiring::Chain { errors_to_client } => Some(chain(&mut outlines, errors_to_client)),

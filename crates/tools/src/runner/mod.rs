@@ -45,9 +45,9 @@ pub(crate) trait Conversation: std::fmt::Debug + Send + Sync {
 #[must_use]
 pub struct Runner {
     sandbox: Sandbox,
-    cap: usize,
+    pub(crate) cap: usize,
     keep: Keep,
-    spill: Option<SpillStore>,
+    pub(crate) spill: Option<SpillStore>,
     notes: Vec<String>,
     conversation: Option<Arc<dyn Conversation>>,
 }
@@ -122,9 +122,5 @@ impl Runner {
         }
         let owner = self.conversation.clone().and_then(|it| it.owner(self.sandbox.grant(), options.asker.clone()));
         Ok(owner.into_iter().fold(command, Command::owner))
-    }
-
-    pub(crate) fn spilled_output(&self) -> (Option<SpillStore>, usize) {
-        (self.spill.clone(), self.cap)
     }
 }

@@ -24,14 +24,6 @@ pub fn flat_schema<T: JsonSchema>() -> Value {
     schema.to_value()
 }
 
-/// As [`flat_schema`], for a file that an editor checks. TOML has no `null` either.
-pub(crate) fn for_editors<T: JsonSchema>() -> Value {
-    let mut schema = flat_schema::<T>();
-    schema["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
-    schema["title"] = "leash.toml".into();
-    schema
-}
-
 fn flatten(schema: &mut Schema) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.remove("format");

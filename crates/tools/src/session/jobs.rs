@@ -1,7 +1,6 @@
 //! The work that goes on between calls.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -113,12 +112,6 @@ impl Jobs {
 
     pub(crate) fn take_unseen_denials(&self) -> Vec<Denial> {
         std::mem::take(&mut lock(&self.0).unseen)
-    }
-}
-
-impl fmt::Debug for Jobs {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(lock(&self.0).jobs.keys()).finish()
     }
 }
 

@@ -31,12 +31,12 @@ const OUTPUT: &str = "output";
 /// jobs go on under the grant that they began with. Dropping the session ends them.
 pub struct Session {
     mode: Mode,
-    jobs: Jobs,
-    approvals: Arc<Approvals>,
+    pub(crate) jobs: Jobs,
+    pub(crate) approvals: Arc<Approvals>,
     /// Held while a file tool writes.
-    writing: Arc<tokio::sync::Mutex<()>>,
+    pub(crate) write_lock: Arc<tokio::sync::Mutex<()>>,
     slots: Arc<Semaphore>,
-    observer: Option<Arc<dyn VerifyObserver>>,
+    pub(crate) observer: Option<Arc<dyn VerifyObserver>>,
 }
 
 enum Mode {
@@ -89,8 +89,8 @@ impl Session {
     }
 
     fn of(mode: Mode) -> Self {
-        let (jobs, approvals, writing) = Default::default();
-        Self { mode, jobs, approvals, writing, slots: Arc::new(Semaphore::new(MAX_RUNNING)), observer: None }
+        let (jobs, approvals, write_lock) = Default::default();
+        Self { mode, jobs, approvals, write_lock, slots: Arc::new(Semaphore::new(MAX_RUNNING)), observer: None }
     }
 
     /// Tells `observer` of every verification that the session's `[verify]` table runs.
@@ -108,21 +108,9 @@ impl Session {
         self
     }
 
-    pub(crate) fn approvals(&self) -> &Approvals {
-        &self.approvals
-    }
-
     /// A fixed runner's grant is its maker's to change.
     pub(crate) fn can_widen(&self) -> bool {
         matches!(self.mode, Mode::Configured(_))
-    }
-
-    pub(crate) async fn lock_writes(&self) -> tokio::sync::OwnedMutexGuard<()> {
-        self.writing.clone().lock_owned().await
-    }
-
-    pub(crate) fn observer(&self) -> Option<Arc<dyn VerifyObserver>> {
-        self.observer.clone()
     }
 
     /// Removes saved output that is older than `age`, or past its usual retention. Gives the bytes freed.
@@ -232,12 +220,8 @@ impl Session {
     pub(crate) fn spilled_output(&self) -> Result<(Option<SpillStore>, usize), Error> {
         match &self.mode {
             Mode::Configured(configured) => Ok((configured.spill.clone(), configured.settings()?.cap())),
-            Mode::Fixed(runner) => Ok(runner.spilled_output()),
+            Mode::Fixed(runner) => Ok((runner.spill.clone(), runner.cap)),
         }
-    }
-
-    pub(crate) fn jobs(&self) -> &Jobs {
-        &self.jobs
     }
 
     /// Room for one more running command. It refuses at once, where a queue would look like a hang.
@@ -278,6 +262,6 @@ impl Configured {
 
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Session").field("jobs", &self.jobs).finish_non_exhaustive()
+        f.debug_struct("Session").finish_non_exhaustive()
     }
 }

@@ -122,12 +122,6 @@ impl ExecutionContext {
         Self { baggage, ..self }
     }
 
-    /// Sets how long a call waits for its command.
-    #[must_use]
-    pub fn with_job_after(self, wait: Duration) -> Self {
-        Self { job_after: Some(wait), ..self }
-    }
-
     /// Has `listener` told of each step that a long call begins.
     #[must_use]
     pub fn with_progress(self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {

@@ -129,8 +129,3 @@ pub(crate) fn without_streams(content: &str) -> String {
         None => content.to_owned(),
     }
 }
-
-/// What `bash` and `job` both give. Every field is optional, so it also fits their other results.
-pub(crate) fn envelope_schema() -> serde_json::Value {
-    crate::flat_schema::<CommandResult>()
-}

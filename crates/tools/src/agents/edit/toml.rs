@@ -17,8 +17,7 @@ pub(crate) fn spelled(value: impl Into<Json>) -> String {
 
 pub(crate) fn apply(text: &str, changes: &[Change]) -> Result<String> {
     let mut document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| {
-        let line =
-            error.span().map_or(1, |span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1);
+        let line = crate::text::line_at(text.as_bytes(), error.span().map_or(0, |span| span.start));
         anyhow::anyhow!("it is not valid TOML: {} on line {line}", error.message())
     })?;
     for change in changes {

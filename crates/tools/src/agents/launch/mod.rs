@@ -110,15 +110,8 @@ impl Agent {
             launch.disclose(&apis, &owners);
             launch.notes.extend(notes);
         }
-        if let Some(answer) =
-            profile.trust.as_ref().and_then(|it| trust::answer(it, &launch.host, &workspace, &launch.original))
-        {
-            launch.arguments.extend(answer.arguments);
-            launch.layer.env.set.extend(answer.variable.filter(|(name, _)| launch.host.var(name).is_none()));
-            launch.notes.extend(answer.because_of.map(|file| {
-                let file = printable(file);
-                format!("{title} has not been told to trust this folder, so it ignores {file}. It can save that answer only outside leash.")
-            }));
+        if let Some(trust) = &profile.trust {
+            trust::answer(trust, &mut launch, &workspace);
         }
         Ok(launch)
     }

@@ -68,7 +68,7 @@ impl Replacement {
 
 /// How an access ended.
 pub(super) struct Outcome {
-    path: String,
+    pub(super) path: String,
     envelope: ToolEnvelope,
     /// Why the grant does not allow it, where no listed denial says so.
     unlisted: Option<String>,
@@ -87,7 +87,7 @@ pub(super) async fn run<T: Send + 'static>(
         return Err(Error::invalid_input(format!("`{}` ends with a slash, so it is no file's path", excerpt(typed))));
     }
     // Models send several edits of one file at once. Each must start from the one before.
-    let turn = if access == Access::Read { None } else { Some(session.lock_writes().await) };
+    let write_guard = if access == Access::Read { None } else { Some(session.write_lock.clone().lock_owned().await) };
     let (slot, runner) = (session.reserve()?, session.runner()?);
     let grant = runner.sandbox().grant();
     let path = grant.host().expand_home(Path::new(typed)).unwrap_or_else(|| typed.into());
@@ -104,7 +104,7 @@ pub(super) async fn run<T: Send + 'static>(
         let running = runner.start(command, StartOptions { slot: Some(slot), ..StartOptions::default() }).await?;
         let done = tokio::task::spawn_blocking(move || work(content, Replacement(replacement))).await;
         running.ended().await;
-        drop(turn);
+        drop(write_guard);
         let envelope = running.look()?;
         // A hidden dotenv file reads as empty, and the owner may have made its denial quiet.
         let check = || runner.sandbox().check(&Request::Read(path)).ok().filter(|decision| !decision.allowed);
@@ -116,10 +116,6 @@ pub(super) async fn run<T: Send + 'static>(
 }
 
 impl Outcome {
-    pub(super) fn path(&self) -> &str {
-        &self.path
-    }
-
     pub(super) fn lost_a_race(&self) -> bool {
         self.envelope.exit_code == Some(CHANGED)
     }

@@ -2,9 +2,10 @@
 
 use std::fmt::Write;
 
-use memchr::{memchr, memchr_iter, memmem, memrchr};
+use memchr::{memchr, memmem, memrchr};
 
 use super::page::{escaped, not_text};
+use crate::text::line_at;
 
 /// The largest file that is edited, before and after.
 pub(super) const MAX_SIZE: usize = 16 << 20;
@@ -42,10 +43,6 @@ impl Unix {
     fn in_file(&self, offset: usize) -> usize {
         offset + self.returns.partition_point(|&at| (at as usize) < offset)
     }
-}
-
-fn line_at(text: &[u8], offset: usize) -> usize {
-    1 + memchr_iter(b'\n', &text[..offset]).count()
 }
 
 /// The error says what to do instead. `old` is not empty.

@@ -12,7 +12,7 @@ use crate::runner::Work;
 use crate::{Error, ExecutionContext, lock};
 
 pub(super) struct Background {
-    report: Arc<Mutex<Report>>,
+    pub(super) report: Arc<Mutex<Report>>,
     task: AbortHandle,
     /// Closes when the task is over.
     alive: watch::Receiver<()>,
@@ -29,10 +29,6 @@ impl Background {
             checks.run(&context, &shared).await;
         });
         Self { report, task: task.abort_handle(), alive, is_confined }
-    }
-
-    pub(super) fn take_report(&self) -> Report {
-        Report::take(&self.report)
     }
 }
 
@@ -51,7 +47,7 @@ impl Work for Background {
     }
 
     fn look(&self) -> Result<ToolEnvelope, Error> {
-        let report = self.take_report();
+        let report = Report::take(&self.report);
         let mut envelope = if self.is_confined {
             ToolEnvelope::new(SandboxKind::Landlock)
         } else {

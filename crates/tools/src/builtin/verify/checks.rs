@@ -22,7 +22,7 @@ const NOT_RUN: i32 = 125;
 /// A shell's code for a command that SIGKILL ended.
 const KILLED: i32 = 137;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Checks {
     workspace: Option<PathBuf>,
     commands: Vec<String>,
@@ -51,16 +51,7 @@ impl Checks {
     pub(super) fn new(workspace: Option<PathBuf>, mut commands: Vec<String>) -> Self {
         // An empty command would pass, having checked nothing.
         commands.retain(|command| !command.trim().is_empty());
-        Self {
-            workspace,
-            commands,
-            timeout: DEFAULT_TIMEOUT,
-            max_tail: DEFAULT_MAX_TAIL,
-            runner: None,
-            notes: Vec::new(),
-            secrets: Arc::default(),
-            observer: None,
-        }
+        Self { workspace, commands, timeout: DEFAULT_TIMEOUT, max_tail: DEFAULT_MAX_TAIL, ..Self::default() }
     }
 
     pub(super) fn configured(session: &Session, confines_by_default: bool) -> Result<Self, Error> {
@@ -78,7 +69,7 @@ impl Checks {
             runner: is_confined.then(|| session.runner()).transpose()?,
             notes: settings.notes,
             secrets,
-            observer: session.observer(),
+            observer: session.observer.clone(),
             ..Self::new(settings.workspace, table.commands)
         })
     }

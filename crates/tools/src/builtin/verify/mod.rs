@@ -181,9 +181,9 @@ impl VerifyCommandTool {
         };
         let running = Background::start(checks, context.clone(), session.reserve()?);
         if tokio::time::timeout(wait, running.ended()).await.is_ok() {
-            return Ok(output(running.take_report()));
+            return Ok(output(Report::take(&running.report)));
         }
-        let envelope = session.jobs().adopt("verify", running)?;
+        let envelope = session.jobs.adopt("verify", running)?;
         let transcript = envelope.stdout.clone().unwrap_or_default();
         let data = VerifyResult::new(None, transcript, &envelope);
         Ok(render::output(envelope).with_data(json!(data)))

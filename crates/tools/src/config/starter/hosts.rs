@@ -7,20 +7,10 @@ use leash::Host;
 
 use super::peek;
 
-const VARIABLES: &[&str] = &[
-    "npm_config_registry",
-    "NPM_CONFIG_REGISTRY",
-    "PIP_INDEX_URL",
-    "PIP_EXTRA_INDEX_URL",
-    "UV_DEFAULT_INDEX",
-    "UV_INDEX_URL",
-    "GOPROXY",
-];
-
 /// One ecosystem. Its settings count only for a project that has one of its manifests.
 struct Ecosystem {
     manifests: &'static [&'static str],
-    /// Starts of the names in [`VARIABLES`].
+    /// The variables that name its registries.
     variables: &'static [&'static str],
     /// Settings and lock files: in the workspace, under `~`, or absolute.
     files: &'static [&'static str],
@@ -37,13 +27,13 @@ const ECOSYSTEMS: &[Ecosystem] = &[
     },
     Ecosystem {
         manifests: &["package.json"],
-        variables: &["npm_", "NPM_"],
+        variables: &["npm_config_registry", "NPM_CONFIG_REGISTRY"],
         files: &[".npmrc", "~/.npmrc", ".yarnrc.yml", "package-lock.json", "yarn.lock", "pnpm-lock.yaml"],
         keys: &["registry", "RegistryServer", "resolved", "tarball"],
     },
     Ecosystem {
         manifests: &["pyproject.toml", "setup.py", "requirements.txt", "Pipfile"],
-        variables: &["PIP_", "UV_"],
+        variables: &["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"],
         files: &[
             "requirements.txt",
             "pyproject.toml",
@@ -58,7 +48,7 @@ const ECOSYSTEMS: &[Ecosystem] = &[
         ],
         keys: &["index-url", "index_url", "-i ", "registry =", "url ="],
     },
-    Ecosystem { manifests: &["go.mod"], variables: &["GO"], files: &["~/.config/go/env"], keys: &["GOPROXY="] },
+    Ecosystem { manifests: &["go.mod"], variables: &["GOPROXY"], files: &["~/.config/go/env"], keys: &["GOPROXY="] },
 ];
 
 const MAX_HOSTS: usize = 20;
@@ -67,8 +57,7 @@ pub(super) fn find(host: &Host, workspace: &Path) -> Vec<String> {
     let mut hosts: BTreeSet<String> =
         leash::remote_urls(host, workspace).iter().filter_map(|url| of_remote(url)).collect();
     for ecosystem in ECOSYSTEMS.iter().filter(|kind| kind.manifests.iter().any(|file| workspace.join(file).exists())) {
-        let variables = VARIABLES.iter().filter(|name| ecosystem.variables.iter().any(|start| name.starts_with(start)));
-        hosts.extend(variables.filter_map(|name| host.var(name)?.to_str()).flat_map(of_urls));
+        hosts.extend(ecosystem.variables.iter().filter_map(|name| host.var(name)?.to_str()).flat_map(of_urls));
         for file in ecosystem.files {
             // The user's own files are often links into a folder of dot files.
             let path = match host.expand_home(file.as_ref()) {

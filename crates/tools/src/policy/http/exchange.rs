@@ -15,7 +15,6 @@ use crate::policy::secrets::credential::Attached;
 /// The most of a body that is held in memory for a node that reads it.
 pub(crate) const MAX_HELD: usize = 16 << 20;
 
-#[derive(Debug)]
 pub(crate) struct Exchange {
     pub(crate) request: Request,
     pub(crate) response: Response,

@@ -20,16 +20,18 @@ const MAX_HEADERS: usize = 100;
 const MAX_BODY_READS: usize = 1000;
 
 /// Collects the faults of one node's config, and what the node will need.
+#[derive(Default)]
 pub(crate) struct Build<'a> {
-    pub(super) place: String,
+    pub(crate) place: String,
     /// None in nodes mode.
-    pub(super) credentials: Option<&'a BTreeMap<String, Arc<Credential>>>,
+    pub(crate) credentials: Option<&'a BTreeMap<String, Arc<Credential>>>,
     pub(crate) faults: Vec<String>,
     pub(crate) needs: Needs,
     /// Headers and parameters that the node takes for secret.
     pub(crate) secret_names: Vec<String>,
-    pub(super) patterns: &'a mut Patterns,
-    body_reads: usize,
+    /// Handed on from node to node.
+    pub(crate) patterns: Patterns,
+    pub(crate) body_reads: usize,
 }
 
 /// A body that no node needs is never held in memory.
@@ -42,23 +44,7 @@ pub(crate) struct Needs {
     pub(crate) own_thread: bool,
 }
 
-impl<'a> Build<'a> {
-    pub(crate) fn new(
-        place: String,
-        credentials: Option<&'a BTreeMap<String, Arc<Credential>>>,
-        patterns: &'a mut Patterns,
-    ) -> Self {
-        Self {
-            place,
-            credentials,
-            faults: Vec::new(),
-            needs: Needs::default(),
-            secret_names: Vec::new(),
-            patterns,
-            body_reads: 0,
-        }
-    }
-
+impl Build<'_> {
     /// An empty `key` means the config as a whole.
     pub(super) fn fault(&mut self, key: &str, problem: impl Display) {
         let place = if key.is_empty() { self.place.clone() } else { below(&self.place, key) };

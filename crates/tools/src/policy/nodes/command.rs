@@ -23,7 +23,7 @@ use crate::text::excerpt;
 const SHOWN: usize = 7 << 10;
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Config {
+pub(super) struct RunCommand {
     /// A bash script, which is no template. It gets the body as stdin, and REQUEST_METHOD, REQUEST_SCHEME,
     /// REQUEST_HOST, REQUEST_PATH, REQUEST_QUERY, REQUEST_HEADER_NAME, REQUEST_REMOTE_ADDR and REQUEST_MESSAGE (JSON).
     command: String,
@@ -32,33 +32,26 @@ pub(super) struct Config {
     timeout_ms: Option<u32>,
 }
 
-pub(super) struct RunCommand {
-    script: String,
-    timeout: Duration,
-}
-
 impl NodeType for RunCommand {
-    type Config = Config;
+    type Config = Self;
     const NAME: &str = "command";
     const ABOUT: &str = "Runs a script under the grant. Its output is the response; a non-zero exit is an error.";
 
-    fn build(config: Config, build: &mut Build<'_>) -> Option<Self> {
+    fn build(config: Self, build: &mut Build<'_>) -> Option<Self> {
         if config.command.trim().is_empty() {
             build.fault("command", "is empty");
         }
         build.needs.request_body = true;
-        Some(Self {
-            script: config.command,
-            timeout: Duration::from_millis(config.timeout_ms.unwrap_or(30_000).into()),
-        })
+        Some(config)
     }
 
     async fn run(&self, exchange: &mut Exchange, context: &Context<'_>) -> Result<Exit, Failure> {
         let sandbox = context.shared_state.sandbox().ok_or_else(|| unstarted("it needs the sandbox of a `Session`"))?;
-        let slot = tokio::time::timeout(self.timeout, context.shared_state.command_slots.acquire()).await;
+        let timeout = Duration::from_millis(self.timeout_ms.unwrap_or(30_000).into());
+        let slot = tokio::time::timeout(timeout, context.shared_state.command_slots.acquire()).await;
         let _slot = slot.map_err(|_| unstarted("too many commands of policies are running"))?;
         let runner = Runner::new(sandbox).with_cap(SHOWN, Keep::HeadAndTail);
-        let (command, input) = (self.command(exchange), exchange.request.body.bytes().to_vec());
+        let (command, input) = (self.command(exchange).timeout(timeout), exchange.request.body.bytes().to_vec());
         let (envelope, output) = run(&runner, command, input).await.map_err(unstarted)?;
         let failure = self.failure(&envelope, output.len());
         exchange.envelope = Some(envelope);
@@ -80,7 +73,7 @@ impl RunCommand {
             ("REMOTE_ADDR", request.remote_addr.clone()),
             ("MESSAGE", Value::from(exchange.message.clone()).to_string()),
         ];
-        let mut command = Command::shell(&self.script).timeout(self.timeout);
+        let mut command = Command::shell(&self.command);
         for (name, value) in parts {
             command = command.env(format!("REQUEST_{name}"), value);
         }

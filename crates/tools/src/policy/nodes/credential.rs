@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::{Build, Context, Exit, Failure, NodeType};
 use crate::policy::REDACTED;
 use crate::policy::http::exchange::Exchange;
-use crate::policy::secrets::credential::{Attached, Credential, spellings};
+use crate::policy::secrets::credential::{Attached, Credential, names_host, spellings};
 use crate::text::{did_you_mean, excerpt};
 
 #[derive(Deserialize, JsonSchema)]
@@ -69,9 +69,9 @@ impl NodeType for AddCredential {
     async fn run(&self, exchange: &mut Exchange, context: &Context<'_>) -> Result<Exit, Failure> {
         let (credential, request) = (&self.credential, &mut exchange.request);
         let refused = |code, why: &str| {
-            Failure::new(code, format!("the credential {} {why}", credential.name())).with_status(StatusCode::FORBIDDEN)
+            Failure::new(code, format!("the credential {} {why}", credential.name)).with_status(StatusCode::FORBIDDEN)
         };
-        if !credential.is_for(&request.host, request.port) {
+        if !names_host(&credential.hosts, &request.host, request.port) {
             return Err(refused("credential_host", &format!("does not list {} among its hosts", request.target())));
         }
         // Port 80 comes with every route that names no port, so using it is never taken as meant.

@@ -51,7 +51,7 @@ impl NodeType for RequestValidation {
         build.needs.request_body = config.body_schema.is_some();
         build.needs.own_thread = true;
         let mut compile = |key, schema: Result<_, String>| {
-            let made = schema.and_then(|schema| Schema::new(schema, build.patterns));
+            let made = schema.and_then(|schema| Schema::new(schema, &mut build.patterns));
             build.check(key, made)
         };
         Some(Self {

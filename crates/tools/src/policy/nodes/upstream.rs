@@ -15,25 +15,21 @@ use crate::policy::http::exchange::{Exchange, Payload, Response};
 use crate::policy::secrets::scrub::Scrubber;
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Config {
+pub(super) struct SendUpstream {
     /// How long the server may take to begin its answer, in milliseconds. Default: as long as the program waits.
     #[schemars(range(min = 1))]
     timeout_ms: Option<u32>,
 }
 
-pub(super) struct SendUpstream {
-    timeout: Option<Duration>,
-}
-
 impl NodeType for SendUpstream {
-    type Config = Config;
+    type Config = Self;
     const NAME: &str = "upstream";
     const ABOUT: &str = "Sends the request on to its host, if the grant allows that. Redirects are handed back.";
     const OUTCOMES: &[&str] = &[DENIED];
 
-    fn build(config: Config, build: &mut Build<'_>) -> Option<Self> {
+    fn build(config: Self, build: &mut Build<'_>) -> Option<Self> {
         build.needs.sends_request = true;
-        Some(Self { timeout: config.timeout_ms.map(|millis| Duration::from_millis(millis.into())) })
+        Some(config)
     }
 
     async fn run(&self, exchange: &mut Exchange, context: &Context<'_>) -> Result<Exit, Failure> {
@@ -45,7 +41,7 @@ impl NodeType for SendUpstream {
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         }
         let sending = context.upstream.send(request);
-        let sent = match self.timeout {
+        let sent = match self.timeout_ms.map(|millis| Duration::from_millis(millis.into())) {
             None => sending.await,
             Some(limit) => tokio::time::timeout(limit, sending).await.map_err(|_| {
                 let text = format!("{} did not answer within {} ms", exchange.request.target(), limit.as_millis());

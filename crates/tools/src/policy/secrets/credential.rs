@@ -1,6 +1,5 @@
 //! Secrets that leash reads outside the sandbox, and where each may be sent.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -26,9 +25,9 @@ const COMMAND_TIME: Duration = Duration::from_secs(20);
 const FRESH_FOR: Duration = Duration::from_secs(60);
 
 pub(crate) struct Credential {
-    name: String,
+    pub(crate) name: String,
     source: Option<Source>,
-    hosts: Vec<HostRule>,
+    pub(crate) hosts: Vec<HostRule>,
     pub(crate) allows_http: bool,
     host: Host,
     workspace: Option<PathBuf>,
@@ -40,18 +39,12 @@ enum Source {
     Command(String, Mutex<Option<(Instant, String)>>),
 }
 
-/// A credential that waits for its request to leave.
+/// A credential that waits for its request to leave. It has no `Debug`, so that nothing can print it.
 pub(crate) struct Attached {
     pub(crate) header: HeaderName,
     pub(crate) value: HeaderValue,
     /// The forms in which a server could hand it back.
     pub(crate) echoes: Vec<String>,
-}
-
-impl fmt::Debug for Attached {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Attached").field("header", &self.header).finish_non_exhaustive()
-    }
 }
 
 impl Credential {
@@ -78,14 +71,6 @@ impl Credential {
         }
         let (host, workspace) = (settings.host.clone(), settings.workspace.clone());
         Self { name: name.to_owned(), source, hosts, allows_http: config.allow_http == Some(true), host, workspace }
-    }
-
-    pub(crate) fn name(&self) -> &str {
-        &self.name
-    }
-
-    pub(crate) fn is_for(&self, host: &str, port: u16) -> bool {
-        names_host(&self.hosts, host, port)
     }
 
     /// The error names the source, and holds nothing that came from it.

@@ -20,9 +20,10 @@ use super::secrets::redact::Redactor;
 use crate::lock;
 
 /// How a step was left.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Edge {
+    #[default]
     Success,
     Outcome,
     Error,
@@ -31,6 +32,7 @@ pub(crate) enum Edge {
 }
 
 /// What the engine tells of one step.
+#[derive(Default)]
 pub(crate) struct Passage {
     pub(crate) edge: Edge,
     pub(crate) port: Option<&'static str>,
@@ -41,13 +43,7 @@ pub(crate) struct Passage {
     pub(crate) denial: Option<Denial>,
 }
 
-impl Passage {
-    pub(crate) fn new(edge: Edge) -> Self {
-        Self { edge, port: None, next: None, failure: None, envelope: None, denial: None }
-    }
-}
-
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub(crate) struct Step {
     pub(crate) index: usize,
     pub(crate) node_id: String,
@@ -68,11 +64,15 @@ pub(crate) struct Step {
     denial: Option<Denial>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub(crate) enum Outcome {
+    #[default]
     Success,
-    Error { code: &'static str, message: String },
+    Error {
+        code: &'static str,
+        message: String,
+    },
 }
 
 #[derive(Debug, Serialize)]
@@ -90,6 +90,7 @@ pub(crate) struct Change {
     after_len: Option<usize>,
 }
 
+#[derive(Default)]
 pub(crate) struct Trace {
     pub(crate) steps: Vec<Step>,
     /// What the sandbox refused on the way.
@@ -120,19 +121,8 @@ impl Trace {
     }
 
     pub(crate) fn new(graph: &Graph, exchange: &Exchange, is_stored: bool) -> Self {
-        let mut trace = Self {
-            steps: Vec::new(),
-            denials: Arc::default(),
-            parts: Parts::new(),
-            redactor: Redactor::new(graph.secret_names.clone()),
-            is_stored,
-            is_seeded: exchange.is_answered,
-            withheld: None,
-            has_withheld: false,
-            values: Budget::default(),
-            entries: Budget::default(),
-            has_cut_snapshot: false,
-        };
+        let redactor = Redactor::new(graph.secret_names.clone());
+        let mut trace = Self { redactor, is_stored, is_seeded: exchange.is_answered, ..Self::default() };
         trace.advance(exchange);
         trace
     }
@@ -217,15 +207,8 @@ impl Trace {
             index: self.steps.len(),
             node_id: CLIENT.into(),
             node_type: CLIENT,
-            outcome: Outcome::Success,
             edge: Edge::Terminal,
-            port: None,
-            next_node_id: None,
-            duration_us: 0,
-            changes: Vec::new(),
-            changes_omitted: None,
-            envelope: None,
-            denial: None,
+            ..Step::default()
         });
     }
 
