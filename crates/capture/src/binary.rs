@@ -37,13 +37,13 @@ impl Density {
 
 /// A stretch of binary data, which is counted instead of shown.
 #[derive(Debug)]
-pub(crate) struct Stretch {
+pub(crate) struct BinaryRun {
     skipped: u64,
     /// The printable bytes at its end, which may turn out to be text again.
     maybe_text: String,
 }
 
-impl Stretch {
+impl BinaryRun {
     /// A stretch of the one byte that tipped the balance.
     pub(crate) fn new() -> Self {
         Self { skipped: 1, maybe_text: String::new() }

@@ -2,7 +2,7 @@
 
 use simdutf8::compat::from_utf8;
 
-use crate::binary::{Density, Stretch};
+use crate::binary::{BinaryRun, Density};
 use crate::colour::strip_styles;
 use crate::escape::{ESCAPE, Effect, Sequence, Step};
 use crate::line::{Line, Sink};
@@ -20,7 +20,7 @@ enum Mode {
         len: usize,
     },
     Escape(Sequence),
-    Binary(Stretch),
+    Binary(BinaryRun),
 }
 
 #[derive(Debug, Default)]
@@ -155,7 +155,7 @@ impl Cleaner {
         self.mode = Mode::Text;
         for (at, &byte) in bytes.iter().enumerate() {
             if self.density.turns_binary(byte) {
-                let mut stretch = Stretch::new();
+                let mut stretch = BinaryRun::new();
                 stretch.end_in(&bytes[at + 1..]);
                 self.mode = Mode::Binary(stretch);
                 return;

@@ -56,7 +56,7 @@ impl Calls {
                 }
                 recorder.open_existing();
             });
-            // A new thread often waits behind its parent, and has to run once to move away.
+            // A new thread is often queued on its parent's CPU, and has to run once to call `sched_setaffinity`.
             std::thread::yield_now();
         }
     }

@@ -38,7 +38,7 @@ impl Terminal {
 impl Owner for Terminal {
     fn ask(&self, question: Question) -> Pin<Box<dyn Future<Output = Answer> + Send + '_>> {
         Box::pin(async move {
-            let _turn = self.0.lock().await;
+            let _guard = self.0.lock().await;
             match Prompt::open(&question) {
                 Some(mut prompt) => prompt.ask(&question).await.unwrap_or(Answer::Dismissed),
                 None => Answer::Nobody,

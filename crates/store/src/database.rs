@@ -18,9 +18,9 @@ use crate::content::Excludes;
 use crate::{Error, FORMAT_VERSION, schema};
 
 const LOG_LIMIT: u64 = 1024 * 1024;
-/// A writer waits for the lock in short naps, for about three seconds in all.
-const NAP: Duration = Duration::from_millis(2);
-const NAPS: i32 = 1500;
+/// A writer polls for the lock, for about three seconds in all.
+const RETRY_DELAY: Duration = Duration::from_millis(2);
+const MAX_RETRIES: i32 = 1500;
 
 /// One connection to a history database. Any number of processes may have it open.
 #[derive(Debug)]
@@ -67,15 +67,15 @@ impl Store {
         });
         let value = done.map_err(|cause| Error::sqlite(&self.path, cause))??;
         if self.size_of("-wal") > LOG_LIMIT {
-            self.tidy("PRAGMA wal_checkpoint(TRUNCATE)");
+            self.run_if_unlocked("PRAGMA wal_checkpoint(TRUNCATE)");
         }
         Ok(value)
     }
 
-    /// Housekeeping that waits for nobody. What it cannot do now loses nothing, and a later writer does it.
-    pub(crate) fn tidy(&mut self, sql: &str) {
+    /// Runs maintenance with no busy handler. What it cannot do now loses nothing, and a later writer does it.
+    pub(crate) fn run_if_unlocked(&mut self, sql: &str) {
         let _ = self.db.busy_handler(None::<fn(i32) -> bool>).and_then(|()| self.db.execute_batch(sql));
-        let _ = self.db.busy_handler(Some(nap));
+        let _ = self.db.busy_handler(Some(on_busy));
     }
 
     pub(crate) fn size_of(&self, suffix: &str) -> u64 {
@@ -89,7 +89,7 @@ impl Store {
 fn create_private(path: &Path) -> io::Result<()> {
     // Closing a descriptor of the file drops this process's locks on it, so no thread may use it until that is done.
     static CREATING: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _alone = CREATING.lock();
+    let _guard = CREATING.lock();
     if path.exists() {
         return Ok(());
     }
@@ -106,7 +106,7 @@ fn create_private(path: &Path) -> io::Result<()> {
 fn connect(path: &Path, leave_wal: bool) -> rusqlite::Result<(Connection, u32)> {
     let mut db =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    db.busy_handler(Some(nap))?;
+    db.busy_handler(Some(on_busy))?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     if leave_wal {
         // Under an exclusive lock, SQLite reads the log without shared memory.
@@ -132,19 +132,19 @@ fn enter_wal(db: &Connection) -> rusqlite::Result<()> {
     loop {
         match db.execute_batch("PRAGMA journal_mode = WAL") {
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
-                if started.elapsed() > NAP * NAPS.unsigned_abs() {
+                if started.elapsed() > RETRY_DELAY * MAX_RETRIES.unsigned_abs() {
                     return Err(error);
                 }
-                std::thread::sleep(NAP);
+                std::thread::sleep(RETRY_DELAY);
             }
             done => return done,
         }
     }
 }
 
-fn nap(naps_so_far: i32) -> bool {
-    std::thread::sleep(NAP);
-    naps_so_far < NAPS
+fn on_busy(retries: i32) -> bool {
+    std::thread::sleep(RETRY_DELAY);
+    retries < MAX_RETRIES
 }
 
 fn lacks_shared_memory(error: &rusqlite::Error) -> bool {

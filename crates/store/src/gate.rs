@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::content::{Change, Excludes, IgnoreRules, Snapshot};
 use crate::database::{millis, scope};
-use crate::withdrawal::Withdrawal;
+use crate::withdrawal::UnverifiedMark;
 use crate::{Error, Store};
 
 /// Whether the latest verification speaks for the workspace as it is now.
@@ -61,7 +61,7 @@ impl Store {
     /// Shuts a workspace's gate until the next verification is recorded, without opening the database. Call it when one
     /// begins and the store cannot be opened, so that an earlier pass does not outlive a failure.
     pub fn withdraw_verdict(database: &Path, workspace: &Path) -> Result<(), Error> {
-        Withdrawal::of(database, workspace).mark()
+        UnverifiedMark::of(database, workspace).mark()
     }
 
     /// Notes the workspace's content, just before `commands` run. From here on, no earlier pass counts.
@@ -74,7 +74,7 @@ impl Store {
             change.execute(sql, params![scope(workspace), digest(commands), millis(SystemTime::now())])?;
             Ok(change.last_insert_rowid())
         })?;
-        Withdrawal::of(self.path(), workspace).clear();
+        UnverifiedMark::of(self.path(), workspace).clear();
         Ok(Verification {
             id,
             workspace: workspace.to_owned(),
@@ -98,7 +98,7 @@ impl Store {
         let Some(verdict) = self.verdict(workspace)? else { return Ok(Gate::NeverRun) };
         Ok(match verdict.passed {
             None => Gate::Unfinished,
-            _ if Withdrawal::of(self.path(), workspace).is_possible() => Gate::Unfinished,
+            _ if UnverifiedMark::of(self.path(), workspace).is_possible() => Gate::Unfinished,
             Some(false) => Gate::Failed,
             Some(true) => {
                 match (verdict.commands_digest != digest(commands), verdict.content.changes(workspace, &self.excludes)?)

@@ -41,7 +41,9 @@ impl Store {
         if turns + denials > 0 {
             // Until the index is merged and the file rewritten, both still hold the removed words.
             self.write(|change| change.execute("INSERT INTO turns_fts (turns_fts) VALUES ('optimize')", []))?;
-            self.tidy("PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY; PRAGMA wal_checkpoint(TRUNCATE)");
+            self.run_if_unlocked(
+                "PRAGMA temp_store = FILE; VACUUM; PRAGMA temp_store = MEMORY; PRAGMA wal_checkpoint(TRUNCATE)",
+            );
         }
         Ok(Pruned { turns, denials, bytes: size_before.saturating_sub(size(self)) })
     }

@@ -16,12 +16,12 @@ use crate::database::scope;
 /// The one that outlasts a reboot comes first. `$TMPDIR` would not do: the gate may be asked with another.
 const ELSEWHERE: [&str; 3] = ["/var/tmp", "/tmp", "/dev/shm"];
 
-pub(crate) struct Withdrawal<'a> {
+pub(crate) struct UnverifiedMark<'a> {
     database: &'a Path,
     scope: String,
 }
 
-impl<'a> Withdrawal<'a> {
+impl<'a> UnverifiedMark<'a> {
     pub(crate) fn of(database: &'a Path, workspace: &Path) -> Self {
         Self { database, scope: scope(workspace) }
     }

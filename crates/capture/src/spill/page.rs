@@ -91,7 +91,8 @@ impl SpillStore {
         let (stream, file) = self.open(id, request.stream)?;
         let pattern = request.grep.as_deref().map(compile).transpose()?;
         let mut reader = BufReader::with_capacity(64 << 10, file);
-        let mut page = Builder { text: String::new(), cap: request.cap, lines_left: request.lines.unwrap_or(u64::MAX) };
+        let mut page =
+            PageBuilder { text: String::new(), cap: request.cap, lines_left: request.lines.unwrap_or(u64::MAX) };
         let (mut number, mut next, mut bytes) = (0, None, Vec::new());
 
         while number + 1 < request.from.line && reader.skip_until(b'\n')? > 0 {
@@ -141,13 +142,13 @@ fn compile(pattern: &str) -> Result<Regex, PageError> {
 }
 
 /// Each method returns the offset in its line at which the page became full.
-struct Builder {
+struct PageBuilder {
     text: String,
     cap: usize,
     lines_left: u64,
 }
 
-impl Builder {
+impl PageBuilder {
     fn add_line(&mut self, line: &str, offset: usize) -> Option<usize> {
         let added = self.add(&line[offset..]);
         (offset + added < line.len()).then_some(offset + added)

@@ -7,7 +7,7 @@ use leash::shell_word;
 use serde_json::json;
 use tools::agents::Agent;
 
-use super::foreground::{Foreground, Work};
+use super::foreground::{Foreground, Invocation};
 use crate::options::client_parser;
 use crate::output;
 
@@ -32,7 +32,7 @@ impl RunAgent {
         output::eprint(&output::notes(&launch.notes));
         let words: Vec<_> =
             [self.agent.name().to_owned()].into_iter().chain(self.arguments.iter().map(shell_word)).collect();
-        let work = Work {
+        let work = Invocation {
             command: launch.command(&self.arguments),
             agent: Some(self.agent),
             text: words.join(" "),

@@ -37,7 +37,7 @@ pub(super) struct Foreground {
     pub(super) options: SessionOptions,
 }
 
-pub(super) struct Work {
+pub(super) struct Invocation {
     pub(super) command: Command,
     pub(super) agent: Option<Agent>,
     /// The command for history, and the same as a tool's arguments, for its digest.
@@ -52,7 +52,7 @@ enum Revert {
 }
 
 impl Foreground {
-    pub(super) async fn execute(self, Work { command, agent, text, arguments }: Work) -> Result<u8> {
+    pub(super) async fn execute(self, Invocation { command, agent, text, arguments }: Invocation) -> Result<u8> {
         self.options.warm_up();
         let mut file = self.envelope.as_deref().map(EnvelopeFile::create).transpose()?;
         let calls = match !self.options.common.json && Terminal::is_attended() {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use leash::{Command, printable, shell_word};
 use serde_json::{Value, json};
 
-use super::foreground::{Foreground, Work};
+use super::foreground::{Foreground, Invocation};
 
 #[derive(clap::Args)]
 pub(crate) struct Run {
@@ -29,7 +29,7 @@ impl Run {
         };
         let script = self.script.iter().map(|script| script.to_string_lossy().into_owned());
         let text = script.chain(self.words.iter().map(shell_word)).collect::<Vec<_>>().join(" ");
-        let work = Work { command: command.args(words), agent: None, text, arguments: self.arguments() };
+        let work = Invocation { command: command.args(words), agent: None, text, arguments: self.arguments() };
         self.foreground.execute(work).await
     }
 

@@ -53,7 +53,7 @@ pub(crate) async fn serve(options: &SessionOptions, fault: Option<&str>) -> Resu
     if std::process::id() != 1 {
         return serve_until_hang_up(options, fault).await;
     }
-    // A container's first process is spared every signal that it does not handle. Its exit ends all the others.
+    // As PID 1, a process ignores every signal that it has no handler for. Its exit ends all the others.
     let (terminate, interrupt) = (SignalKind::terminate(), SignalKind::interrupt());
     let listen = |kind| signal(kind).context("cannot listen for signals");
     let (mut terminated, mut interrupted) = (listen(terminate)?, listen(interrupt)?);

@@ -144,12 +144,12 @@ enum Line {
 
 /// Enough of any message to know whether it wants an answer.
 #[derive(Deserialize)]
-struct Outline {
+struct MessageHead {
     id: Option<Scalar>,
     method: Option<Scalar>,
 }
 
-impl Outline {
+impl MessageHead {
     fn id(&self) -> Option<RequestId> {
         RequestId::deserialize(&self.id.as_ref()?.0).ok()
     }
@@ -204,13 +204,10 @@ fn read_line(input: &mut impl BufRead) -> io::Result<Line> {
     }
     if bytes.len() > MAX_MESSAGE && !bytes.ends_with(b"\n") {
         let mut rest = RestOfLine { input, ended: false };
-        let outline = serde_json::from_reader::<_, Outline>(BufReader::new(bytes.chain(&mut rest)));
+        let head = serde_json::from_reader::<_, MessageHead>(BufReader::new(bytes.chain(&mut rest)));
         io::copy(&mut rest, &mut io::sink())?;
         let advice = "the message is larger than 16 MiB, which is the most; send large input in parts";
-        return Ok(Line::Refused(
-            ErrorData::invalid_request(advice, None),
-            outline.ok().and_then(|outline| outline.id()),
-        ));
+        return Ok(Line::Refused(ErrorData::invalid_request(advice, None), head.ok().and_then(|head| head.id())));
     }
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
     if text.is_empty() {
@@ -220,7 +217,7 @@ fn read_line(input: &mut impl BufRead) -> io::Result<Line> {
         Ok(message) => return Ok(Line::Message(message)),
         Err(error) => error,
     };
-    Ok(match serde_json::from_slice(text).map(|outline: Outline| (outline.id(), outline.method)) {
+    Ok(match serde_json::from_slice(text).map(|head: MessageHead| (head.id(), head.method)) {
         Ok((Some(id), Some(Scalar(method)))) => match error {
             tools::Error::InvalidInput(_) if method == "tools/call" => Line::RefusedCall(error.into(), id),
             _ => Line::Refused(

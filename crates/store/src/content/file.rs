@@ -17,12 +17,12 @@ const NO_STAMP: Stamp = [0; 24];
 type Stamp = [u8; 24];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct State {
+pub(super) struct FileState {
     stamp: Stamp,
     pub(super) digest: [u8; 32],
 }
 
-impl State {
+impl FileState {
     /// A state that no file has.
     pub(super) const UNSETTLED: Self = Self { stamp: NO_STAMP, digest: [0; 32] };
 
@@ -65,7 +65,7 @@ impl State {
     }
 }
 
-/// Never follows a link in the last place, and never waits for a pipe.
+/// `O_NOFOLLOW` refuses a symlink, and `O_NONBLOCK` keeps a FIFO from blocking the open.
 fn open_regular(folder: impl AsFd, name: impl rustix::path::Arg) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = File::from(openat(folder, name, flags, Mode::empty())?);

@@ -12,7 +12,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::file::State;
+use self::file::FileState;
 pub(crate) use self::ignored::Excludes;
 pub use self::ignored::IgnoreRules;
 use crate::Error;
@@ -53,14 +53,14 @@ impl std::fmt::Display for ChangeKind {
     }
 }
 
-/// For each file, in no order: its [`State`], its relative path and a NUL. This is also the form in the database.
+/// For each file, in no order: its [`FileState`], its relative path and a NUL. This is also the form in the database.
 #[derive(Debug, Default)]
 pub(crate) struct Snapshot(pub(crate) Vec<u8>);
 
-type Files<'a> = HashMap<&'a [u8], State>;
+type Files<'a> = HashMap<&'a [u8], FileState>;
 
 impl Snapshot {
-    /// Reads the workspace. A file that the kernel vouches is untouched since `earlier` is not read again.
+    /// Reads the workspace. A file with the same inode, size and ctime as in `earlier` is not read again.
     pub(crate) fn take(workspace: &Path, excludes: &Excludes, earlier: &Self) -> Result<Self, Error> {
         walk::walk(workspace, excludes, &earlier.files())
     }
@@ -78,22 +78,22 @@ impl Snapshot {
         let now = walk::walk(workspace, excludes, &before)?;
         let changed = differences(before, &now);
         let mut files = now.files();
-        files.extend(changed.iter().map(|(path, _)| (*path, State::UNSETTLED)));
+        files.extend(changed.iter().map(|(path, _)| (*path, FileState::UNSETTLED)));
         let mut settled = Self::default();
         files.iter().for_each(|(path, state)| settled.push(path, state));
         Ok((settled, describe(&changed)))
     }
 
-    fn push(&mut self, path: &[u8], state: &State) {
+    fn push(&mut self, path: &[u8], state: &FileState) {
         state.write(&mut self.0);
         self.0.extend(path);
         self.0.push(0);
     }
 
-    fn entries(&self) -> impl Iterator<Item = (&[u8], State)> {
+    fn entries(&self) -> impl Iterator<Item = (&[u8], FileState)> {
         let mut rest = &self.0[..];
         std::iter::from_fn(move || {
-            let (state, after) = State::read(rest)?;
+            let (state, after) = FileState::read(rest)?;
             let path = std::ffi::CStr::from_bytes_until_nul(after).ok()?.to_bytes();
             rest = &after[path.len() + 1..];
             Some((path, state))
@@ -108,7 +108,7 @@ impl Snapshot {
 }
 
 fn differences<'a>(mut before: Files<'a>, now: &'a Snapshot) -> Vec<(&'a [u8], ChangeKind)> {
-    let or_unsettled = |was: State, kind| if was == State::UNSETTLED { ChangeKind::DuringVerify } else { kind };
+    let or_unsettled = |was: FileState, kind| if was == FileState::UNSETTLED { ChangeKind::DuringVerify } else { kind };
     let mut changed = Vec::new();
     for (path, state) in now.entries() {
         match before.remove(path) {

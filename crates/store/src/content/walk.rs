@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustix::fs::{AtFlags, CWD, Dir, FileType, statat};
 
-use super::file::{State, open_folder};
+use super::file::{FileState, open_folder};
 use super::ignored::{Excludes, IgnoreRules};
 use super::{Files, Snapshot};
 use crate::Error;
@@ -104,7 +104,7 @@ impl Walk<'_> {
         match kind {
             FileType::RegularFile | FileType::Symlink => {
                 let relative = &path[self.root_len..];
-                found.push(relative, &State::of(folder.fd.as_fd(), &name, &stat, self.earlier.get(relative))?);
+                found.push(relative, &FileState::of(folder.fd.as_fd(), &name, &stat, self.earlier.get(relative))?);
             }
             FileType::Directory => {
                 let (parent, path) = (folder.clone(), [path, b"/"].concat());
@@ -115,7 +115,7 @@ impl Walk<'_> {
                             self.list(scope, Folder { fd, path: path.clone(), rules: parent.rules.clone(), ignored })
                         }
                         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                            State::of(parent.fd.as_fd(), &name, &stat, None).map(|state| {
+                            FileState::of(parent.fd.as_fd(), &name, &stat, None).map(|state| {
                                 let mut closed = Snapshot::default();
                                 closed.push(&path[self.root_len..], &state);
                                 self.keep(closed);

@@ -47,14 +47,14 @@ fn nodes(policy: &PolicyConfig, graph: &Graph) -> Value {
     };
     let described = policy.nodes.iter().zip(&graph.vertices).map(|(node, vertex)| {
         let mut config = Value::from(node.config.clone());
-        conceal(&mut config, &is_secret);
+        redact(&mut config, &is_secret);
         json!({ "id": &*vertex.id, "type": vertex.kind.name, "config": config })
     });
     described.collect()
 }
 
 /// Hides whatever a config gives for, or compares with, a name that holds secrets.
-fn conceal(value: &mut Value, is_secret: &impl Fn(&str) -> bool) {
+fn redact(value: &mut Value, is_secret: &impl Fn(&str) -> bool) {
     for (name, field) in value.as_object_mut().into_iter().flatten() {
         match field {
             _ if is_secret(name) => *field = REDACTED.into(),
@@ -71,8 +71,8 @@ fn conceal(value: &mut Value, is_secret: &impl Fn(&str) -> bool) {
             }
             // A filter's pattern is the very thing that the agent must not see.
             Value::String(_) if name == "regex" => *field = REDACTED.into(),
-            Value::Array(items) => items.iter_mut().for_each(|item| conceal(item, is_secret)),
-            _ => conceal(field, is_secret),
+            Value::Array(items) => items.iter_mut().for_each(|item| redact(item, is_secret)),
+            _ => redact(field, is_secret),
         }
     }
 }

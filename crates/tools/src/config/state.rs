@@ -27,7 +27,7 @@ pub(super) fn if_present(path: &Path, read: io::Result<Vec<u8>>) -> Result<Optio
     }
 }
 
-/// Replaces a file with what `change` makes of it. Writers take turns, and a reader sees the old or the new.
+/// Replaces a file with what `change` makes of it. Writers hold an `flock`, and the `rename` is atomic for readers.
 pub(super) fn update(path: &Path, change: impl FnOnce(&[u8]) -> Vec<u8>) -> Result<(), ConfigError> {
     let private = |path: &Path| File::options().write(true).create(true).truncate(true).mode(0o600).open(path);
     let attempt = || {

@@ -10,7 +10,7 @@ use super::graph::{Graph, Target, Vertex};
 use super::http::Failure;
 use super::http::exchange::{Exchange, Response};
 use super::nodes::{Context, ERROR, Exit, Refusal, SUCCESS, SharedState};
-use super::trace::{Edge, Passage, Trace};
+use super::trace::{Edge, Trace, Transition};
 
 /// How long a trial may take.
 pub(crate) const TRIAL_TIME: Duration = Duration::from_secs(30);
@@ -37,20 +37,20 @@ impl Walk<'_> {
                 Some(deadline) => within(deadline, step).await,
                 None => Some(step.await),
             };
-            let mut passage = match outcome {
+            let mut transition = match outcome {
                 Some(Ok(exit)) => self.leave(vertex, exit, exchange),
                 Some(Err(failure)) => self.fail(vertex, failure, vertex.wires.get(ERROR).copied(), exchange),
                 None => {
                     let failure = Failure::remote("timeout", "the trial reached its limit of 30 s");
-                    let passage = self.fail(vertex, failure, None, exchange);
+                    let transition = self.fail(vertex, failure, None, exchange);
                     exchange.response.status = StatusCode::GATEWAY_TIMEOUT;
-                    passage
+                    transition
                 }
             };
-            passage.envelope = exchange.envelope.take();
-            let next = passage.next;
+            transition.envelope = exchange.envelope.take();
+            let next = transition.next;
             if let Some(trace) = &mut trace {
-                trace.record(self.graph, vertex, passage, began.elapsed(), exchange);
+                trace.record(self.graph, vertex, transition, began.elapsed(), exchange);
             }
             let Some(next) = next else { return };
             at = next;
@@ -84,7 +84,7 @@ impl Walk<'_> {
         Ok(exit)
     }
 
-    fn leave(&self, vertex: &Vertex, exit: Exit, exchange: &mut Exchange) -> Passage {
+    fn leave(&self, vertex: &Vertex, exit: Exit, exchange: &mut Exchange) -> Transition {
         let (port, refusal) = match exit {
             Exit::Success => (SUCCESS, None),
             Exit::Port(port) => (port, None),
@@ -95,27 +95,28 @@ impl Walk<'_> {
             }
         };
         let (edge, outcome) = if port == SUCCESS { (Edge::Success, None) } else { (Edge::Outcome, Some(port)) };
-        let mut passage = Passage { edge, port: outcome, next: vertex.wires.get(port).copied(), ..Passage::default() };
+        let mut transition =
+            Transition { edge, port: outcome, next: vertex.wires.get(port).copied(), ..Transition::default() };
         if let Some(Refusal { status, reason, headers, by_grant }) = refusal.map(|refusal| *refusal) {
             let mut denial = self.denial(vertex, "refused it", &reason, exchange);
             denial.remedy = by_grant.as_ref().and_then(|denial| denial.remedy.clone());
             let mut response = Response::message(status, &format!("refused {}. {}", denial.target, denial.reason));
             response.headers.extend(headers);
             exchange.answer(response);
-            (exchange.denial, passage.denial) = (Some(denial), by_grant);
+            (exchange.denial, transition.denial) = (Some(denial), by_grant);
         }
-        passage
+        transition
     }
 
     /// Whatever response there was is dropped, so that a rewrite that failed lets nothing through.
-    fn fail(&self, vertex: &Vertex, failure: Failure, next: Option<Target>, exchange: &mut Exchange) -> Passage {
+    fn fail(&self, vertex: &Vertex, failure: Failure, next: Option<Target>, exchange: &mut Exchange) -> Transition {
         let denial = self.denial(vertex, "failed", &failure.message, exchange);
         let status = if next.is_some() { failure.status } else { StatusCode::INTERNAL_SERVER_ERROR };
         exchange.answer(Response::message(status, &denial.reason));
         exchange.denial = (!failure.is_remote).then_some(denial).or(exchange.denial.take());
         exchange.error = Some((vertex.id.clone(), failure.clone()));
         let edge = if next.is_some() { Edge::Error } else { Edge::Unhandled };
-        Passage { edge, next, failure: Some(failure), ..Passage::default() }
+        Transition { edge, next, failure: Some(failure), ..Transition::default() }
     }
 
     fn denial(&self, vertex: &Vertex, verb: &str, why: &str, exchange: &Exchange) -> Denial {

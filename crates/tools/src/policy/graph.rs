@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::nodes::{self, Build, ERROR, Kind, Needs, Node, Patterns, SUCCESS};
+use super::nodes::{self, Build, ERROR, Kind, Needs, Node, RegexBudget, SUCCESS};
 use super::secrets::credential::Credential;
 use crate::config::{EdgeConfig, NodeConfig};
 use crate::text::{did_you_mean, excerpt};
@@ -54,7 +54,7 @@ pub(crate) enum Site {
 pub(crate) type Faults = Vec<(Site, String)>;
 
 /// A node as far as wiring cares. One of an unknown type has no kind, and its ports are not judged.
-struct Outline {
+struct NodePorts {
     id: String,
     kind: Option<&'static Kind>,
     wires: Wires,
@@ -75,7 +75,7 @@ impl Graph {
         }
         let mut faults = Faults::new();
         let mut outlines = outline(nodes, &mut faults);
-        let (mut built, mut secret_names, mut patterns) = (Vec::new(), Vec::new(), Patterns::default());
+        let (mut built, mut secret_names, mut patterns) = (Vec::new(), Vec::new(), RegexBudget::default());
         for (index, (config, outline)) in nodes.iter().zip(&outlines).enumerate() {
             let Some(kind) = outline.kind else { continue };
             let mut build =
@@ -92,7 +92,7 @@ impl Graph {
         let (Some(entry), true) = (entry, faults.is_empty() && built.len() == nodes.len()) else { return Err(faults) };
 
         let vertex =
-            |(Outline { id, wires, .. }, (kind, node, needs))| Vertex { id: id.into(), kind, node, needs, wires };
+            |(NodePorts { id, wires, .. }, (kind, node, needs))| Vertex { id: id.into(), kind, node, needs, wires };
         let vertices: Vec<_> = outlines.into_iter().zip(built).map(vertex).collect();
         let reads_response = vertices.iter().any(|vertex| vertex.needs.response_body);
         let mut graph = Self { entry, vertices, reads_response, secret_names };
@@ -126,8 +126,8 @@ impl Graph {
     }
 }
 
-fn outline(nodes: &[NodeConfig], faults: &mut Faults) -> Vec<Outline> {
-    let mut outlines: Vec<Outline> = Vec::new();
+fn outline(nodes: &[NodeConfig], faults: &mut Faults) -> Vec<NodePorts> {
+    let mut outlines: Vec<NodePorts> = Vec::new();
     for (index, node) in nodes.iter().enumerate() {
         let mut fault = |text: String| faults.push((Site::Node(index), format!("nodes[{index}].{text}")));
         let id = node.id.clone().unwrap_or_else(|| format!("{}-{index}", excerpt(&node.node_type)));
@@ -145,12 +145,12 @@ fn outline(nodes: &[NodeConfig], faults: &mut Faults) -> Vec<Outline> {
         } else if let Some(first) = outlines.iter().position(|other| other.id == id) {
             fault(format!("id: duplicate id `{id}`, which nodes[{first}] has too"));
         }
-        outlines.push(Outline { id, kind, wires: Wires::new() });
+        outlines.push(NodePorts { id, kind, wires: Wires::new() });
     }
     outlines
 }
 
-fn chain(outlines: &mut [Outline], errors_to_client: bool) -> Target {
+fn chain(outlines: &mut [NodePorts], errors_to_client: bool) -> Target {
     let count = outlines.len();
     for (index, outline) in outlines.iter_mut().enumerate() {
         let Some(kind) = outline.kind else { continue };
@@ -162,7 +162,7 @@ fn chain(outlines: &mut [Outline], errors_to_client: bool) -> Target {
 }
 
 /// Wires the edges, and gives where the listener leads.
-fn connect(outlines: &mut [Outline], edges: &[EdgeConfig], faults: &mut Faults) -> Option<Target> {
+fn connect(outlines: &mut [NodePorts], edges: &[EdgeConfig], faults: &mut Faults) -> Option<Target> {
     let mut listener = Wires::new();
     for (index, edge) in edges.iter().enumerate() {
         let mut fault = |text: String| faults.push((Site::Edge(index), format!("edges[{index}].{text}")));
@@ -183,7 +183,7 @@ fn connect(outlines: &mut [Outline], edges: &[EdgeConfig], faults: &mut Faults) 
     }
     let wires: Vec<_> = outlines.iter().map(|outline| &outline.wires).collect();
     let reached = reach(&wires, entry);
-    for (index, Outline { id, kind, wires: own }) in outlines.iter().enumerate() {
+    for (index, NodePorts { id, kind, wires: own }) in outlines.iter().enumerate() {
         let mut fault = |text: String| faults.push((Site::Node(index), format!("nodes[{index}]: {text}")));
         let needed = kind.iter().flat_map(|kind| kind.ports()).filter(|port| *port != ERROR);
         for port in needed.filter(|port| !own.contains_key(port)) {
@@ -200,7 +200,7 @@ fn connect(outlines: &mut [Outline], edges: &[EdgeConfig], faults: &mut Faults) 
 }
 
 /// The node, or none for the listener, and its port.
-fn source(outlines: &[Outline], end: &str) -> Result<(Option<usize>, &'static str), String> {
+fn source(outlines: &[NodePorts], end: &str) -> Result<(Option<usize>, &'static str), String> {
     let (id, port) = split(outlines, end);
     let port = port.filter(|port| *port != "out").unwrap_or(SUCCESS);
     let unknown = |ports: &str| format!("unknown port `{}` of `{id}`, whose ways out are: {ports}", excerpt(port));
@@ -216,7 +216,7 @@ fn source(outlines: &[Outline], end: &str) -> Result<(Option<usize>, &'static st
     Ok((Some(index), known.ok_or_else(|| unknown(&kind.ports().collect::<Vec<_>>().join(", ")))?))
 }
 
-fn target(outlines: &[Outline], end: &str) -> Result<Target, String> {
+fn target(outlines: &[NodePorts], end: &str) -> Result<Target, String> {
     let (id, port) = split(outlines, end);
     let target = match id {
         CLIENT => Target::Client,
@@ -230,12 +230,12 @@ fn target(outlines: &[Outline], end: &str) -> Result<Target, String> {
 }
 
 /// `node.port`, or a node alone.
-fn split<'a>(outlines: &[Outline], end: &'a str) -> (&'a str, Option<&'a str>) {
+fn split<'a>(outlines: &[NodePorts], end: &'a str) -> (&'a str, Option<&'a str>) {
     let dotted = end.rsplit_once('.').filter(|_| outlines.iter().all(|outline| outline.id != end));
     dotted.map_or((end, None), |(id, port)| (id, Some(port)))
 }
 
-fn find(outlines: &[Outline], id: &str) -> Result<usize, String> {
+fn find(outlines: &[NodePorts], id: &str) -> Result<usize, String> {
     outlines.iter().position(|outline| outline.id == id).ok_or_else(|| {
         let known = outlines.iter().map(|outline| outline.id.as_str()).chain([LISTENER, CLIENT]);
         format!("dangling edge: there is no node `{}`{}", excerpt(id), did_you_mean(id, known))

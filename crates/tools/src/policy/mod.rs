@@ -17,7 +17,7 @@ pub(crate) mod trace;
 
 pub(crate) use nodes::SharedState;
 pub(crate) use secrets::REDACTED;
+pub(crate) use secrets::credential::encodings;
 pub(crate) use secrets::credential::known_secrets;
-pub(crate) use secrets::credential::spellings;
 pub(crate) use secrets::scrub::Scrubber;
 pub(crate) use stored::Policies;

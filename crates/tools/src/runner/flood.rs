@@ -18,7 +18,7 @@ const PIECE: usize = 256 << 10;
 /// The runtime's own timers count whole milliseconds, in which a flood would fill the pipe.
 const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000 };
 
-/// Reads a pipe that does not block to its end.
+/// Reads a non-blocking pipe until EOF.
 pub(super) async fn drain(pipe: &OwnedFd, sink: impl Fn(&[u8])) {
     let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK);
     let mut timer = timer.ok().and_then(|timer| Receiver::from_owned_fd_unchecked(timer).ok());

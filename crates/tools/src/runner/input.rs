@@ -13,7 +13,7 @@ use crate::Error;
 
 /// The most that may wait for a command that does not read.
 const MAX_UNREAD: usize = 16 << 20;
-/// A terminal that gathers lines drops whatever a line has beyond this.
+/// A terminal in canonical mode (`ICANON`) drops whatever a line has beyond this.
 const MAX_LINE: usize = 4095;
 const CONTROL_D: u8 = 4;
 
@@ -54,9 +54,9 @@ impl Input {
             ));
         }
         if let Some(terminal) = &self.terminal {
-            let gathers_lines = tcgetattr(terminal).is_ok_and(|modes| modes.local_modes.contains(LocalModes::ICANON));
-            self.column = if gathers_lines { column_after(self.column, &bytes)? } else { 0 };
-            // Within a line, the first one only hands that line over.
+            let is_canonical = tcgetattr(terminal).is_ok_and(|modes| modes.local_modes.contains(LocalModes::ICANON));
+            self.column = if is_canonical { column_after(self.column, &bytes)? } else { 0 };
+            // In the middle of a line, the first Ctrl-D only flushes that line. The second gives EOF.
             let presses = if then_end { 1 + usize::from(std::mem::take(&mut self.column) > 0) } else { 0 };
             bytes.extend(std::iter::repeat_n(CONTROL_D, presses));
         }

@@ -275,7 +275,7 @@ async fn read(
     if capture::drain(&mut start, sink).await.is_err() || start.limit() > 0 {
         return;
     }
-    // Pipe memory is rationed for each user, so only a flood gets a large one. It works without, more slowly.
+    // `pipe-user-pages-soft` limits each user's pipe memory, so only a flood gets a large one. It works without, more slowly.
     if rustix::pipe::fcntl_setpipe_size(&*pipe, PIPE_CAPACITY as usize).is_err() {
         let _ = capture::drain(pipe, sink).await;
     } else if let Some(Ok(pipe)) = watched.take().map(pipe::Receiver::into_nonblocking_fd) {

@@ -7,7 +7,7 @@ use leash::net::{NetRules, RuleError, canonical_host};
 use leash::{ChangeLog, Grant, Host, Narrowing, Request, Retention, is_secret_name};
 
 use crate::config::Settings;
-use crate::policy::{Policies, SharedState, known_secrets, spellings};
+use crate::policy::{Policies, SharedState, encodings, known_secrets};
 use crate::runner::DEFAULT_CAP;
 use crate::{ConfigError, Error};
 
@@ -67,7 +67,7 @@ impl Settings {
         let host = host.filter(|(name, _)| is_secret_name(name) || env.pass.iter().any(|passed| passed == name));
         let given = env.set.iter().chain(self.from_files.iter().map(|(name, value)| (name, value)));
         let values = host.map(|(_, value)| value).chain(given.map(|(_, value)| value.as_str()));
-        values.filter(|value| value.len() >= SHORTEST).flat_map(spellings).for_each(|secret| secrets.add(&secret));
+        values.filter(|value| value.len() >= SHORTEST).flat_map(encodings).for_each(|secret| secrets.add(&secret));
         Some(envelope_types::abridge(&secrets.text(command), LONGEST).into_owned())
     }
 

@@ -126,7 +126,7 @@ fn is_word(key: &str) -> bool {
 /// A request gets a key only in the header where it has that key's placeholder, so a saved sign-in passes as it is.
 fn route(host: &str, keys: &BTreeSet<String>, environment: &Host, is_plain: bool) -> Value {
     let (mut nodes, mut edges, mut credentials) = (Vec::new(), Vec::new(), serde_json::Map::new());
-    let mut loose = vec!["listener.out".to_owned()];
+    let mut unwired = vec!["listener.out".to_owned()];
     for key in keys {
         let name = format!("{key} for {host}");
         let redact = !environment.var(key).and_then(|value| value.to_str()).is_some_and(is_word);
@@ -137,14 +137,14 @@ fn route(host: &str, keys: &BTreeSet<String>, environment: &Host, is_plain: bool
             nodes.push(json!({ "id": has, "type": "condition", "config": { "conditions": [test] } }));
             let config = json!({ "name": name, "header": header, "prefix": prefix, "redact": redact });
             nodes.push(json!({ "id": swap, "type": "credential", "config": config }));
-            edges.extend(loose.iter().map(|from| json!({ "from": from, "to": format!("{has}.in") })));
+            edges.extend(unwired.iter().map(|from| json!({ "from": from, "to": format!("{has}.in") })));
             edges.push(json!({ "from": format!("{has}.true"), "to": format!("{swap}.in") }));
-            loose = vec![format!("{has}.false"), format!("{swap}.out")];
+            unwired = vec![format!("{has}.false"), format!("{swap}.out")];
         }
     }
     // A model may think for a long time before its answer begins.
     nodes.push(json!({ "id": "send", "type": "upstream", "config": { "timeout_ms": 3_600_000 } }));
-    edges.extend(loose.iter().map(|from| json!({ "from": from, "to": "send.in" })));
+    edges.extend(unwired.iter().map(|from| json!({ "from": from, "to": "send.in" })));
     edges.extend(["send.out", "send.denied"].map(|from| json!({ "from": from, "to": "client.in" })));
     let policy = format!("key for {host}");
     json!({ "routes": [{ "host": host, "policy": policy }], "credentials": credentials,

@@ -178,7 +178,7 @@ impl Launch {
         for (name, value) in profile.set {
             let value = self.host.locate(value).and_then(|path| path.to_str().map(String::from));
             let theirs = granted.set.get(*name).map(String::as_str).or_else(|| self.host.var(name)?.to_str());
-            self.layer.env.set.extend(value.map(|value| (name.to_string(), over(theirs, value))));
+            self.layer.env.set.extend(value.map(|value| (name.to_string(), merge_json(theirs, value))));
         }
     }
 
@@ -299,7 +299,7 @@ fn installation(program: &Path) -> Vec<PathBuf> {
 }
 
 /// A variable that holds settings as JSON keeps the user's other keys.
-fn over(theirs: Option<&str>, ours: String) -> String {
+fn merge_json(theirs: Option<&str>, ours: String) -> String {
     let object = |text: &str| serde_json::from_str::<serde_json::Map<_, _>>(text).ok();
     match theirs.and_then(object).zip(object(&ours)) {
         Some((theirs, ours)) => serde_json::Value::Object(theirs.into_iter().chain(ours).collect()).to_string(),

@@ -45,21 +45,21 @@ impl SignIns {
             return Ok(None);
         }
         let path = printable(&self.path);
-        let aside =
+        let backup =
             self.replace(&wanted).with_context(|| format!("{path} was changed, and cannot be put back. Check it"))?;
         Ok(Some(format!(
             "{path} had changes besides renewed sign-ins, which could make the agent load code. Leash took them out, and \
              kept that file as {}. Add sign-ins outside leash, while no agent runs inside.",
-            printable(aside)
+            printable(backup)
         )))
     }
 
     fn replace(&self, wanted: &Value) -> Result<PathBuf> {
         let folder = self.path.parent().unwrap_or(Path::new("/"));
-        let aside = tempfile::Builder::new().prefix("sign-ins.disarmed-").tempdir_in(folder)?.keep().join("found");
-        std::fs::rename(&self.path, &aside)?;
+        let backup = tempfile::Builder::new().prefix("sign-ins.disarmed-").tempdir_in(folder)?.keep().join("found");
+        std::fs::rename(&self.path, &backup)?;
         write_json(&self.path, wanted)?;
-        Ok(aside)
+        Ok(backup)
     }
 }
 

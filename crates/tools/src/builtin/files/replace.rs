@@ -22,13 +22,13 @@ pub(super) struct Edited {
 }
 
 /// A file with each CRLF as a line feed.
-struct Unix {
+struct LfText {
     bytes: Vec<u8>,
     /// The offsets in `bytes` of the line feeds that had a carriage return.
     returns: Vec<u32>,
 }
 
-impl Unix {
+impl LfText {
     fn of(file: &[u8]) -> Self {
         let (mut unix, mut from) = (Self { bytes: Vec::with_capacity(file.len()), returns: vec![] }, 0);
         for at in memmem::find_iter(file, b"\r\n") {
@@ -56,7 +56,7 @@ pub(super) fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Ed
         return Err(why.into());
     }
     let (old, new, is_exact) = (old.as_bytes(), new.as_bytes(), old.contains('\r'));
-    let text = if is_exact { Unix { bytes: file.into(), returns: vec![] } } else { Unix::of(file) };
+    let text = if is_exact { LfText { bytes: file.into(), returns: vec![] } } else { LfText::of(file) };
     let finder = memmem::Finder::new(old);
     let first = finder.find(&text.bytes).ok_or_else(|| no_match(file, old))?;
     if !all {
@@ -77,7 +77,7 @@ pub(super) fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Ed
     let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(old, new)| old == new).count();
     let end = if end > 0 && !is_exact && new[..new.len() - end].ends_with(b"\r") { end - 1 } else { end };
     let added = &new[start..new.len() - end];
-    let with_returns = Unix::of(added).bytes.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
+    let with_returns = LfText::of(added).bytes.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]);
 
     let (mut content, mut copied, mut replacements) = (Vec::with_capacity(file.len()), 0, 0);
     let (last_line_end, mut line_end) = (memrchr(b'\n', file).unwrap_or(0), None);

@@ -19,7 +19,7 @@ const MAX_HEAD: usize = 64 << 10;
 
 /// Gives the host as a snapshot shows it too. With any fault, the exchange is of no use.
 pub(super) fn exchange(context: SandboxContextArgs, rules: &NetRules, faults: &mut Vec<String>) -> (Exchange, String) {
-    let mut reader = Reader { faults };
+    let mut reader = FieldParser { faults };
     let (host, port) = reader.check("host", authority(context.host.as_deref().unwrap_or("sandbox.local")));
     let is_https = match context.scheme.map(|scheme| scheme.to_ascii_lowercase()).as_deref() {
         Some("https") => true,
@@ -61,11 +61,11 @@ pub(super) fn exchange(context: SandboxContextArgs, rules: &NetRules, faults: &m
     (exchange, shown_host)
 }
 
-struct Reader<'a> {
+struct FieldParser<'a> {
     faults: &'a mut Vec<String>,
 }
 
-impl Reader<'_> {
+impl FieldParser<'_> {
     fn check<T: Default>(&mut self, place: &str, read: Result<T, String>) -> T {
         read.map_err(|problem| self.faults.push(format!("context.{place}: {problem}"))).unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! Checks that outlast a caller's patience go on as a job.
+//! Checks that run longer than `job_after` go on as a job.
 
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};

@@ -9,8 +9,8 @@ use capture::Keep;
 use envelope_types::{Denial, ToolEnvelope};
 use leash::{Command, Grant, Host, Sandbox};
 
-use super::progress::{Progress, Redactor};
-use super::transcript::{Verdict, defuse};
+use super::progress::{RunningCheck, SecretFilter};
+use super::transcript::{Verdict, escape_sentinel};
 use super::{DEFAULT_MAX_TAIL, DEFAULT_TIMEOUT};
 use crate::changes::add_changes;
 use crate::policy::{Scrubber, known_secrets};
@@ -44,7 +44,7 @@ pub(super) struct Report {
     pub(super) changed: ToolEnvelope,
     pub(super) verdict: Option<Verdict>,
     /// The command that has no block yet.
-    running: Option<Progress>,
+    running: Option<RunningCheck>,
 }
 
 impl Checks {
@@ -80,7 +80,7 @@ impl Checks {
 
     pub(super) async fn run(&self, context: &ExecutionContext, report: &Mutex<Report>) {
         let notes: String = self.notes.iter().map(|note| format!("note: {note}\n")).collect();
-        lock(report).transcript += &defuse(&notes);
+        lock(report).transcript += &escape_sentinel(&notes);
         let (Some(workspace), Some(last)) = (&self.workspace, self.commands.last()) else {
             let mut report = lock(report);
             report.transcript +=
@@ -91,7 +91,7 @@ impl Checks {
         let mut deciding = (last, 0);
         for command in &self.commands {
             context.report_progress(&crate::text::excerpt(command));
-            let progress = Progress::new(command, self.max_tail, self.secrets.clone(), self.runner.is_some());
+            let progress = RunningCheck::new(command, self.max_tail, self.secrets.clone(), self.runner.is_some());
             if !lock(report).begin(progress) {
                 return;
             }
@@ -113,7 +113,7 @@ impl Checks {
         if let Some(on_verdict) = on_verdict {
             let notes = tokio::task::spawn_blocking(move || on_verdict(exit_code == 0)).await.unwrap_or_default();
             let notes: String = notes.iter().map(|note| format!("note: {note}\n")).collect();
-            lock(report).transcript += &defuse(&notes);
+            lock(report).transcript += &escape_sentinel(&notes);
         }
         lock(report).conclude(command, exit_code);
     }
@@ -126,7 +126,7 @@ impl Checks {
     async fn start(&self, workspace: &Path, command: &str, context: &ExecutionContext) -> Result<Running, Error> {
         let runner = self.runner.as_ref().map_or_else(unconfined, |runner| Ok(runner.plain()))?;
         let bash = Command::new("bash").args(["-o", "pipefail", "-c", "--", command]).current_dir(workspace);
-        let redactor = Redactor { secrets: self.secrets.clone(), held_back: Bytes::new() };
+        let redactor = SecretFilter { secrets: self.secrets.clone(), held_back: Bytes::new() };
         let options = StartOptions {
             sender: context.output.clone(),
             filter: Some(Box::new(redactor)),
@@ -169,7 +169,7 @@ impl Report {
     }
 
     /// False if the checks were killed.
-    fn begin(&mut self, progress: Progress) -> bool {
+    fn begin(&mut self, progress: RunningCheck) -> bool {
         self.running = self.verdict.is_none().then_some(progress);
         self.running.is_some()
     }

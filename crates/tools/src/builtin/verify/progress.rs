@@ -12,13 +12,13 @@ use crate::tool::render;
 
 /// Takes secrets out of a stream before a cut or a look could split one.
 #[derive(Debug)]
-pub(super) struct Redactor {
+pub(super) struct SecretFilter {
     pub(super) secrets: Arc<Scrubber>,
     /// The last bytes, if they may begin a secret.
     pub(super) held_back: Bytes,
 }
 
-impl Filter for Redactor {
+impl Filter for SecretFilter {
     fn pass(&mut self, bytes: &[u8], is_last: bool) -> Bytes {
         let (clean, open) = self.secrets.settle([&self.held_back, bytes].concat().into(), is_last);
         self.held_back = open;
@@ -27,7 +27,7 @@ impl Filter for Redactor {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Progress {
+pub(super) struct RunningCheck {
     pub(super) command: String,
     /// Nothing until it has started.
     pub(super) running: Option<Arc<Running>>,
@@ -43,7 +43,7 @@ pub(super) struct Progress {
     is_cut: bool,
 }
 
-impl Progress {
+impl RunningCheck {
     pub(super) fn new(command: &str, max_tail: usize, secrets: Arc<Scrubber>, discloses: bool) -> Self {
         Self { command: command.to_owned(), max_tail, secrets, discloses, ..Self::default() }
     }

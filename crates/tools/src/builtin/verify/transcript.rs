@@ -10,7 +10,7 @@ use crate::text::push_lines;
 /// Starts the line that gives the verdict. No other line of a transcript holds it.
 pub const VERIFY_SENTINEL: &str = "VERIFY_RESULT:";
 /// What the sentinel becomes in a command's text or output. It has the same length, so byte counts stay true.
-const DEFUSED: &str = "VERIFY-RESULT:";
+const ESCAPED_SENTINEL: &str = "VERIFY-RESULT:";
 
 /// The outcome of the owner's checks.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -92,16 +92,16 @@ impl Step {
         };
         push_lines(&mut block, &self.tail);
         push_lines(&mut block, &self.remarks);
-        defuse(&block)
+        escape_sentinel(&block)
     }
 }
 
-pub(super) fn defuse(text: &str) -> String {
-    text.replace(VERIFY_SENTINEL, DEFUSED)
+pub(super) fn escape_sentinel(text: &str) -> String {
+    text.replace(VERIFY_SENTINEL, ESCAPED_SENTINEL)
 }
 
 fn one_line(command: &str) -> String {
-    defuse(&leash::printable(command.trim().replace('\n', "\\n")))
+    escape_sentinel(&leash::printable(command.trim().replace('\n', "\\n")))
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use leash::net::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use serde_json::Value;
 
-use super::{Failure, Patterns};
+use super::{Failure, RegexBudget};
 use crate::policy::http::exchange::Exchange;
 use crate::policy::http::subject::{Subject, text_of};
 use crate::policy::http::template::Template;
@@ -30,7 +30,7 @@ pub(crate) struct Build<'a> {
     /// Headers and parameters that the node takes for secret.
     pub(crate) secret_names: Vec<String>,
     /// Handed on from node to node.
-    pub(crate) patterns: Patterns,
+    pub(crate) patterns: RegexBudget,
     pub(crate) body_reads: usize,
 }
 
@@ -103,7 +103,7 @@ impl Build<'_> {
     }
 
     pub(super) fn regex(&mut self, key: &str, pattern: &str) -> Option<regex::bytes::Regex> {
-        let made = self.patterns.compile(pattern, 1 << 20).ok_or(Patterns::SPENT);
+        let made = self.patterns.compile(pattern, 1 << 20).ok_or(RegexBudget::SPENT);
         let made = self.check(key, made)?;
         // The lines before the last only draw the pattern.
         let problem =

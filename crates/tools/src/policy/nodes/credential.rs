@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::{Build, Context, Exit, Failure, NodeType};
 use crate::policy::REDACTED;
 use crate::policy::http::exchange::Exchange;
-use crate::policy::secrets::credential::{Attached, Credential, names_host, spellings};
+use crate::policy::secrets::credential::{Attached, Credential, encodings, names_host};
 use crate::text::{did_you_mean, excerpt};
 
 #[derive(Deserialize, JsonSchema)]
@@ -88,9 +88,9 @@ impl NodeType for AddCredential {
         let mut value = HeaderValue::try_from(&text).map_err(|_| refused("credential_unreadable", "fits no header"))?;
         value.set_sensitive(true);
 
-        let mut echoes = spellings(&secret);
+        let mut echoes = encodings(&secret);
         echoes.push(STANDARD_NO_PAD.encode(&text));
-        echoes.extend(login.iter().flat_map(|login| spellings(&STANDARD_NO_PAD.encode(login))));
+        echoes.extend(login.iter().flat_map(|login| encodings(&STANDARD_NO_PAD.encode(login))));
         echoes.retain(|_| self.redacts);
         request.headers.insert(&self.header, HeaderValue::from_static(REDACTED));
         exchange.attached.push(Attached { header: self.header.clone(), value, echoes });

@@ -28,7 +28,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 pub(crate) use self::build::{Build, Needs};
-pub(crate) use self::patterns::Patterns;
+pub(crate) use self::patterns::RegexBudget;
 pub(crate) use self::shared_state::SharedState;
 use super::http::Failure;
 use super::http::exchange::Exchange;

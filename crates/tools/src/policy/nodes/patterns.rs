@@ -6,15 +6,15 @@ const TOTAL: usize = 128 << 20;
 const SMALLEST: usize = 4 << 10;
 
 #[derive(Default)]
-pub(crate) struct Patterns {
+pub(crate) struct RegexBudget {
     spent: usize,
 }
 
-impl Patterns {
+impl RegexBudget {
     pub(super) const SPENT: &str = "the policy's regular expressions are over the limit of 128 MiB in all, compiled";
 
     /// Compiles within `most` bytes, or gives `None` if the total is used up. The regex crate does not tell a size, so
-    /// each limit that is tried is paid for.
+    /// each limit that is tried counts towards the total.
     pub(super) fn compile(&mut self, pattern: &str, most: usize) -> Option<Result<Regex, regex::Error>> {
         let mut limit = SMALLEST;
         loop {
@@ -29,7 +29,7 @@ impl Patterns {
         }
     }
 
-    /// Pays for a JSON Schema's pattern, which the validator compiles itself. False if the total is used up.
+    /// Counts a JSON Schema's pattern, which the validator compiles itself. False if the total is used up.
     pub(super) fn admit_ecma(&mut self, pattern: &str) -> bool {
         // These classes are ASCII there, and so far smaller. The last two escapes are unknown here.
         let respelled =

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::schema_cost::Outline;
-use super::{Build, Context, DENIED, Exit, Failure, NodeType, Patterns, Refusal};
+use super::schema_cost::CostModel;
+use super::{Build, Context, DENIED, Exit, Failure, NodeType, Refusal, RegexBudget};
 use crate::policy::http::exchange::{Exchange, Payload, Request, header_texts};
 use crate::policy::http::header_schema::lower_names;
 use crate::text::excerpt;
@@ -35,7 +35,7 @@ struct Schema {
     root: SchemaIndex,
     /// `not` the root, under which the validator builds no errors.
     negation: SchemaIndex,
-    outline: Outline,
+    cost: CostModel,
 }
 
 impl NodeType for RequestValidation {
@@ -87,9 +87,10 @@ fn json_of(body: &Payload) -> Result<Value, String> {
 }
 
 impl Schema {
-    fn new(schema: Map<String, Value>, patterns: &mut Patterns) -> Result<Self, String> {
+    fn new(schema: Map<String, Value>, patterns: &mut RegexBudget) -> Result<Self, String> {
         let schema = Value::from(schema);
-        let outline = Outline::new(&schema, |it| patterns.admit_ecma(it).then_some(()).ok_or(Patterns::SPENT.into()))?;
+        let cost =
+            CostModel::new(&schema, |it| patterns.admit_ecma(it).then_some(()).ok_or(RegexBudget::SPENT.into()))?;
         let (mut compiler, mut schemas) = (Compiler::new(), Schemas::new());
         // The default loader reads files, and would do so outside the sandbox.
         compiler.use_loader(Box::new(SchemeUrlLoader::new()));
@@ -99,7 +100,7 @@ impl Schema {
             compiler.compile(location, &mut schemas).map_err(Self::fault)
         };
         let (root, negation) = (compile(LOCATION, schema)?, compile(NEGATION, json!({ "not": { "$ref": LOCATION } }))?);
-        Ok(Self { compiled: schemas, root, negation, outline })
+        Ok(Self { compiled: schemas, root, negation, cost })
     }
 
     fn fault(error: CompileError) -> String {
@@ -112,8 +113,7 @@ impl Schema {
     }
 
     fn validate(&self, subject: &str, value: &Value) -> Result<(), String> {
-        let steps =
-            self.outline.steps(value).map_err(|limit| format!("{subject} not pass, since the check {limit}"))?;
+        let steps = self.cost.steps(value).map_err(|limit| format!("{subject} not pass, since the check {limit}"))?;
         if steps > MAX_EXPLAINED {
             let fits = self.compiled.validate(value, self.negation).is_err();
             return fits

@@ -22,9 +22,9 @@ const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
 const IN_PLACE: [&str; 7] = ["allOf", "anyOf", "oneOf", "not", "if", "then", "else"];
 
 /// A schema's objects, as far as they decide what it costs.
-pub(super) struct Outline(Vec<Node>);
+pub(super) struct CostModel(Vec<Node>);
 
-/// An index into the outline.
+/// An index into the model.
 type Id = usize;
 
 #[derive(Default)]
@@ -57,7 +57,7 @@ struct Objects<'a> {
     named: Vec<&'a Value>,
 }
 
-impl Outline {
+impl CostModel {
     /// `admit_pattern` is asked about each regular expression. The error is a clause about the schema.
     pub(super) fn new(
         schema: &Value,

@@ -114,13 +114,13 @@ pub(crate) fn known_secrets(settings: &Settings) -> Scrubber {
             config.env.iter().filter_map(|name| Some(settings.host.var(name)?.to_string_lossy().into_owned()));
         let read = |file: &PathBuf| read_secret_file(&settings.locate(file), settings.workspace.as_deref()).ok();
         let values = variable.chain(config.file.iter().filter_map(read)).filter(|value| value.len() <= MAX_BYTES);
-        values.flat_map(|value| spellings(value.trim())).for_each(|spelling| secrets.add(&spelling));
+        values.flat_map(|value| encodings(value.trim())).for_each(|spelling| secrets.add(&spelling));
     }
     secrets
 }
 
 /// As it is, in base64, in a URL, and in JSON.
-pub(crate) fn spellings(secret: &str) -> Vec<String> {
+pub(crate) fn encodings(secret: &str) -> Vec<String> {
     let in_url: String = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
     let quoted = Value::from(secret).to_string();
     let in_json = &quoted[1..quoted.len() - 1];

@@ -15,7 +15,7 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    /// Pays for the value's JSON if it still fits.
+    /// Counts the value's JSON against the budget, if it still fits.
     pub(crate) fn admits(&mut self, value: &impl Serialize) -> bool {
         let spent = serde_json::to_vec(value).map_or(usize::MAX, |json| self.spent + json.len());
         if spent <= BYTES {

@@ -33,7 +33,7 @@ pub(crate) enum Edge {
 
 /// What the engine tells of one step.
 #[derive(Default)]
-pub(crate) struct Passage {
+pub(crate) struct Transition {
     pub(crate) edge: Edge,
     pub(crate) port: Option<&'static str>,
     pub(crate) next: Option<Target>,
@@ -172,8 +172,15 @@ impl Trace {
         snapshot
     }
 
-    pub(crate) fn record(&mut self, graph: &Graph, vertex: &Vertex, passage: Passage, took: Duration, now: &Exchange) {
-        let Passage { edge, port, next, failure, envelope, denial } = passage;
+    pub(crate) fn record(
+        &mut self,
+        graph: &Graph,
+        vertex: &Vertex,
+        transition: Transition,
+        took: Duration,
+        now: &Exchange,
+    ) {
+        let Transition { edge, port, next, failure, envelope, denial } = transition;
         let is_answer = self.is_stored && vertex.needs.sends_request && edge == Edge::Success;
         if is_answer {
             self.withheld.get_or_insert_default();
