@@ -146,7 +146,10 @@ fn extensible(caller: &Caller, address: u64, size: u64, known: usize) -> Result<
     if size < known as u64 * 8 {
         Err(Errno::INVAL.into())
     } else if size > PAGE
-        || caller.bytes(address + known as u64 * 8, size as usize - known * 8)?.iter().any(|&byte| byte != 0)
+        || caller
+            .bytes(address.wrapping_add(known as u64 * 8), size as usize - known * 8)?
+            .iter()
+            .any(|&byte| byte != 0)
     {
         Err(Errno::TOOBIG.into())
     } else {

@@ -134,6 +134,8 @@ pub(super) fn save(judge: Judge, operation: &Operation) -> Result<(), Deny> {
         _ => return Err(Deny::Fails(Errno::INVAL)),
     };
     match judge.decide(&file.path, Need::Entry) {
+        // A save goes through the host's mounts, where a path in a private folder names some other file.
+        _ if judge.plan.view.covering(&file.path).is_some() => Err(Deny::Fails(Errno::INVAL)),
         Verdict::Guarded(rule) if rule.role == Role::Editable && rule.path == file.as_path() => Ok(()),
         _ => judge.require(&file.path, Need::Entry),
     }

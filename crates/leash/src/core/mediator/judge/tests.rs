@@ -128,6 +128,14 @@ fn only_an_editable_file_is_saved_past_its_protection() {
 }
 
 #[test]
+fn nothing_is_saved_in_a_private_folder() {
+    let plan = Plan { view: View { tmp: Some("/w/scratch".into()), ..View::default() }, ..plan() };
+    let (judge, operation) = (Judge { plan: &plan, tmp: &[] }, rename("/tmp/config.lock", "/tmp/config", ""));
+    assert_eq!(judge.judge(&operation), Ok(Permit::Perform));
+    assert_eq!(files::save(judge, &operation), Err(Deny::Fails(Errno::INVAL)));
+}
+
+#[test]
 fn a_connection_or_a_signal_stays_inside_unless_the_owner_allows_it() {
     let connect = |to: &str, owner| {
         let socket = Socket { descriptor: 3, inode: 1, protocol: Some(Protocol::Tcp) };
