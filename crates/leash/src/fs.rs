@@ -4,12 +4,10 @@ use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rustix::fs::Mode;
-use rustix::fs::OFlags;
+use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
 
 pub(crate) use crate::core::fs::*;
@@ -39,10 +37,7 @@ pub(crate) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
         .open(&draft)
         .and_then(|mut file| file.write_all(content))
         .and_then(|()| std::fs::rename(&draft, path));
-    if written.is_err() {
-        _ = std::fs::remove_file(&draft);
-    }
-    written
+    written.inspect_err(|_| _ = std::fs::remove_file(&draft))
 }
 
 /// What changes whenever a file or a folder's list of names does. No program can set the change time.
@@ -61,7 +56,7 @@ pub(crate) fn short_hash(parts: &[&[u8]]) -> String {
 
 /// A descriptor for the same file, open for its path alone.
 pub(crate) fn pin(file: &OwnedFd) -> Result<File, Errno> {
-    rustix::fs::open(link_to(file), OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).map(File::from)
+    reopen(file, OFlags::PATH).map(File::from)
 }
 
 /// The real name that an absolute path has, or would have once it is created.
@@ -107,4 +102,14 @@ pub(crate) fn links_on(path: &Path) -> Vec<PathBuf> {
         }
     }
     links
+}
+
+/// Whether both are one file.
+pub(crate) fn is_same(a: io::Result<Metadata>, b: &Metadata) -> bool {
+    a.is_ok_and(|a| (a.dev(), a.ino()) == (b.dev(), b.ino()))
+}
+
+pub(crate) fn is_dev_null(file: &OwnedFd) -> bool {
+    let null = (FileType::CharacterDevice, rustix::fs::makedev(1, 3));
+    rustix::fs::fstat(file).is_ok_and(|stat| (FileType::from_raw_mode(stat.st_mode), stat.st_rdev) == null)
 }

@@ -39,6 +39,17 @@ pub(crate) fn link_to(file: &impl std::os::fd::AsRawFd) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
+/// Opens the file behind a descriptor anew, with flags and an offset of its own.
+pub(crate) fn reopen(file: &impl std::os::fd::AsRawFd, flags: OFlags) -> Result<OwnedFd, Errno> {
+    rustix::fs::open(link_to(file), flags | OFlags::CLOEXEC, Mode::empty())
+}
+
+/// Creates a file for writing, unless the name is taken.
+pub(crate) fn create_new(folder: &OwnedFd, name: impl rustix::path::Arg, mode: u32) -> Result<File, Errno> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    rustix::fs::openat(folder, name, flags, Mode::from_raw_mode(mode)).map(File::from)
+}
+
 /// Whether an error says that the look could not be made, and so nothing about the file.
 pub(crate) fn could_not_look(error: Errno) -> bool {
     matches!(error, Errno::MFILE | Errno::NFILE | Errno::NOMEM)

@@ -34,11 +34,7 @@ pub(crate) fn is_running(pid: i32) -> bool {
     })
 }
 
-pub(crate) fn is_stopped(pid: i32) -> bool {
-    read(pid, "status").is_some_and(|status| field(&status, "State").is_some_and(|state| state.starts_with('T')))
-}
-
-fn parent(pid: i32) -> Option<i32> {
+pub(crate) fn parent(pid: i32) -> Option<i32> {
     number(&read(pid, "status")?, "PPid")
 }
 
@@ -85,4 +81,9 @@ pub(crate) fn thread_known_as(root: i32, inner_id: &str) -> Option<i32> {
             .is_some_and(|status| field(&status, "NSpid").and_then(|ids| ids.rsplit('\t').next()) == Some(inner_id))
     };
     descendants(root).into_iter().flat_map(|pid| numbered(format!("/proc/{pid}/task"))).find(is_it)
+}
+
+/// The inode in the text of a descriptor's link, if that is a socket.
+pub(crate) fn socket_inode(link: &[u8]) -> Option<u64> {
+    str::from_utf8(link.strip_prefix(b"socket:[")?.strip_suffix(b"]")?).ok()?.parse().ok()
 }

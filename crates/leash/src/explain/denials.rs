@@ -11,7 +11,7 @@ use crate::core::mediator::{Deny, EarlyError, Operation};
 use crate::core::rules::{Need, Verdict};
 use crate::fs;
 use crate::grant::Quiet;
-use crate::guard::context::CallContext;
+use crate::guard::context::{CallContext, peers_of};
 use crate::host::row::is_one_of;
 use crate::host::toolchains::column;
 use crate::text::printable;
@@ -48,7 +48,7 @@ impl Reporter<'_> {
             ) => {
                 return self.file(context.caller.program(), &path, need);
             }
-            (Deny::Peer(place), _) if let Some(peer) = operation.peers().nth(place) => {
+            (Deny::Peer(place), _) if let Some(peer) = peers_of(operation).nth(place) => {
                 (peers::denial(context, peer), Errno::ACCESS)
             }
             (Deny::File(..) | Deny::Peer(_), _) => return Errno::ACCESS,

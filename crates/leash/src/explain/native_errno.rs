@@ -1,13 +1,12 @@
 //! What a refused call would have met without the leash. One that would have failed anyway is no denial.
 
-use rustix::fs::{Access, FileType, RenameFlags};
+use rustix::fs::{Access, AtFlags, FileType, RenameFlags};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
 use crate::core::filter::calls::Ipc;
-use crate::core::mediator::{Change, Deny, Ending, Location, Object, OpenHow, Operation, Peer, Rename, Status};
-use crate::fs::below;
-use crate::fs::{self, parent_of};
+use crate::core::mediator::{Change, Deny, Ending, Location, Object, OpenHow, Operation, Peer, Rename, Status, Tree};
+use crate::fs::{self, below, parent_of};
 use crate::guard::context::CallContext;
 
 fn unless(fails: bool, error: Errno) -> Result<(), Errno> {
@@ -21,7 +20,7 @@ pub(crate) fn outcome(context: &CallContext, operation: &Operation, deny: &Deny)
         Operation::Execute(execution) if execution.file.path.is_empty() => Ok(()),
         Operation::Execute(execution) => {
             runs(context, &execution.file)?;
-            if let Deny::File(interpreter, _) = deny { tree.permits(interpreter, Access::EXEC_OK) } else { Ok(()) }
+            if let Deny::File(interpreter, _) = deny { permits(tree, interpreter, Access::EXEC_OK) } else { Ok(()) }
         }
         Operation::Create(file, _) => create(context, file),
         Operation::Bind(_, _, Some(file)) => {
@@ -30,7 +29,7 @@ pub(crate) fn outcome(context: &CallContext, operation: &Operation, deny: &Deny)
         Operation::Remove { file, is_folder } => {
             let found_folder = file.kind()?.is_dir();
             if !file.path.starts_with(b"/proc/") {
-                tree.permits(parent_of(&file.path), Access::WRITE_OK | Access::EXEC_OK)?;
+                permits(tree, parent_of(&file.path), Access::WRITE_OK | Access::EXEC_OK)?;
             }
             unless(found_folder != *is_folder, if found_folder { Errno::ISDIR } else { Errno::NOTDIR })?;
             change_folder(context, file)?;
@@ -44,14 +43,14 @@ pub(crate) fn outcome(context: &CallContext, operation: &Operation, deny: &Deny)
             let source = from.status?;
             create(context, to)?;
             unless(source.device != tree.status(parent_of(&to.path))?.device, Errno::XDEV)?;
-            let may_link = owns(context, source) || tree.permits(&from.path, Access::WRITE_OK).is_ok();
+            let may_link = owns(context, source) || permits(tree, &from.path, Access::WRITE_OK).is_ok();
             unless(from.is(FileType::Directory) || !may_link, Errno::PERM)
         }
         Operation::Change(file, change) => match (change, owns(context, file.status?)) {
             (Change::Length(_), _) if file.is(FileType::Directory) => Err(Errno::ISDIR),
             (Change::Length(_), _)
             | (Change::Times(_) | Change::SetAttribute { .. } | Change::RemoveAttribute(_), false) => {
-                tree.permits(&file.path, Access::WRITE_OK)
+                permits(tree, &file.path, Access::WRITE_OK)
             }
             (Change::Owner(user, _), true) if !context.features.is_root => {
                 unless(![u32::MAX, file.status?.owner].contains(user), Errno::PERM)
@@ -133,7 +132,7 @@ fn open(context: &CallContext, file: &Location, how: OpenHow) -> Result<(), Errn
     let mut access = Access::empty();
     access.set(Access::READ_OK, how.flags & libc::O_ACCMODE != libc::O_WRONLY && !is_unnamed);
     access.set(Access::WRITE_OK, how.writes());
-    context.tree.permits(&file.path, access)
+    permits(context.tree, &file.path, access)
 }
 
 fn create(context: &CallContext, file: &Location) -> Result<(), Errno> {
@@ -151,7 +150,7 @@ fn change_folder(context: &CallContext, file: &Location) -> Result<(), Errno> {
     // The kernel's own file systems take no new names, even from root.
     unless(below(b"/proc", path).is_some(), file.status.map_or(Errno::NOENT, |_| Errno::PERM))?;
     unless(below(b"/sys", path).is_some() && below(b"/sys/fs", path).is_none(), Errno::PERM)?;
-    context.tree.permits(path, Access::WRITE_OK | Access::EXEC_OK)?;
+    permits(context.tree, path, Access::WRITE_OK | Access::EXEC_OK)?;
     let is_sticky = folder.mode & libc::S_ISVTX != 0 && !owns(context, folder);
     unless(is_sticky && file.status.is_ok_and(|status| !owns(context, status)), Errno::PERM)
 }
@@ -180,11 +179,21 @@ fn connect(peer: &Peer) -> Result<(), Errno> {
 
 pub(crate) fn runs(context: &CallContext, program: &Location) -> Result<(), Errno> {
     unless(!program.kind()?.is_file(), Errno::ACCESS)?;
-    context.tree.permits(&program.path, Access::EXEC_OK)
+    permits(context.tree, &program.path, Access::EXEC_OK)
 }
 
 /// Whether the machine has an object with this id.
 fn object_exists(kind: Ipc, id: i32) -> bool {
     let table = std::fs::read_to_string(format!("/proc/sysvipc/{}", kind.prefix())).unwrap_or_default();
     table.lines().any(|line| line.split_whitespace().nth(1).is_some_and(|listed| listed.parse() == Ok(id)))
+}
+
+/// Whether the file's own permissions would let this user do it.
+fn permits(tree: &Tree, path: &[u8], access: Access) -> Result<(), Errno> {
+    let (folder, rest) = tree.start(path)?;
+    match rustix::fs::accessat(folder, rest, access, AtFlags::empty()) {
+        // That mount is read-only because of the leash.
+        Err(Errno::ROFS) if tree.view.covering(path) == Some("/proc") => Ok(()),
+        result => result,
+    }
 }

@@ -13,6 +13,7 @@ use super::denials::Reporter;
 use crate::core::mediator::Execution;
 use crate::core::rules::{Need, Verdict};
 use crate::fs::{self, parent_of};
+use crate::guard::programs::leading_arguments;
 
 /// A longer list comes from a glob or from `find`, and so names only files that the command can see.
 const MAX_ARGUMENTS: u64 = 64;
@@ -34,9 +35,7 @@ pub(crate) fn note_covered(reporter: Reporter, execution: &Execution) {
     let row = PROGRAMS.iter().find(|(program, ..)| context.features.namespaces && program.as_bytes() == name);
     let Some(&(program, need, has_target, with_values)) = row else { return };
     let Ok(folder) = caller.name_of(libc::AT_FDCWD) else { return };
-    let address = |index: u64| caller.words(execution.arguments.wrapping_add(8 * index), 1).ok()?.pop();
-    let addresses = (1..=MAX_ARGUMENTS).map_while(address).take_while(|&address| address != 0);
-    let (mut words, mut operands) = (addresses.filter_map(|address| caller.string(address).ok()), Vec::new());
+    let (mut words, mut operands) = (leading_arguments(caller, execution, MAX_ARGUMENTS), Vec::new());
     while let Some(word) = words.next() {
         match &word[..] {
             b"--" => operands.extend(words.by_ref()),

@@ -26,9 +26,7 @@ pub(crate) struct Config {
 impl Config {
     /// The entries of a file, as far as they can be read.
     pub(crate) fn read(path: &Path) -> io::Result<Self> {
-        let mut config = Self::default();
-        config.append(&fs::found(fs::read_direct(path, MAX_SIZE))?.unwrap_or_default());
-        Ok(config)
+        Ok(Self::parse_start(&fs::found(fs::read_direct(path, MAX_SIZE))?.unwrap_or_default()).0)
     }
 
     /// The entries of a text, if all of it is valid.

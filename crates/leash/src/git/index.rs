@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
-use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::fs::AtFlags;
 
+use super::index_format::Entry;
 use super::{Repository, index_format};
 use crate::fs;
 
@@ -63,7 +64,7 @@ impl Repository {
         let read = |name: &str| fs::found(fs::read_direct(&self.folder.join(name), MAX_SIZE));
         let Some(index) = read("index")? else { return Ok(true) };
         let mut replacements = Vec::new();
-        let rest = index_format::walk(&index, hash_size, |path, object| match path {
+        let rest = index_format::walk_entries(&index, hash_size, |Entry { path, object, .. }| match path {
             [] => replacements.push(object.to_vec()),
             _ => visit(path, object),
         });
@@ -75,7 +76,7 @@ impl Repository {
         // An entry takes more bytes than that, so no more bits can matter.
         let [deleted, replaced] = [(); 2].map(|()| set_bits(&mut bitmaps, shared.len() / 32).unwrap_or_default());
         let mut at = 0;
-        let rest = index_format::walk(&shared, hash_size, |path, object| {
+        let rest = index_format::walk_entries(&shared, hash_size, |Entry { path, object, .. }| {
             let replacement = replaced.binary_search(&at).ok().and_then(|nth| replacements.get(nth));
             if deleted.binary_search(&at).is_err() {
                 visit(path, replacement.map_or(object, Vec::as_slice));
@@ -108,9 +109,7 @@ impl Repository {
     pub(crate) fn doubt_entry(&self, relative: &[u8]) -> io::Result<()> {
         let file = self.folder.join("index");
         let (folder, name) = fs::split(&file)?;
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut lock =
-            std::fs::File::from(rustix::fs::openat(&folder, "index.lock", flags, Mode::from_raw_mode(0o666))?);
+        let mut lock = fs::create_new(&folder, "index.lock", 0o666)?;
         let mut rewrite = || {
             let doubt = |path: &[u8], stat: &mut [u8; 40]| {
                 if path == relative {

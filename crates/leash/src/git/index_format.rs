@@ -9,12 +9,6 @@ const EXTENDED: u16 = 0x4000;
 const LENGTH: u16 = 0x0fff;
 const PATH_MAX: usize = 4096;
 
-/// Calls `visit` with each entry's path and object name, and returns the extensions and checksum that follow them.
-/// `None` if the index is damaged, after the entries ahead of the damage have been visited.
-pub(crate) fn walk(index: &[u8], hash_size: usize, mut visit: impl FnMut(&[u8], &[u8])) -> Option<&[u8]> {
-    walk_entries(index, hash_size, |entry| visit(entry.path, entry.object))
-}
-
 /// One tracked file.
 pub(crate) struct Entry<'a> {
     /// Relative to the worktree. Empty where a split index replaces an entry of its shared part.
@@ -31,7 +25,8 @@ pub(crate) struct Entry<'a> {
     pub(crate) start: Option<usize>,
 }
 
-/// Like [`walk`], with more about each entry.
+/// Calls `visit` with each entry, and returns the extensions and checksum that follow them.
+/// `None` if the index is damaged, after the entries ahead of the damage have been visited.
 pub(crate) fn walk_entries(index: &[u8], hash_size: usize, mut visit: impl FnMut(Entry)) -> Option<&[u8]> {
     let (&version, rest) = index.strip_prefix(b"DIRC")?.split_first_chunk()?;
     let (&count, mut rest) = rest.split_first_chunk()?;

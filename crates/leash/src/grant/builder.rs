@@ -5,9 +5,10 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::defaults::{credentials, repository, system, toolchains};
-use super::{GrantSpec, LOOK, Narrowing, Private, Retention};
+use super::defaults::{credentials, system, toolchains};
+use super::{GrantSpec, LOOK, Narrowing, Private};
 use crate::core::rules::{Effect, Origin, Rule};
 use crate::error::{During, Error};
 use crate::fs;
@@ -152,7 +153,8 @@ impl GrantBuilder {
             guards: vec![],
         };
         spec.allow.extend(spec.workspace.iter().map(|path| Rule::new(Effect::Write, path, "the workspace")));
-        spec.allow.extend(repository::rules(&spec));
+        let outside = spec.repository.as_ref().filter(|repository| !spec.is_writable(&repository.common));
+        spec.allow.extend(outside.map(|it| Rule::new(Effect::Write, &it.common, "the workspace's git folder")));
         add_explicit(&mut spec, &self.paths)?;
         if spec.ssh_agent().is_some() {
             // The owner has asked for SSH, which refuses a host that it does not know.
@@ -208,5 +210,21 @@ fn add_explicit(spec: &mut GrantSpec, typed: &[(Effect, PathBuf)]) -> Result<(),
     match spelled.into_iter().find(|(_, spelling, real)| spelling != real && spec.has_planted_link(spelling, 0)) {
         Some((path, _, target)) => Err(Error::UntrustedLink { path: path.clone(), target }),
         None => Ok(()),
+    }
+}
+
+/// Bounds on what is kept so that changes can be undone. The oldest goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Retention {
+    /// Bytes for one workspace, of which one command's ignored files may take half. 1 GiB by default.
+    pub max_size: u64,
+    /// How long a change is kept. A week by default.
+    pub keep_for: Duration,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { max_size: 1 << 30, keep_for: Duration::from_secs(7 * 24 * 3600) }
     }
 }

@@ -8,7 +8,6 @@ mod guards;
 mod narrowing;
 pub(crate) mod pattern;
 mod private;
-mod retention;
 pub(crate) mod tmp;
 
 use std::ffi::OsString;
@@ -24,14 +23,13 @@ use crate::host::Host;
 use crate::net::NetRules;
 #[cfg(fuzzing)]
 pub(crate) use arguments::Wanted;
-pub use builder::GrantBuilder;
 pub(crate) use builder::validate_variable;
+pub use builder::{GrantBuilder, Retention};
 pub(crate) use defaults::quiet::Quiet;
 pub(crate) use exec::{ExecRules, RuleMatch};
 pub use narrowing::{Limits, Narrowing};
 pub(crate) use private::Private;
 pub use private::{PrivateFolders, private_folders};
-pub use retention::Retention;
 
 /// The step that fails when a file that the rules depend on could not be looked at.
 pub(crate) const LOOK: &str = "look for the files to hide and protect";

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use rustix::fs::{Access, Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::core::mediator::Ledger;
+use crate::core::mediator::TMP;
 use crate::core::rules::{Effect, Rule};
 use crate::error::{During, Error};
 use crate::fs;
@@ -128,7 +128,7 @@ impl Private {
         std::fs::File::open(&self.provided)?.set_modified(SystemTime::now())
     }
 
-    /// The file by which the repository's commands take turns. None of them can open it.
+    /// The file that the repository's interceptors `flock` during a change. None of them can open it.
     pub(crate) fn open_lock(&self) -> io::Result<std::os::fd::OwnedFd> {
         std::fs::File::create(self.provided.with_file_name("lock")).map(Into::into)
     }
@@ -183,11 +183,12 @@ pub fn private_folders(host: &Host) -> Vec<PrivateFolders> {
                 && scratch.parent().is_some_and(|user| user.ends_with(user_folder_name()))
         };
         let scratch = named("scratch").filter(|scratch| is_ours(scratch) && scratch.exists());
-        let in_tmp = Ledger::open(&given).map(|ledger| ledger.paths()).unwrap_or_default();
+        let in_tmp = fs::entries(Path::new(TMP)).unwrap_or_default().into_iter().map(|entry| entry.path());
+        let in_tmp = in_tmp.filter(|path| super::tmp::is_made(&given, path));
         Some(PrivateFolders {
             repository: named("repository")?,
             last_used: given.metadata().ok()?.modified().ok()?,
-            folders: in_tmp.into_iter().chain(scratch).chain([folder]).collect(),
+            folders: in_tmp.chain(scratch).chain([folder]).collect(),
         })
     };
     roots

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use crate::core::mediator::{Ledger, top_of};
+use rustix::fs::CWD;
+
+use crate::core::mediator::{Identity, Ledger, top_of};
 use crate::host::toolchains::column;
 use crate::{fs, text};
 
@@ -12,7 +14,8 @@ const DISCOVERED: &[&str] =
 
 /// Whether a real path is, or lies under, a name that this repository's commands have made.
 pub(crate) fn is_made(provided: &Path, path: &Path) -> bool {
-    top_of(fs::bytes(path)).is_some_and(|top| Ledger::open(provided).is_ok_and(|ledger| ledger.has_path(top)))
+    let is_listed = |top| Identity::at(CWD, top).is_ok_and(|file| Ledger::open(provided).is_ok_and(|it| it.has(&file)));
+    top_of(fs::bytes(path)).is_some_and(is_listed)
 }
 
 /// Whether programs on the host would find a file by this name in `/tmp` without being told of it.

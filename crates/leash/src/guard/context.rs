@@ -9,7 +9,7 @@ use super::Snapshot;
 use super::drafts::Drafts;
 use super::secrets::Secret;
 use crate::core::features::Features;
-use crate::core::mediator::{Caller, Request, Tree};
+use crate::core::mediator::{Caller, Location, Operation, Peer, Request, Tree};
 use crate::core::rules::{Need, Verdict};
 use crate::fs;
 use crate::records::{Addressee, Records};
@@ -56,5 +56,28 @@ impl CallContext<'_> {
 
     pub(crate) fn addressee(&self) -> Option<Arc<Addressee>> {
         self.records.addressee(|| self.caller.process())
+    }
+}
+
+/// Where a call connects or sends to.
+pub(crate) fn peers_of(operation: &Operation) -> impl Iterator<Item = &Peer> {
+    let sent = if let Operation::Send(_, datagrams) = operation { &datagrams[..] } else { &[] };
+    sent.iter().map(|(_, peer)| peer).chain(if let Operation::Connect(_, _, peer) = operation {
+        Some(peer)
+    } else {
+        None
+    })
+}
+
+/// The files that a call changes, creates or removes.
+pub(crate) fn changed_by(operation: &Operation) -> [Option<&Location>; 2] {
+    match operation {
+        Operation::Open(file, how) if how.writes() || (how.creates() && file.status.is_err()) => [Some(file), None],
+        Operation::Create(file, _)
+        | Operation::Remove { file, .. }
+        | Operation::Change(file, _)
+        | Operation::Link { to: file, .. } => [Some(file), None],
+        Operation::Rename(rename) => [Some(&rename.from), Some(&rename.to)],
+        _ => [None, None],
     }
 }

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use rustix::fs::{MemfdFlags, Mode, OFlags};
+use rustix::fs::{MemfdFlags, OFlags};
 
 use super::Snapshot;
 use super::host_runs::Arming;
@@ -49,16 +49,6 @@ impl Purpose {
     }
 }
 
-impl std::fmt::Debug for Drafts {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Drafts").finish_non_exhaustive()
-    }
-}
-
-fn is_same(a: io::Result<Metadata>, b: &Metadata) -> bool {
-    a.is_ok_and(|a| (a.dev(), a.ino()) == (b.dev(), b.ino()))
-}
-
 impl Drafts {
     pub(crate) fn new(snapshot: Arc<Snapshot>, records: Arc<Records>, keeper: i32) -> Arc<Self> {
         Arc::new(Self {
@@ -78,7 +68,7 @@ impl Drafts {
             let link = format!("/proc/{pid}/fd/{fd}");
             // The link's own mode says how the descriptor is open.
             std::fs::symlink_metadata(&link).is_ok_and(|link| link.mode() & libc::S_IWUSR != 0)
-                && is_same(std::fs::metadata(link), &metadata)
+                && fs::is_same(std::fs::metadata(link), &metadata)
         };
         let leased = File::open(fs::link_to(file)).ok().and_then(|file| sys::is_open_for_writing(file.as_fd()));
         leased.unwrap_or_else(|| procfs::tree_holds(self.keeper, writes))
@@ -93,7 +83,7 @@ impl Drafts {
     }
 
     pub(crate) fn has(&self, metadata: &Metadata) -> bool {
-        lock(&self.files).iter().any(|(file, _)| is_same(file.metadata(), metadata))
+        lock(&self.files).iter().any(|(file, _)| fs::is_same(file.metadata(), metadata))
     }
 
     /// Whether the file at a host's path is hidden from this command for its name.
@@ -114,8 +104,8 @@ impl Drafts {
             io::copy(&mut File::open(fs::link_to(opened))?, &mut memory)?;
         }
         // A lease counts only the descriptors that `open` has made.
-        let flags = rustix::fs::fcntl_getfl(&opened)? & (OFlags::ACCMODE | OFlags::APPEND) | OFlags::CLOEXEC;
-        let real = std::mem::replace(opened, rustix::fs::open(fs::link_to(&memory), flags, Mode::empty())?);
+        let flags = rustix::fs::fcntl_getfl(&opened)? & (OFlags::ACCMODE | OFlags::APPEND);
+        let real = std::mem::replace(opened, fs::reopen(&memory, flags)?);
         self.add(fs::pin(&memory.into())?, Purpose::Checked(fs::pin(&real)?));
         Ok(())
     }
@@ -137,7 +127,7 @@ impl Drafts {
     }
 
     pub(crate) fn forget_passing(&self, metadata: &Metadata) {
-        lock(&self.files).retain(|(file, purpose)| purpose.waits() || !is_same(file.metadata(), metadata));
+        lock(&self.files).retain(|(file, purpose)| purpose.waits() || !fs::is_same(file.metadata(), metadata));
     }
 
     pub(crate) fn settle(&self) {

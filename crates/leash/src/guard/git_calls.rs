@@ -5,7 +5,7 @@ use std::io;
 use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 
-use super::context::CallContext;
+use super::context::{CallContext, changed_by};
 use super::secrets;
 use crate::core::mediator::{Change, Deny, Location, New, Operation, Rename};
 use crate::core::rules::{Need, Role, Verdict};
@@ -54,7 +54,7 @@ pub(crate) fn needs_check(context: &CallContext, operation: &mut Operation) -> i
 
 pub(crate) fn refusal(context: &CallContext, operation: &Operation) -> io::Result<Option<Deny>> {
     let host = |file: &Location| context.on_host(&file.path);
-    let Some(changed) = operation.changed().into_iter().flatten().last() else { return Ok(None) };
+    let Some(changed) = changed_by(operation).into_iter().flatten().last() else { return Ok(None) };
     let file = &host(changed);
     let refusal = context.drafts.with_arming(|arming| match operation {
         Operation::Open(..) | Operation::Change(_, Change::Length(_)) => arming.refuses_write(file),

@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Mutex;
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags};
+use rustix::fs::{AtFlags, FileType, OFlags};
 use rustix::io::Errno;
 
 use super::context::CallContext;
@@ -103,8 +103,7 @@ fn replace_with_copy(context: &CallContext, file: &Location) -> io::Result<()> {
     if metadata.ino() != file.status?.inode {
         return Err(Errno::BUSY.into());
     }
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut copy = File::from(rustix::fs::openat(&folder, &name, flags, Mode::RUSR | Mode::WUSR)?);
+    let mut copy = fs::create_new(&folder, &name, 0o600)?;
     let mut fill = || {
         io::copy(&mut shared, &mut copy)?;
         // Only root can give a file away.

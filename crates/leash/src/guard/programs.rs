@@ -4,10 +4,11 @@ use std::path::Path;
 
 use envelope_types::DenialKind;
 use rustix::fs::{FileType, OFlags};
+use rustix::io::Errno;
 
 use super::Snapshot;
 use super::context::CallContext;
-use crate::core::mediator::{Deny, EarlyError, Execution};
+use crate::core::mediator::{Caller, Deny, EarlyError, Execution};
 use crate::core::rules::{Effect, Need};
 use crate::fs;
 use crate::grant::RuleMatch;
@@ -19,6 +20,9 @@ const MAX_INTERPRETERS: usize = 5;
 /// Enough for a `#!` line, and for the program headers and the loader's name where linkers put them.
 const HEADER: usize = 1024;
 const MAX_LOADER_ARGUMENTS: u64 = 4096;
+/// The kernel's own limits on one argument, with the largest pages, and on all with their addresses.
+const MAX_ARGUMENT: usize = 2 << 20;
+const MAX_ARGUMENTS: usize = 6 << 20;
 const SYSTEM_LOADERS: [&[u8]; 2] = [b"/lib64/ld-linux-x86-64.so.2", b"/lib/ld-linux-aarch64.so.1"];
 
 /// A program, and the name that it was asked for by.
@@ -77,10 +81,12 @@ pub(crate) fn review(context: &CallContext, execution: &Execution, is_our_shell:
     }
     let name = execution.file.name();
     let is_loader = name.starts_with(b"ld-") && name.windows(3).any(|part| part == b".so");
-    let loaded = if is_loader { files_among(context, execution.arguments) } else { vec![] };
+    let words = leading_arguments(context.caller, execution, if is_loader { MAX_LOADER_ARGUMENTS } else { 0 });
+    let loaded: Vec<_> = words.filter_map(|word| find(context, &word)).collect();
     let is_ruled = |it: &Program| lists.needs_arguments(fs::from_bytes(&it.called), &context.on_host(&it.path));
     let mut all = std::iter::once(&program).chain(&loaded).chain(interpreters.iter().map(|(it, _)| it));
-    let arguments = if is_file && all.any(is_ruled) { context.caller.arguments(execution.arguments)? } else { vec![] };
+    let arguments =
+        if is_file && all.any(is_ruled) { read_arguments(context.caller, execution.arguments)? } else { vec![] };
 
     let mut asks = None;
     // What the loader runs gets the arguments from its own name on.
@@ -111,12 +117,6 @@ fn find(context: &CallContext, called: &[u8]) -> Option<Program> {
     file.is(FileType::RegularFile).then(|| Program { called: called.to_vec(), path: file.path })
 }
 
-fn files_among(context: &CallContext, arguments: u64) -> Vec<Program> {
-    let address = |index: u64| context.caller.words(arguments.wrapping_add(8 * index), 1).ok()?.pop();
-    let addresses = (1..=MAX_LOADER_ARGUMENTS).map_while(address).take_while(|&address| address != 0);
-    addresses.filter_map(|address| find(context, &context.caller.string(address).ok()?)).collect()
-}
-
 /// With whether `file` is a script.
 fn interpreter_of(context: &CallContext, file: &[u8]) -> Option<(Program, bool)> {
     let mut header = [0; HEADER];
@@ -145,4 +145,27 @@ fn named_in(header: &[u8]) -> Option<(&[u8], bool)> {
     let entry = table.chunks_exact(PROGRAM_HEADER).take(count).find(|entry| entry.starts_with(&INTERPRETER))?;
     let name = std::ffi::CStr::from_bytes_until_nul(header.get(word(entry, 8)?..)?).ok()?;
     Some((name.to_bytes(), false)).filter(|(name, _)| !name.is_empty())
+}
+
+/// The whole list of arguments that `execve` takes.
+fn read_arguments(caller: &Caller, list: u64) -> Result<Vec<Vec<u8>>, EarlyError> {
+    let (mut arguments, mut size) = (Vec::new(), 0);
+    while list != 0
+        && let [address @ 1..=u64::MAX] = caller.words(list.wrapping_add(8 * arguments.len() as u64), 1)?[..]
+    {
+        let mut argument = caller.text(address, &[256, libc::PATH_MAX as usize, MAX_ARGUMENT], Errno::TOOBIG)?;
+        argument.shrink_to_fit();
+        size += argument.len() + 1 + size_of::<u64>();
+        if size > MAX_ARGUMENTS {
+            return Err(Errno::TOOBIG.into());
+        }
+        arguments.push(argument);
+    }
+    Ok(arguments)
+}
+
+/// The first readable arguments after the program's name.
+pub(crate) fn leading_arguments(caller: &Caller, execution: &Execution, most: u64) -> impl Iterator<Item = Vec<u8>> {
+    let address = |index: u64| caller.words(execution.arguments.wrapping_add(8 * index), 1).ok()?.pop();
+    (1..=most).map_while(address).take_while(|&address| address != 0).filter_map(|address| caller.string(address).ok())
 }

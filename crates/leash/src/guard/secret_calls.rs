@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use rustix::fs::{AtFlags, FileType, OFlags, RenameFlags};
 use rustix::io::Errno;
 
-use super::context::CallContext;
+use super::context::{CallContext, changed_by};
 use super::secrets::{self, Secret, Suspect, rebuildable};
 use crate::core::mediator::{Allowed, Change, Deny, EarlyError, Location, Operation, Permit, Rename, Response};
 use crate::core::rules::Need;
@@ -34,7 +34,7 @@ impl<'a> Findings<'a> {
         context: &'a CallContext<'a>,
         operation: &mut Operation,
     ) -> Result<(Vec<Secret>, Self), EarlyError> {
-        let filled = operation.changed().into_iter().flatten().map(|file| file.path.clone()).collect();
+        let filled = changed_by(operation).into_iter().flatten().map(|file| file.path.clone()).collect();
         let mut found = Self { context, hidden: vec![], written: vec![], unnamed: None, moved: None, filled };
         match operation {
             Operation::Open(file, how) => {

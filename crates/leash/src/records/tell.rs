@@ -13,6 +13,7 @@ use rustix::net::SendFlags;
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use rustix::termios::{LocalModes, tcgetattr};
 
+use crate::core::procfs;
 use crate::{fs, lock};
 
 /// A search through a closed tree must not bury the program's own output.
@@ -43,9 +44,9 @@ impl Addressee {
 
     /// Nothing for the command's first process, whose parent is the keeper.
     fn parent(&self) -> Option<Self> {
-        let parent = Self::open(parent_of(self.id)?)?;
-        let is_inside = u32::try_from(parent_of(parent.id)?).is_ok_and(|above| above != std::process::id());
-        (is_inside && parent_of(self.id) == Some(parent.id) && self.is_alive()).then_some(parent)
+        let parent = Self::open(procfs::parent(self.id)?)?;
+        let is_inside = u32::try_from(procfs::parent(parent.id)?).is_ok_and(|above| above != std::process::id());
+        (is_inside && procfs::parent(self.id) == Some(parent.id) && self.is_alive()).then_some(parent)
     }
 
     /// Until it has ended, its id in `/proc` is its own.
@@ -71,24 +72,13 @@ impl Addressee {
     /// `2>/dev/null` silences a program's complaints, and whoever reads the script's output still needs the reason.
     fn audible_stderr(&self, levels: u8) -> Option<OwnedFd> {
         let stream = self.stderr()?;
-        let status = rustix::fs::fstat(&stream).ok()?;
-        let is_device = FileType::from_raw_mode(status.st_mode) == FileType::CharacterDevice;
-        match is_device && status.st_rdev == rustix::fs::makedev(1, 3) {
-            true => self.parent()?.audible_stderr(levels.checked_sub(1)?),
-            false => Some(stream),
-        }
+        if fs::is_dev_null(&stream) { self.parent()?.audible_stderr(levels.checked_sub(1)?) } else { Some(stream) }
     }
-}
-
-fn parent_of(id: i32) -> Option<i32> {
-    let status = std::fs::read(format!("/proc/{id}/status")).ok()?;
-    String::from_utf8_lossy(&status).lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
 }
 
 /// A descriptor of leash's own, whose flags do not change the program's.
 fn reopen(stream: &OwnedFd) -> rustix::io::Result<OwnedFd> {
-    let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    rustix::fs::open(fs::link_to(stream), flags, Mode::empty())
+    fs::reopen(stream, OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY)
 }
 
 pub(super) struct Explainer {

@@ -70,7 +70,7 @@ pub(super) struct Running {
 impl Handle {
     /// Ends the whole tree: `SIGTERM` now, and `SIGKILL` for whatever is left half a second later.
     pub fn kill(&self) {
-        self.0.keeper.order(Order::End);
+        self.0.keeper.order(Order::END);
     }
 
     /// The envelope so far: the strengths, the denials, the changes and the time, with no exit code and no output.
@@ -108,10 +108,10 @@ impl Child {
         let terminal = self.shares_group.then(|| std::fs::File::open("/dev/tty").ok()).flatten();
         let envelope = self.watch(Some(&signals)).await;
         // A shell inside took the terminal for a group of its own, which is gone now.
-        let is_deserted = |group| rustix::process::test_kill_process_group(group) == Err(rustix::io::Errno::SRCH);
+        let is_empty = |group| rustix::process::test_kill_process_group(group) == Err(rustix::io::Errno::SRCH);
         if let Some(terminal) = terminal.filter(|terminal| {
             rustix::termios::tcgetpgrp(terminal)
-                .map_or(true, |group| Some(group.as_raw_pid()) != sys::group_of(0) && is_deserted(group))
+                .map_or(true, |group| Some(group.as_raw_pid()) != sys::group_of(0) && is_empty(group))
         }) {
             sys::take_terminal(terminal.as_fd());
         }
@@ -145,7 +145,7 @@ impl Child {
                 Ok(()) = open.changed() => {
                     let is_waiting = *open.borrow() > 0;
                     if std::mem::replace(&mut is_clock_held, is_waiting) != is_waiting {
-                        keeper.order(Order::HoldClock(is_waiting));
+                        keeper.order(if is_waiting { Order::HOLD_CLOCK } else { Order::RUN_CLOCK });
                     }
                 }
                 Ok(caught) = next_signal(signals) => self.pass_on(caught),
@@ -155,7 +155,7 @@ impl Child {
                     // A large tree is sampled less often, but one that starves us of time gains no long pause by it.
                     pause = (began.elapsed() * 10).clamp(SAMPLE_EVERY, LONGEST_PAUSE);
                     if limit.is_some() {
-                        keeper.order(Order::Kill);
+                        keeper.order(Order::KILL);
                     }
                 }
             }
@@ -187,10 +187,10 @@ impl Child {
         }
         if i32::from(signal) == libc::SIGTSTP && !self.shares_group {
             // In a session of its own, the command would ignore `SIGTSTP`.
-            keeper.order(Order::Signal(libc::SIGSTOP as u8));
+            keeper.order(Order(libc::SIGSTOP as u8));
             suspend(keeper);
         } else if !(from_terminal && self.shares_group) {
-            keeper.order(Order::Signal(signal));
+            keeper.order(Order(signal));
         }
     }
 
@@ -244,11 +244,11 @@ async fn next_signal(signals: Option<&Signals>) -> io::Result<Caught> {
 
 /// A report can be older than the thaw that followed a question.
 fn is_stopped(keeper: &Keeper) -> bool {
-    procfs::descendants(keeper.pid()).into_iter().any(procfs::is_stopped)
+    procfs::descendants(keeper.pid()).into_iter().any(super::freeze::is_stopped)
 }
 
 /// Stops this process, so that the shell above sees its job stop, and wakes the command once we are woken.
 fn suspend(keeper: &Keeper) {
     _ = kill_process(getpid(), Signal::STOP);
-    keeper.order(Order::Signal(libc::SIGCONT as u8));
+    keeper.order(Order(libc::SIGCONT as u8));
 }

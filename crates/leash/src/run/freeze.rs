@@ -71,7 +71,7 @@ impl Frozen {
         // The descriptor stays with its process, so the id cannot pass to a stranger after the check.
         let process = pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty()).ok()?;
         let is_ours = procfs::descends_from(pid, self.tree.keeper.load(SeqCst));
-        (is_ours && !procfs::is_stopped(pid) && pidfd_send_signal(&process, Signal::STOP).is_ok()).then_some(process)
+        (is_ours && !is_stopped(pid) && pidfd_send_signal(&process, Signal::STOP).is_ok()).then_some(process)
     }
 
     /// Nothing if some thread is running, or cannot be looked at.
@@ -121,4 +121,9 @@ impl Drop for Frozen {
         self.stopped.iter().rev().for_each(|(_, process)| _ = pidfd_send_signal(process, Signal::CONT));
         self.tree.freezes.fetch_sub(1, SeqCst);
     }
+}
+
+pub(super) fn is_stopped(pid: i32) -> bool {
+    procfs::read(pid, "status")
+        .is_some_and(|status| procfs::field(&status, "State").is_some_and(|state| state.starts_with('T')))
 }

@@ -14,12 +14,11 @@ use super::network::{Connections, bridges, dns};
 use super::options::StandIn;
 use crate::changes::Journal;
 use crate::changes::steps::StepPaths;
-use crate::compat::environment;
 use crate::compat::git_checkout::{self, Checkout};
 use crate::compat::git_hidden_files::{self, IndexSave};
-use crate::compat::hook_installers;
 use crate::compat::loaders::{self, Copying};
 use crate::compat::shell_signals::Interruptions;
+use crate::compat::{environment, hook_installers};
 use crate::core::mediator::{
     Allowed, Caller, Deny, EarlyError, Hooks, Location, OpenHow, Operation, Permit, Request, Response,
 };
@@ -27,14 +26,13 @@ use crate::core::rules::Need;
 use crate::explain::denials::Reporter;
 use crate::explain::{Reporting, native_errno, operands};
 use crate::fs;
-use crate::guard::context::CallContext;
+use crate::guard::context::{CallContext, changed_by};
 use crate::guard::drafts::Drafts;
 use crate::guard::hard_links::{self, HardLinks};
-use crate::guard::programs;
 use crate::guard::programs::Start;
 use crate::guard::secret_calls::{self, Findings};
 use crate::guard::secrets::Secret;
-use crate::guard::{Snapshot, git_calls, links};
+use crate::guard::{Snapshot, git_calls, links, programs};
 use crate::host::row::is_one_of;
 use crate::host::toolchains::NODE;
 use crate::records::Records;
@@ -165,7 +163,7 @@ impl Interceptor {
         let is_for_caller = |it: &&StandIn| {
             it.path == file.as_path() && it.programs.iter().any(|name| name == context.caller.program())
         };
-        let hosts = || (file.path == self.connections.hosts_path()).then(|| self.connections.hosts_file())?;
+        let hosts = || (file.as_path() == self.connections.hosts_path).then(|| self.connections.hosts_file())?;
         let pnpm = || {
             environment::record_for_pnpm(&self.snapshot, file.as_path())
                 .filter(|_| is_one_of(context.caller.program(), NODE))
@@ -189,7 +187,7 @@ impl Interceptor {
     fn perform(&self, context: &CallContext, allowed: Allowed<Operation>) -> Result<Response, EarlyError> {
         let is_performed = *allowed.permit() == Permit::Perform;
         let changed =
-            allowed.changed().map(|file| file.filter(|_| is_performed).map(|file| context.on_host(&file.path)));
+            changed_by(&allowed).map(|file| file.filter(|_| is_performed).map(|file| context.on_host(&file.path)));
         let index = IndexSave::begin(context, &allowed)?;
         let paths = StepPaths::of(context.tree.view, &allowed).filter(|_| *allowed.permit() != Permit::Continue);
         let answer = match self.journal.as_ref().zip(paths) {

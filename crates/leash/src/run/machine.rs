@@ -1,7 +1,9 @@
 //! What this machine offers a sandbox.
 
 use std::io;
+use std::sync::OnceLock;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 
 use super::cgroup::Cgroup;
@@ -40,7 +42,19 @@ pub(super) fn features(host: &Host, max_abi: Option<u32>) -> Result<Features, Er
         let abi = value.to_str().and_then(|value| value.parse().ok());
         abi.ok_or_else(|| Error::Argument("LEASH_MAX_LANDLOCK_ABI must be a whole number".into()))
     });
-    probe(max_abi.into_iter().chain(from_host.transpose()?).min().unwrap_or(u32::MAX)).map_err(Error::NoLandlock)
+    let max_abi = max_abi.into_iter().chain(from_host.transpose()?).fold(KNOWN_ABI, u32::min);
+    let abi = sys::landlock_abi().map_err(Error::NoLandlock)?.min(max_abi);
+    if abi == 0 {
+        return Err(Error::NoLandlock(io::Error::other("its ABI is capped at 0")));
+    }
+    let (is_root, no_listener) = (rustix::process::geteuid().is_root(), listener().err());
+    Ok(Features {
+        pidfd_getfd: no_listener.is_none() && sys::can_copy_descriptors(),
+        no_listener,
+        privileges: if is_root { (own_privileges() & FILE_PRIVILEGES).bits() as u32 } else { 0 },
+        is_root,
+        ..Features::of_abi(abi)
+    })
 }
 
 impl Machine {
@@ -55,22 +69,6 @@ impl Machine {
             cgroup: Cgroup::create(limits).map(drop).map_err(|error| error.to_string()),
         }
     }
-}
-
-/// Fails where there is no Landlock.
-fn probe(max_abi: u32) -> io::Result<Features> {
-    let abi = sys::landlock_abi()?.min(max_abi).min(KNOWN_ABI);
-    if abi == 0 {
-        return Err(io::Error::other("its ABI is capped at 0"));
-    }
-    let (is_root, no_listener) = (rustix::process::geteuid().is_root(), listener().err());
-    Ok(Features {
-        pidfd_getfd: no_listener.is_none() && sys::can_copy_descriptors(),
-        no_listener,
-        privileges: if is_root { (own_privileges() & FILE_PRIVILEGES).bits() as u32 } else { 0 },
-        is_root,
-        ..Features::of_abi(abi)
-    })
 }
 
 fn own_privileges() -> CapabilitySet {
@@ -92,5 +90,17 @@ fn listener() -> Result<(), String> {
             any other sandbox, and on WSL2, where mirrored networking takes it, set networkingMode=nat in .wslconfig"
             .into(),
         _ => format!("seccomp user notification is refused here ({error}); allow it in the seccomp profile"),
+    })
+}
+
+/// Each proxied connection takes the supervisor two descriptors, and the usual soft limit is 1,024. Returns the limits as
+/// they were, which commands get back.
+pub(super) fn raise_descriptor_limit() -> Option<[u64; 2]> {
+    const ENOUGH: u64 = 16_384;
+    static BEFORE: OnceLock<Option<[u64; 2]>> = OnceLock::new();
+    *BEFORE.get_or_init(|| {
+        let limit = getrlimit(Resource::Nofile);
+        let (soft, hard) = (limit.current.filter(|&soft| soft < ENOUGH)?, limit.maximum.unwrap_or(u64::MAX));
+        setrlimit(Resource::Nofile, Rlimit { current: Some(hard.min(ENOUGH)), ..limit }).ok().map(|()| [soft, hard])
     })
 }

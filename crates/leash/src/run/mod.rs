@@ -3,7 +3,6 @@
 mod cgroup;
 mod child;
 mod command;
-mod descriptor_limit;
 mod dispatch;
 mod events;
 mod exec_question;

@@ -123,7 +123,7 @@ struct Asked {
 struct Progress {
     asked: Vec<Asked>,
     /// A question has run out of time, so the owner is away. More would only keep the timeout from running.
-    is_deserted: bool,
+    has_timed_out: bool,
     /// Nothing once the command has ended.
     tasks: Option<JoinSet<()>>,
 }
@@ -189,7 +189,7 @@ impl Questions {
             return Ok(earlier.answer.clone());
         }
         let (owner, tasks) = self.owner.clone().zip(state.tasks.as_mut()).ok_or(NOBODY)?;
-        if state.is_deserted {
+        if state.has_timed_out {
             return Err(NO_ANSWER);
         } else if state.asked.len() >= MAX_ASKED || *self.open.borrow() >= MAX_OPEN {
             return Err("this command has asked too much already");
@@ -212,7 +212,7 @@ impl Questions {
             let answer = tokio::select! {
                 answer = owner.ask(question) => answer,
                 () = tokio::time::sleep(Question::PATIENCE) => {
-                    lock(&this.state).is_deserted = true;
+                    lock(&this.state).has_timed_out = true;
                     Answer::Dismissed
                 }
                 () = unwanted => Answer::Dismissed,

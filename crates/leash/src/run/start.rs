@@ -17,7 +17,7 @@ use super::post_run::PostRun;
 use super::questions::Questions;
 use super::streams::Streams;
 use super::usage::Meter;
-use super::{Child, Command, Handle, Sandbox, Shared, descriptor_limit, invocation};
+use super::{Child, Command, Handle, Sandbox, Shared, invocation, machine};
 use crate::changes::{Journal, Store};
 use crate::compat::environment;
 use crate::compat::environment::Environment;
@@ -76,7 +76,7 @@ pub(super) fn supervise(
         let _entered = runtime.enter();
         match start(&shared, &grant, command) {
             Ok((child, listening)) => {
-                let _aftermath = child.post_run.clone();
+                let _post_run = child.post_run.clone();
                 report(Ok(child));
                 listening.into_iter().for_each(|(mediator, hooks)| super::dispatch::serve(&mediator, &hooks));
             }
@@ -138,7 +138,7 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
                 command.later_hosts,
                 &mut environment,
             )?);
-            plan.proxy = connections.as_ref().and_then(|connections| connections.proxy());
+            plan.proxy = connections.as_ref().and_then(|connections| connections.proxy);
         }
         None => environment.extend(spec.host.vars().iter().cloned()),
     }
@@ -155,7 +155,7 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
         nulls: if launch.as_ref().is_some_and(|it| it.plan.features.namespaces) { streams.nulls() } else { vec![] },
         shares_group,
         takes_terminal: command.terminal.is_some(),
-        descriptor_limit: descriptor_limit::raise(),
+        descriptor_limit: machine::raise_descriptor_limit(),
         timeout: limits.timeout,
         cgroups: meter.cgroup.as_ref().map(|cgroup| cgroup.for_plan()).unwrap_or_default(),
         ..plan

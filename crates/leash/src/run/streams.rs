@@ -79,11 +79,7 @@ impl Streams {
     }
 
     pub(super) fn nulls(&self) -> Vec<RawFd> {
-        let is_null = |stat: rustix::fs::Stat| {
-            FileType::from_raw_mode(stat.st_mode) == FileType::CharacterDevice
-                && stat.st_rdev == rustix::fs::makedev(1, 3)
-        };
-        self.theirs.iter().filter(|fd| rustix::fs::fstat(fd).is_ok_and(is_null)).map(AsRawFd::as_raw_fd).collect()
+        self.theirs.iter().filter(|fd| fs::is_dev_null(fd)).map(AsRawFd::as_raw_fd).collect()
     }
 
     pub(super) fn has_terminal(&self) -> bool {
@@ -95,7 +91,7 @@ impl Streams {
     pub(super) fn rules(&self) -> impl Iterator<Item = (BorrowedFd<'_>, Rule)> {
         self.theirs.iter().zip(&self.ours).filter(|(_, ours)| ours.is_none()).filter_map(|(fd, _)| {
             let kind = FileType::from_raw_mode(rustix::fs::fstat(fd).ok()?.st_mode);
-            let name = std::fs::read_link(format!("/proc/self/fd/{}", fd.as_raw_fd())).ok()?;
+            let name = std::fs::read_link(fs::link_to(fd)).ok()?;
             let name = fs::from_bytes(fs::undeleted(fs::bytes(&name), || !name.exists()));
             if kind == FileType::Directory || name.is_relative() || name == "/dev/null" || fs::is_memfd(fs::bytes(name))
             {

@@ -13,11 +13,11 @@ pub(crate) fn set_processors<T>(thread: &std::thread::JoinHandle<T>, processors:
     unsafe { libc::pthread_setaffinity_np(thread.as_pthread_t() as _, size_of_val(processors), set) };
 }
 
-/// Asks the scheduler to run this thread soon after it wakes, in exchange for short turns. Kernels before 6.12 ignore it.
-pub(crate) fn prefer_short_turns() {
+/// Asks the scheduler to run this thread soon after it wakes, in exchange for a short time slice. Kernels before 6.12 ignore it.
+pub(crate) fn prefer_short_time_slice() {
     const SHORTEST: u64 = 100_000;
     const RESET_ON_FORK: u64 = 1;
-    // The kernel's `sched_attr`: size and policy, flags, nice value and priority, length of a turn, and two more.
+    // The kernel's `sched_attr`: size and policy, flags, nice value and priority, time slice, and two more.
     let mut attributes = [0_u64; 6];
     // SAFETY: the array has the size that is given, and the first call writes that size into it for the second.
     unsafe {

@@ -8,10 +8,7 @@ use rustix::io::Errno;
 
 use crate::core::sys::Notification;
 
-#[cfg(target_arch = "x86_64")]
-pub(crate) const ARCHITECTURE: u32 = 0xc000_003e;
-#[cfg(target_arch = "aarch64")]
-pub(crate) const ARCHITECTURE: u32 = 0xc000_00b7;
+pub(crate) const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 /// Set in the number of each call of x86-64's 32-bit-pointer interface.
 pub(crate) const X32: u32 = 0x4000_0000;
 
@@ -232,10 +229,8 @@ pub(crate) const OBSERVED: &[(c_long, Shape)] = &[
     (SYS_landlock_restrict_self, Shape::RestrictSelf),
 ];
 
-#[cfg(target_arch = "x86_64")]
-const RENAMEAT: c_long = SYS_renameat;
-#[cfg(target_arch = "aarch64")]
-const RENAMEAT: c_long = 38;
+const RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
+pub(super) const SETRLIMIT: c_long = if cfg!(target_arch = "x86_64") { 160 } else { 164 };
 const KEXEC_FILE_LOAD: c_long = if cfg!(target_arch = "x86_64") { 320 } else { 294 };
 
 #[cfg(target_arch = "x86_64")]
@@ -415,16 +410,6 @@ pub(crate) fn is_datagram(family: i32, kind: i32) -> bool {
     family != AF_NETLINK && [SOCK_DGRAM, SOCK_RAW].contains(&(kind & SOCKET_TYPE))
 }
 
-static SHAPES: [Option<Shape>; LAST_KNOWN as usize + 1] = {
-    let (mut shapes, mut at) = ([None; LAST_KNOWN as usize + 1], 0);
-    while at < OBSERVED.len() + LEGACY.len() {
-        let (number, shape) = if at < OBSERVED.len() { OBSERVED[at] } else { LEGACY[at - OBSERVED.len()] };
-        shapes[number as usize] = Some(shape);
-        at += 1;
-    }
-    shapes
-};
-
 /// Why the filter sent this call to the listener.
 pub(crate) fn classify(call: &Notification) -> Result<Shape, Forbidden> {
     let (number, [first, second, third, ..]) =
@@ -443,7 +428,7 @@ pub(crate) fn classify(call: &Notification) -> Result<Shape, Forbidden> {
         return Ok(Shape::ShareDescriptors);
     }
     let is_typing = number == SYS_ioctl && TYPING_IOCTLS.contains(&(second as u32));
-    if let (Some(Some(shape)), false) = (SHAPES.get(number as usize), is_typing) {
+    if !is_typing && let Some((_, shape)) = OBSERVED.iter().chain(LEGACY).find(|(known, _)| *known == number) {
         return Ok(*shape);
     }
     let row = FORBIDDEN.iter().chain(FORBIDDEN_AT_TIMES).find(|row| row.number == number);

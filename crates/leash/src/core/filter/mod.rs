@@ -48,10 +48,7 @@ pub(crate) fn filter(watch: &Watch) -> std::io::Result<Vec<Instruction>> {
     add(SYS_socketpair, sockets(watch, true, refuse));
     // Processes are marked with this limit.
     add(SYS_prlimit64, vec![(is(2, 0).into(), Allow), (vec![Is(1, LOCKS)], Fail(0))]);
-    #[cfg(target_arch = "x86_64")]
-    add(SYS_setrlimit, vec![(vec![Is(0, LOCKS)], Fail(0))]);
-    #[cfg(target_arch = "aarch64")]
-    add(164, vec![(vec![Is(0, LOCKS)], Fail(0))]);
+    add(table::SETRLIMIT, vec![(vec![Is(0, LOCKS)], Fail(0))]);
     if watch.features.pid_namespace {
         // The keeper has the same user, and nothing else stops a command from starving it of descriptors.
         add(SYS_prlimit64, vec![(is(2, 0).into(), Allow), (vec![Is(0, 1)], refuse)]);

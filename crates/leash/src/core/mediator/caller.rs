@@ -17,9 +17,6 @@ use crate::core::{fs, procfs};
 const PATH_MAX: usize = libc::PATH_MAX as usize;
 /// Most paths are shorter, and a short read is a cheap one.
 const FIRST_READ: usize = 256;
-/// The kernel's own limits on one argument, with the largest pages, and on all with their addresses.
-const MAX_ARGUMENT: usize = 2 << 20;
-const MAX_ARGUMENTS: usize = 6 << 20;
 
 /// Why a call fails without a verdict.
 #[derive(Debug)]
@@ -123,25 +120,8 @@ impl<'a> Caller<'a> {
         self.text(address, &[FIRST_READ, PATH_MAX], Errno::NAMETOOLONG)
     }
 
-    /// The whole list of arguments that `execve` takes.
-    pub(crate) fn arguments(&self, list: u64) -> Result<Vec<Vec<u8>>, EarlyError> {
-        let (mut arguments, mut size) = (Vec::new(), 0);
-        while list != 0
-            && let [address @ 1..=u64::MAX] = self.words(list.wrapping_add(8 * arguments.len() as u64), 1)?[..]
-        {
-            let mut argument = self.text(address, &[FIRST_READ, PATH_MAX, MAX_ARGUMENT], Errno::TOOBIG)?;
-            argument.shrink_to_fit();
-            size += argument.len() + 1 + size_of::<u64>();
-            if size > MAX_ARGUMENTS {
-                return Err(Errno::TOOBIG.into());
-            }
-            arguments.push(argument);
-        }
-        Ok(arguments)
-    }
-
-    /// Tries each length in turn.
-    fn text(&self, address: u64, lengths: &[usize], too_long: Errno) -> Result<Vec<u8>, EarlyError> {
+    /// A string that ends in NUL, read with each of these buffer sizes in turn.
+    pub(crate) fn text(&self, address: u64, lengths: &[usize], too_long: Errno) -> Result<Vec<u8>, EarlyError> {
         let mut text = Vec::new();
         for &length in lengths {
             text.resize(length, 0);
@@ -188,6 +168,10 @@ impl<'a> Caller<'a> {
             _ => self.ask(ProcHandle::Descriptors, |folder| read_link(folder, DecInt::new(descriptor))),
         }
         .map_err(no_descriptor)
+    }
+
+    pub(super) fn socket_inode(&self, descriptor: i32) -> Result<u64, EarlyError> {
+        Ok(procfs::socket_inode(&self.name_of(descriptor)?).ok_or(Errno::NOTSOCK)?)
     }
 
     /// The file itself: as a copy of the descriptor with `may_copy`, and otherwise for its path alone.

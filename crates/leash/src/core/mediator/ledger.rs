@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, StatxFlags};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, StatxFlags};
 use rustix::io::Errno;
 
 use crate::core::fs;
@@ -59,16 +59,6 @@ impl Ledger {
 
     pub(crate) fn remove(&self, file: &Identity) {
         _ = rustix::fs::unlinkat(&self.0, &file.0, AtFlags::empty());
-    }
-
-    pub(crate) fn has_path(&self, top: &[u8]) -> bool {
-        Identity::at(CWD, top).is_ok_and(|file| self.has(&file))
-    }
-
-    /// The names that are still there.
-    pub(crate) fn paths(&self) -> Vec<PathBuf> {
-        let paths = fs::entries(Path::new(TMP)).unwrap_or_default().into_iter().map(|entry| entry.path());
-        paths.filter(|path| self.has_path(fs::bytes(path))).collect()
     }
 }
 

@@ -48,26 +48,6 @@ pub(crate) enum Operation {
     Forbidden(Forbidden),
 }
 
-impl Operation {
-    /// Where it connects or sends to.
-    pub(crate) fn peers(&self) -> impl Iterator<Item = &Peer> {
-        let sent = if let Self::Send(_, datagrams) = self { &datagrams[..] } else { &[] };
-        sent.iter().map(|(_, peer)| peer).chain(if let Self::Connect(_, _, peer) = self { Some(peer) } else { None })
-    }
-
-    /// The files that it changes, creates or removes.
-    pub(crate) fn changed(&self) -> [Option<&Location>; 2] {
-        match self {
-            Self::Open(file, how) if how.writes() || (how.creates() && file.status.is_err()) => [Some(file), None],
-            Self::Create(file, _) | Self::Remove { file, .. } | Self::Change(file, _) | Self::Link { to: file, .. } => {
-                [Some(file), None]
-            }
-            Self::Rename(rename) => [Some(&rename.from), Some(&rename.to)],
-            _ => [None, None],
-        }
-    }
-}
-
 /// The parts of `stat` that matter here.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Status {
@@ -123,7 +103,6 @@ pub(crate) enum Ending {
 
 impl Location {
     pub(super) fn new(path: Vec<u8>, status: Result<Status, Errno>) -> Self {
-        let [parent, file] = [Err(Errno::BADF), Err(Errno::BADF)];
         Self {
             path,
             status,
@@ -134,8 +113,8 @@ impl Location {
             may_be_created: false,
             is_own: false,
             is_siblings: false,
-            parent,
-            file,
+            parent: Err(Errno::BADF),
+            file: Err(Errno::BADF),
         }
     }
 

@@ -30,10 +30,7 @@ impl Queues {
         match queues.get(&name) {
             Some(_) if how.has(libc::O_CREAT | libc::O_EXCL) => Err(Errno::EXIST.into()),
             Some(_) if how.has(libc::O_ACCMODE) => Err(Errno::INVAL.into()),
-            Some(queue) => {
-                let flags = OFlags::from_bits_retain(flags as u32) | OFlags::CLOEXEC;
-                Ok(rustix::fs::open(crate::core::fs::link_to(queue), flags, Mode::empty())?)
-            }
+            Some(queue) => Ok(crate::core::fs::reopen(queue, OFlags::from_bits_retain(flags as u32))?),
             None if !how.has(libc::O_CREAT) => Err(Errno::NOENT.into()),
             None if queues.len() >= MAX_QUEUES => Err(Errno::NOSPC.into()),
             None => {

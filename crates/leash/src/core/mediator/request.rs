@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::RwLock;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, RwLock};
 
 use envelope_types::Denial;
 use rustix::io::Errno;
@@ -12,8 +11,7 @@ use rustix::io::Errno;
 use super::caller::{Caller, EarlyError};
 use super::credentials::CallerCredentials;
 use super::decode::OpenHow;
-use super::judge::Judged;
-use super::judge::{Allowed, Judge};
+use super::judge::{Allowed, Judge, Judged};
 use super::objects::Objects;
 use super::operation::Operation;
 use super::queues::Queues;

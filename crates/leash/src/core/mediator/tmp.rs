@@ -60,7 +60,7 @@ enum Use {
 }
 
 /// Whose a path is, by its name at the top.
-enum Standing {
+enum Ownership {
     Own,
     Free,
     Others,
@@ -99,24 +99,24 @@ impl SharedTmp {
                 claim.held = Some((self, RepoLock::take(&self.lock, FlockOperation::LockExclusive)?, alone));
             }
             let is_top = top_of(&file.path) == Some(&file.path);
-            let standing = match usage {
-                Use::FillWithLink if is_top => Standing::Others,
-                _ => self.standing(tree, file, is_open),
+            let ownership = match usage {
+                Use::FillWithLink if is_top => Ownership::Others,
+                _ => self.ownership(tree, file, is_open),
             };
-            match standing {
+            match ownership {
                 _ if is_tmp_itself => {}
-                Standing::Free if is_top && usage == Use::Fill => {
+                Ownership::Free if is_top && usage == Use::Fill => {
                     (claim.is_new, file.status) = (true, Err(Errno::NOENT));
                     claim.fills = Some(file.path.clone());
                 }
-                Standing::Own if !is_open && usage != Use::Existing => {
+                Ownership::Own if !is_open && usage != Use::Existing => {
                     claim.removes.extend(name_to_lose(&file.path, is_top));
                     if is_top && usage == Use::Fill {
                         claim.fills = Some(file.path.clone());
                     }
                 }
-                Standing::Own => {}
-                Standing::Free | Standing::Others => {
+                Ownership::Own => {}
+                Ownership::Free | Ownership::Others => {
                     closed.push(file.path.clone());
                     continue;
                 }
@@ -138,28 +138,28 @@ impl SharedTmp {
     }
 
     /// With `pins`, an open will reach what was looked at here, even if the host gives the name to another file.
-    fn standing(&self, tree: &Tree, file: &mut Location, pins: bool) -> Standing {
+    fn ownership(&self, tree: &Tree, file: &mut Location, pins: bool) -> Ownership {
         if let Ok(open) = &file.file
             && !is_at(tree, file)
         {
             // It is reached by a descriptor and has lost its name. It may be a file of the host's that once had that name.
             let is_own = Identity::at(open, b"").is_ok_and(|open| lock(&self.nameless).contains(&open));
-            return if is_own { Standing::Own } else { Standing::Others };
+            return if is_own { Ownership::Own } else { Ownership::Others };
         }
         let (top, pins) = (top_of(&file.path).unwrap_or(&file.path), pins && file.file.is_err());
         let is_top = top == file.path;
         let parent = (pins && !is_top).then(|| tree.enter_parent(&file.path));
         let pinned = match tree.open_inside(top, OFlags::PATH | OFlags::NOFOLLOW) {
             Ok(pinned) if Identity::at(&pinned, b"").is_ok_and(|found| self.ledger.has(&found)) => pinned,
-            Err(Errno::NOENT) => return Standing::Free,
-            _ => return Standing::Others,
+            Err(Errno::NOENT) => return Ownership::Free,
+            _ => return Ownership::Others,
         };
         if let Some(parent) = parent {
             (file.parent, file.may_be_created) = (parent, true);
         } else if pins {
             (file.status, file.file) = (rustix::fs::fstat(&pinned).map(Status::from), Ok(pinned));
         }
-        Standing::Own
+        Ownership::Own
     }
 }
 

@@ -5,17 +5,14 @@
 //! own mounts. Every path is opened with no link in it, so the file that is reached has the name that is judged.
 
 use std::collections::VecDeque;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::fd::{AsRawFd, RawFd};
-use std::sync::Mutex;
-use std::sync::OnceLock;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::{Mutex, OnceLock};
 
-use rustix::fs::{Access, AtFlags, CWD, Dir, Mode, OFlags, ResolveFlags};
+use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::path::DecInt;
 
-use crate::core::fs::below;
-use crate::core::fs::parent_of;
+use crate::core::fs::{below, parent_of};
 use crate::core::mediator::caller::read_link;
 use crate::core::mediator::operation::Status;
 use crate::core::view::View;
@@ -55,7 +52,7 @@ fn relative(rest: &[u8]) -> &[u8] {
 }
 
 impl<'a> Tree<'a> {
-    pub(crate) fn new(view: &'a View, has_mounts: bool, keeper: i32, roots: &'a Roots) -> Self {
+    pub(super) fn new(view: &'a View, has_mounts: bool, keeper: i32, roots: &'a Roots) -> Self {
         Self { view, keeper, has_mounts, roots, steps: Steps::default(), anchors: Default::default() }
     }
 
@@ -69,7 +66,8 @@ impl<'a> Tree<'a> {
         starts.min_by_key(|(_, rest)| rest.len()).map(|(folder, rest)| (folder, relative(rest)))
     }
 
-    fn start<'p>(&'p self, path: &'p [u8]) -> Result<Start<'p>, Errno> {
+    /// A path as the host has it, unless it lies in one of the command's private folders.
+    pub(crate) fn start<'p>(&'p self, path: &'p [u8]) -> Result<Start<'p>, Errno> {
         if self.view.covering(path).is_none() {
             self.steps.shorten(self.anchored(path).unwrap_or((CWD, path)))
         } else {
@@ -78,12 +76,12 @@ impl<'a> Tree<'a> {
     }
 
     /// The command's root folder, if it has its own.
-    pub(crate) fn root(&self) -> Result<Option<BorrowedFd<'_>>, Errno> {
+    pub(super) fn root(&self) -> Result<Option<BorrowedFd<'_>>, Errno> {
         self.has_mounts.then(|| once(&self.roots.command, || format!("/proc/{}/root", self.keeper))).transpose()
     }
 
     /// A path as the command's mounts have it.
-    pub(crate) fn inside<'p>(&'p self, path: &'p [u8]) -> Result<Start<'p>, Errno> {
+    pub(super) fn inside<'p>(&'p self, path: &'p [u8]) -> Result<Start<'p>, Errno> {
         self.steps.shorten(match self.anchored(path) {
             Some(start) => start,
             None => self.root()?.map_or((CWD, path), |root| (root, relative(path))),
@@ -123,16 +121,6 @@ impl<'a> Tree<'a> {
     pub(super) fn jump(&self, link: &[u8]) -> Result<OwnedFd, Errno> {
         let (folder, path) = self.start(link)?;
         rustix::fs::openat(folder, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
-    }
-
-    /// Whether the file's own permissions would let this user do it.
-    pub(crate) fn permits(&self, path: &[u8], access: Access) -> Result<(), Errno> {
-        let (folder, rest) = self.start(path)?;
-        match rustix::fs::accessat(folder, rest, access, AtFlags::empty()) {
-            // That mount is read-only because of the leash.
-            Err(Errno::ROFS) if self.view.covering(path) == Some("/proc") => Ok(()),
-            result => result,
-        }
     }
 
     pub(crate) fn names_in(&self, folder: &[u8]) -> Result<impl Iterator<Item = Vec<u8>> + use<>, Errno> {

@@ -6,7 +6,6 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
@@ -14,7 +13,8 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 
-use crate::core::procfs;
+use crate::core::fs::bytes;
+use crate::core::procfs::{self, socket_inode};
 use crate::core::sync::lock;
 
 /// A quarter of the descriptors that the supervisor asks for.
@@ -34,10 +34,6 @@ struct Held {
     keeper: i32,
     /// The thread and the descriptor at which it was last seen.
     seen: (i32, i32),
-}
-
-fn inode_in(link: &Path) -> Option<u64> {
-    link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
 }
 
 impl Copies {
@@ -85,7 +81,8 @@ impl Copies {
     pub(crate) fn sweep(&self) {
         let mut held = lock(&self.held);
         let is_there = |inode, (thread, fd)| {
-            std::fs::read_link(format!("/proc/{thread}/fd/{fd}")).is_ok_and(|it| inode_in(&it) == Some(inode))
+            std::fs::read_link(format!("/proc/{thread}/fd/{fd}"))
+                .is_ok_and(|it| socket_inode(bytes(&it)) == Some(inode))
         };
         let mut missing: HashMap<u64, i32> = held
             .iter()
@@ -98,7 +95,7 @@ impl Copies {
         // One search can miss a socket that a `fork` and a `close` move meanwhile.
         for &keeper in keepers.iter().chain(&keepers) {
             procfs::tree_holds(keeper, |pid, fd, name| {
-                let found = inode_in(name).filter(|inode| missing.remove(inode).is_some());
+                let found = socket_inode(bytes(name)).filter(|inode| missing.remove(inode).is_some());
                 found.and_then(|inode| held.get_mut(&inode)).into_iter().for_each(|held| held.seen = (pid, fd));
                 missing.is_empty()
             });

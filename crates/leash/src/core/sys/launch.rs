@@ -130,14 +130,7 @@ impl Keeper {
     }
 
     /// A keeper that is gone needs no order, so this cannot fail.
-    pub(crate) fn order(&self, order: Order) {
-        let byte = match order {
-            Order::Signal(signal) => signal,
-            Order::End => Order::END,
-            Order::Kill => Order::KILL,
-            Order::HoldClock(true) => Order::HOLD_CLOCK,
-            Order::HoldClock(false) => Order::RUN_CLOCK,
-        };
+    pub(crate) fn order(&self, Order(byte): Order) {
         _ = net::send(&self.channel, &[byte], SendFlags::NOSIGNAL | SendFlags::DONTWAIT);
     }
 

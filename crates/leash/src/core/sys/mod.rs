@@ -9,7 +9,6 @@ mod files;
 mod launch;
 mod namespaces;
 mod notify;
-mod probe;
 mod process;
 mod stack;
 
@@ -17,14 +16,14 @@ mod stack;
 use std::ffi::CString;
 use std::vec::Vec;
 
+pub(crate) use child::confine::apply_filter;
 pub(crate) use child::plan::{Instruction, KeeperPlan, MountKind, MountStep, Order, Strings};
 pub(crate) use child::raw;
 pub(crate) use create::{Root, Umask, bind};
 pub(crate) use files::{IOCTL_ARGUMENT, new_queue, open_slowly, restrict_this_thread, set_file_attributes, set_flags};
 pub(crate) use launch::{Exit, Keeper, Report, c_string};
-pub(crate) use namespaces::Namespaces;
+pub(crate) use namespaces::{Namespaces, in_child};
 pub(crate) use notify::{Listener, Notification, Reply};
-pub(crate) use probe::{can_copy_descriptors, can_listen, landlock_abi};
 pub(crate) use process::{
     bind_address, connect, group_of, keep_to_loopback, lock_limit, new_object, read_memory, remove_object, send_message,
 };

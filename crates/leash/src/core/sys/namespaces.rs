@@ -29,19 +29,19 @@ pub(crate) struct Namespaces {
 /// # Safety
 ///
 /// `work` must keep to the rules for a shared address space.
-pub(super) unsafe fn in_child(work: &dyn Fn() -> Raw<i32>) -> io::Result<i32> {
-    type Errand<'a> = (&'a dyn Fn() -> Raw<i32>, AtomicI64);
-    extern "C" fn run((work, result): &Errand) -> ! {
+pub(crate) unsafe fn in_child(work: &dyn Fn() -> Raw<i32>) -> io::Result<i32> {
+    type Task<'a> = (&'a dyn Fn() -> Raw<i32>, AtomicI64);
+    extern "C" fn run((work, result): &Task) -> ! {
         result.store(work().map_or_else(|error| -i64::from(error), i64::from), SeqCst);
         raw::exit(0)
     }
-    let (stack, errand): (_, Errand) = (Stack::new()?, (work, AtomicI64::new(-i64::from(libc::ESRCH))));
+    let (stack, task): (_, Task) = (Stack::new()?, (work, AtomicI64::new(-i64::from(libc::ESRCH))));
     let _blocked = SignalsBlocked::new();
     // SAFETY: signals are blocked, and this thread sleeps until the child has exited.
-    let child = unsafe { raw::clone(libc::CLONE_VFORK | libc::CLONE_FILES, stack.top(), run, &errand) }
+    let child = unsafe { raw::clone(libc::CLONE_VFORK | libc::CLONE_FILES, stack.top(), run, &task) }
         .map_err(super::os_error)?;
     _ = raw::wait(child, 0);
-    let result = errand.1.load(SeqCst) as i32;
+    let result = task.1.load(SeqCst) as i32;
     if result < 0 { Err(super::os_error(-result)) } else { Ok(result) }
 }
 
@@ -54,8 +54,8 @@ impl Namespaces {
         let flags = libc::CLONE_NEWUSER | libc::CLONE_NEWNET | libc::CLONE_NEWNS | libc::CLONE_NEWPID;
         let child = {
             let _blocked = SignalsBlocked::new();
-            // SAFETY: signals are blocked, `try_out` makes raw calls only, and the child is reaped below.
-            unsafe { raw::clone(flags, stack.top(), try_out, &channels) }.map_err(super::os_error)?
+            // SAFETY: signals are blocked, `probe_namespaces` makes raw calls only, and the child is reaped below.
+            unsafe { raw::clone(flags, stack.top(), probe_namespaces, &channels) }.map_err(super::os_error)?
         };
         drop(theirs);
         let made = map_ids(child).and_then(|()| {
@@ -158,7 +158,7 @@ fn map_ids(child: i32) -> io::Result<()> {
 }
 
 /// Reports an error or hands over a socket, then stays until it is killed or the supervisor is gone.
-extern "C" fn try_out(&(channel, supervisors, has_ipv6): &(i32, i32, bool)) -> ! {
+extern "C" fn probe_namespaces(&(channel, supervisors, has_ipv6): &(i32, i32, bool)) -> ! {
     drop(Fd(supervisors));
     let mount_proc = || {
         let flags = libc::MS_NOSUID | libc::MS_NODEV | libc::MS_NOEXEC | libc::MS_RDONLY;

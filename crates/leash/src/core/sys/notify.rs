@@ -55,12 +55,12 @@ impl Listener {
     pub(crate) fn new(fd: OwnedFd, must_poll: bool) -> Self {
         super::child::raw::set_signal_mask(u64::MAX);
         let listener = Self { fd, must_poll };
-        listener.hand_over_processor(true);
+        listener.set_sync_wake_up(true);
         listener
     }
 
     /// Whether caller and supervisor wake each other on one processor. It only costs speed where the kernel cannot.
-    fn hand_over_processor(&self, sync_wake_up: bool) {
+    fn set_sync_wake_up(&self, sync_wake_up: bool) {
         const SET_FLAGS: usize = 0x4008_2104;
         // SAFETY: this request takes a number.
         _ = unsafe { syscall!(SYS_ioctl, self.fd.as_raw_fd(), SET_FLAGS, usize::from(sync_wake_up)) };
@@ -86,10 +86,6 @@ impl Listener {
         polled[0].revents()
     }
 
-    fn is_deserted(&self, wait: bool) -> bool {
-        self.poll(wait).contains(PollFlags::HUP)
-    }
-
     /// Whether some call has not been received yet.
     pub(crate) fn has_calls(&self) -> bool {
         self.poll(false).contains(PollFlags::IN)
@@ -97,13 +93,13 @@ impl Listener {
 
     /// Blocks for the next call. Nothing means that no process is left to make one.
     pub(crate) fn receive(&self) -> Option<Notification> {
-        while !(self.must_poll && self.is_deserted(true)) {
+        while !(self.must_poll && self.poll(true).contains(PollFlags::HUP)) {
             let mut call = Notification::default();
             // SAFETY: `Notification` is `seccomp_notif`, zeroed as the kernel demands.
             match unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) } {
                 Ok(_) => return Some(call),
                 // The caller was killed or interrupted first.
-                Err(libc::ENOENT) if !self.is_deserted(false) => {}
+                Err(libc::ENOENT) if !self.poll(false).contains(PollFlags::HUP) => {}
                 Err(_) => break,
             }
         }
@@ -136,9 +132,9 @@ impl Listener {
 
     /// Like [`Self::reply`], and lets the scheduler choose where the caller wakes.
     pub(crate) fn reply_apart(&self, id: u64, reply: Reply) -> Option<Reply> {
-        self.hand_over_processor(false);
+        self.set_sync_wake_up(false);
         let unheard = self.reply(id, reply);
-        self.hand_over_processor(true);
+        self.set_sync_wake_up(true);
         unheard
     }
 

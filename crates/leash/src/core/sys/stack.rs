@@ -1,20 +1,14 @@
 //! What a thread needs in order to start a child in this address space.
 
-use std::io;
-use std::ptr::{self, NonNull};
+use std::{io, ptr};
 
 use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
 
 use super::child::raw::set_signal_mask;
 
-/// Memory for a child to run on, above a guard page.
+/// The address of memory for a child to run on, above a guard page.
 #[derive(Debug)]
-pub(super) struct Stack(NonNull<u8>);
-
-// SAFETY: the mapping belongs to this value alone, and no Rust code reads or writes it through the pointer.
-unsafe impl Send for Stack {}
-// SAFETY: a shared reference gives only the mapping's address.
-unsafe impl Sync for Stack {}
+pub(super) struct Stack(usize);
 
 impl Stack {
     const SIZE: usize = 256 << 10;
@@ -25,21 +19,21 @@ impl Stack {
         let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::STACK);
         // SAFETY: with no address given, the kernel picks a range that nothing else uses.
         let base = unsafe { mm::mmap_anonymous(ptr::null_mut(), Self::SIZE, access, flags) }?;
-        let stack = Self(NonNull::new(base.cast()).ok_or(io::ErrorKind::OutOfMemory)?);
+        let stack = Self(base.expose_provenance());
         // SAFETY: the range is the start of the mapping just made, which holds nothing yet.
         unsafe { mm::mprotect(base, Self::GUARD, MprotectFlags::empty()) }?;
         Ok(stack)
     }
 
     pub(super) fn top(&self) -> usize {
-        self.0.as_ptr() as usize + Self::SIZE
+        self.0 + Self::SIZE
     }
 }
 
 impl Drop for Stack {
     fn drop(&mut self) {
         // SAFETY: callers of `clone` keep the stack until its child is gone, so nothing runs on it.
-        _ = unsafe { mm::munmap(self.0.as_ptr().cast(), Self::SIZE) };
+        _ = unsafe { mm::munmap(ptr::with_exposed_provenance_mut(self.0), Self::SIZE) };
     }
 }
 

@@ -2,6 +2,5 @@
 
 pub(crate) mod credentials;
 pub(super) mod quiet;
-pub(super) mod repository;
 pub(super) mod system;
 pub(super) mod toolchains;

@@ -5,12 +5,11 @@ use std::ffi::OsString;
 use std::fs::{File, Permissions};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use envelope_types::{Access, Denial, DenialKind};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::git::{Input, Kind, Survey};
@@ -85,7 +84,7 @@ fn open_up(snapshot: &Snapshot, path: &Path) -> io::Result<bool> {
     let file = File::from(fs::open_direct(path, OFlags::PATH)?);
     let metadata = file.metadata()?;
     let mode = metadata.mode() | if metadata.is_dir() { 0o700 } else { 0o600 };
-    std::fs::set_permissions(format!("/proc/self/fd/{}", file.as_raw_fd()), Permissions::from_mode(mode))?;
+    std::fs::set_permissions(fs::link_to(&file), Permissions::from_mode(mode))?;
     Ok(mode != metadata.mode())
 }
 
@@ -155,8 +154,7 @@ fn move_aside(snapshot: &Snapshot, input: &Input, review: &mut Review) -> io::Re
         let entries = Config::parse_start(&text).0.entries.into_iter();
         let inert =
             entries.filter(|entry| !entry.runs_a_program() && (input.kind == Kind::Config || entry.key != "worktree"));
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut file = File::from(rustix::fs::openat(&folder, name, flags, Mode::from_raw_mode(mode))?);
+        let mut file = fs::create_new(&folder, name, mode)?;
         file.write_all(&inert.flat_map(|entry| entry.text()).collect::<Vec<_>>())?;
     }
     Ok(())

@@ -11,9 +11,8 @@ use super::table::{GENERATED, TABLE};
 use crate::core::fold;
 use crate::fs;
 use crate::guard::Snapshot;
-use crate::text::printable;
+use crate::text::{printable, some_of};
 
-const MAX_NAMED: usize = 8;
 const NESTED: &str = "part of a nested repository, which makes git run a program there";
 const SCRIPT: &str = "a program that a hook, a server or a task runs";
 const REBASE: &str = "a rebase's list, with a command that `git rebase --continue` runs";
@@ -109,10 +108,8 @@ fn rebase_list(path: &Path) -> io::Result<Option<PathBuf>> {
 fn sentence(workspace: &Path, reason: &str, paths: &BTreeSet<PathBuf>) -> String {
     let is_last =
         |path: &&PathBuf| paths.range::<PathBuf, _>(*path..).nth(1).is_none_or(|next| !next.starts_with(path));
-    let paths: Vec<_> = paths.iter().filter(is_last).collect();
-    let named = paths.iter().take(MAX_NAMED).map(|path| printable(path.strip_prefix(workspace).unwrap_or(path)));
-    let more = if paths.len() > MAX_NAMED { format!(" and {} more", paths.len() - MAX_NAMED) } else { String::new() };
-    format!("Review before the host runs it: {}{more} ({reason}).", named.collect::<Vec<_>>().join(", "))
+    let names = paths.iter().filter(is_last).map(|path| printable(path.strip_prefix(workspace).unwrap_or(path)));
+    format!("Review before the host runs it: {} ({reason}).", some_of(&Vec::from_iter(names)))
 }
 
 #[cfg(test)]

@@ -43,13 +43,7 @@ pub(crate) fn markers_above<'a>(snapshot: &'a Snapshot, path: &'a Path) -> impl 
     let is_inside = |folder: &&Path| in_workspace(snapshot, fs::bytes(folder)).is_some_and(|rest| !rest.is_empty());
     let folders = path.ancestors().skip(1).take_while(is_inside);
     let removed = |folder: &Path| {
-        let is_it = |pinned: &File| {
-            pinned
-                .metadata()
-                .ok()
-                .zip(folder.metadata().ok())
-                .is_some_and(|(a, b)| (a.dev(), a.ino()) == (b.dev(), b.ino()))
-        };
+        let is_it = |pinned: &File| folder.metadata().is_ok_and(|folder| fs::is_same(pinned.metadata(), &folder));
         lock(&snapshot.secrets.removed_markers)
             .iter()
             .find(|(pinned, _)| is_it(pinned))

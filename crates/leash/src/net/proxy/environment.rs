@@ -34,9 +34,7 @@ pub(crate) fn environment(port: u16) -> Vec<(String, String)> {
         variables.push((name.to_ascii_uppercase(), value.to_owned()));
     }
     // Newer Yarn never heeds the variables above.
-    for (name, value) in [("YARN_HTTP_PROXY", &url), ("YARN_HTTPS_PROXY", &url)] {
-        variables.push((name.to_owned(), value.to_owned()));
-    }
+    variables.extend(["YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"].map(|name| (name.to_owned(), url.clone())));
     variables
 }
 

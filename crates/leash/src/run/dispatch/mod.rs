@@ -36,7 +36,7 @@ struct Receiver {
 pub(super) fn serve(mediator: &Mediator, interceptor: &Interceptor) {
     let shared = Shared { mediator, interceptor, receiver: Mutex::default(), pool: WorkerPool::default() };
     // The sooner a call is received, the fewer a signal can interrupt.
-    sys::prefer_short_turns();
+    sys::prefer_short_time_slice();
     std::thread::scope(|scope| {
         let (_stops_workers, last_callers) = (shared.pool.stop_on_drop(), LastCallers::default());
         while shared.take_call(scope, lock(&shared.receiver), &last_callers) {}

@@ -12,9 +12,9 @@ use super::connections::{Connections, Destination};
 use crate::core::mediator::{Address, EarlyError, Operation, Peer, Response, Socket, SocketOwner};
 use crate::core::sockets::Protocol;
 use crate::explain::peers::NO_UDP;
-use crate::guard::context::CallContext;
+use crate::guard::context::{CallContext, peers_of};
 use crate::net::host::Endpoint;
-use crate::net::proxy::{self, Client};
+use crate::net::proxy::{self, Caller, Client};
 
 /// The answer, where the rules on hosts decide a call. `is_allowed` is the core's verdict on its addresses.
 pub(crate) fn divert(
@@ -24,9 +24,9 @@ pub(crate) fn divert(
     is_allowed: bool,
 ) -> Result<Option<Response>, EarlyError> {
     let (rules, is_private) = (&connections.rules, context.features.namespaces);
-    for peer in operation.peers() {
+    for peer in peers_of(operation) {
         let &Peer::Inet(protocol, to, ref owner) = peer else { continue };
-        let name = connections.name_at(to.ip());
+        let name = connections.name_for(to.ip());
         let is_published = is_private && to.ip().is_loopback() && rules.published().contains(&to.port());
         let (Protocol::Tcp, Operation::Connect(socket, address, _)) = (protocol, operation) else {
             let Some(name) = name else { continue };
@@ -39,7 +39,7 @@ pub(crate) fn divert(
         let destination = match (name, owner) {
             (Some(name), _) => Destination::Name(name.into(), to.port()),
             (_, SocketOwner::ThisCommand | SocketOwner::Sandbox) => {
-                connections.is_proxy(to).then(|| connections.expect_client(socket.inode, client(context)));
+                (connections.proxy == Some(to)).then(|| connections.expect_client(socket.inode, client(context)));
                 continue;
             }
             // What listens on the host's loopback is the supervisor, for a server inside that is not there.

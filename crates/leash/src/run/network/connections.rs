@@ -50,11 +50,11 @@ pub(crate) struct Connections {
     pub(crate) questions: Arc<Questions>,
     later: Option<LaterHosts>,
     names: Vec<String>,
-    proxy: Option<SocketAddr>,
+    pub(crate) proxy: Option<SocketAddr>,
     listener: Mutex<Option<TcpListener>>,
     keeper: OnceLock<i32>,
     clients: Mutex<HashMap<u64, Client>>,
-    hosts_path: PathBuf,
+    pub(crate) hosts_path: PathBuf,
     runtime: Handle,
     /// The proxy, and the bridges. Nothing once the command has ended.
     tasks: Mutex<Option<(JoinSet<()>, JoinSet<()>)>>,
@@ -108,14 +108,6 @@ impl Connections {
         &self.network.sockets
     }
 
-    pub(crate) fn proxy(&self) -> Option<SocketAddr> {
-        self.proxy
-    }
-
-    pub(crate) fn is_proxy(&self, address: SocketAddr) -> bool {
-        self.proxy == Some(address)
-    }
-
     pub(crate) fn serve(self: &Arc<Self>, keeper: i32) {
         self.keeper.get_or_init(|| keeper);
         if let (Some(listener), Some((serving, _))) = (lock(&self.listener).take(), &mut *lock(&self.tasks)) {
@@ -149,10 +141,6 @@ impl Connections {
         later.now().into_iter().find(|rule| self.rules.granting(rule.clone()).rule_for(to) == Ok(rule))
     }
 
-    pub(crate) fn hosts_path(&self) -> &[u8] {
-        fs::bytes(&self.hosts_path)
-    }
-
     /// The host's file with the allowed names added, if it needs any. The machine's own name is one, since programs look it
     /// up to reach their own servers, which are on loopback.
     pub(crate) fn hosts_file(&self) -> Option<Vec<u8>> {
@@ -180,12 +168,6 @@ impl Connections {
         );
         lines.extend(lacks_machine.then(|| format!("127.0.0.1 {machine}\n")));
         Some(lines.concat().into_bytes())
-    }
-
-    /// The name that stands at this address in [`Self::hosts_file`].
-    pub(crate) fn name_at(&self, address: IpAddr) -> Option<&str> {
-        let IpAddr::V4(address) = address else { return None };
-        self.names.get(address.to_bits().checked_sub(FIRST_NAME)? as usize).map(String::as_str)
     }
 
     /// Connects to an allowed destination from the host's network, and hands the result to `then`, on the runtime.
@@ -292,8 +274,10 @@ impl Caller for Connections {
         Some(Box::pin(async move { answer.await.map(|()| asks.rule) }))
     }
 
+    /// The name that stands at this address in [`Self::hosts_file`].
     fn name_for(&self, address: IpAddr) -> Option<&str> {
-        self.name_at(address)
+        let IpAddr::V4(address) = address else { return None };
+        self.names.get(address.to_bits().checked_sub(FIRST_NAME)? as usize).map(String::as_str)
     }
 
     fn own_server(&self, to: &Endpoint) -> Option<io::Result<(TcpSocket, SocketAddr)>> {

@@ -17,7 +17,7 @@ use super::connections::Connections;
 use crate::core::mediator::{Address, EarlyError, Operation, Peer, Response, Socket};
 use crate::core::sockets::Protocol;
 use crate::explain::peers;
-use crate::guard::context::CallContext;
+use crate::guard::context::{CallContext, peers_of};
 use crate::net::{Decision, NetRules, canonical_host};
 
 const PORT: u16 = 53;
@@ -32,7 +32,7 @@ pub(crate) fn refuse(
     connections: &Connections,
     operation: &Operation,
 ) -> Result<Option<Response>, EarlyError> {
-    let Some(peer @ Peer::Inet(Protocol::Udp, to, _)) = operation.peers().next() else { return Ok(None) };
+    let Some(peer @ Peer::Inet(Protocol::Udp, to, _)) = peers_of(operation).next() else { return Ok(None) };
     let refused = peers::denial(context, peer).with_program(context.caller.program());
     match operation {
         Operation::Connect(socket, address, _) if to.port() == PORT => {

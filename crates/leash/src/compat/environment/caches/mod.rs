@@ -26,7 +26,7 @@ pub(crate) fn prepare(snapshot: &Snapshot, environment: &mut Environment) {
         environment.set("GEM_PATH", gems.map(Option::unwrap_or_default).join(":".as_ref()));
     }
     environment.extend(column(|row| row.cache).map(|(name, folder)| (name, cache.join(folder))));
-    column(|row| row.seeds).for_each(|seed| seed::sow(snapshot, seed));
+    column(|row| row.seeds).for_each(|seed| seed::apply(snapshot, seed));
     cargo::prepare(snapshot, environment);
     deno::prepare(snapshot);
     gnupg::prepare(snapshot, environment);

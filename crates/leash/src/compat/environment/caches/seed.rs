@@ -3,9 +3,9 @@
 //! Commands write in that cache too, so every step goes by descriptor and follows no link there.
 
 use std::ffi::OsStr;
-use std::fs::{DirEntry, File};
+use std::fs::DirEntry;
 use std::io::Write;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
@@ -44,9 +44,7 @@ impl Folder {
     /// Puts a new file in the place of whatever has the name.
     pub(super) fn write(&self, name: &OsStr, content: &[u8], mode: u32) -> Option<()> {
         _ = rustix::fs::unlinkat(&self.0, name, AtFlags::empty());
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = rustix::fs::openat(&self.0, name, flags, Mode::from_raw_mode(mode & 0o700 | 0o600)).ok()?;
-        File::from(file).write_all(content).ok()
+        fs::create_new(&self.0, name, mode & 0o700 | 0o600).ok()?.write_all(content).ok()
     }
 
     /// Copies a host's file under its own name, unless the file here is newer.
@@ -65,7 +63,7 @@ impl Folder {
 
     /// Removes a tree, following no link.
     pub(super) fn remove(&self, name: &OsStr) {
-        _ = std::fs::remove_dir_all(Path::new(&format!("/proc/self/fd/{}", self.0.as_raw_fd())).join(name));
+        _ = std::fs::remove_dir_all(Path::new(&fs::link_to(&self.0)).join(name));
     }
 
     /// Links to `target` under another name, unless that is taken.
@@ -98,7 +96,7 @@ impl Folder {
 }
 
 /// Carries out one of the table's seeds.
-pub(super) fn sow(snapshot: &Snapshot, seed: &Seed) {
+pub(super) fn apply(snapshot: &Snapshot, seed: &Seed) {
     let spec = &snapshot.spec;
     let Some(workspace) = &spec.workspace else { return };
     let Some(source) = spec.host.locate(seed.from).and_then(|source| spec.trusted(&source)) else { return };

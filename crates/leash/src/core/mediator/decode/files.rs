@@ -158,7 +158,7 @@ fn extensible(caller: &Caller, address: u64, size: u64, known: usize) -> Result<
 }
 
 /// `flags` are the `AT_*` ones.
-pub(super) fn spelling(caller: &Caller, at: At, flags: i32) -> Result<RawPath, EarlyError> {
+pub(super) fn raw_path(caller: &Caller, at: At, flags: i32) -> Result<RawPath, EarlyError> {
     let arguments = &caller.call.arguments;
     let start = at.descriptor.map_or(libc::AT_FDCWD, |index| arguments[index] as i32);
     let text = caller.string(at.path.map_or(0, |index| arguments[index]))?;
@@ -169,13 +169,13 @@ pub(super) fn spelling(caller: &Caller, at: At, flags: i32) -> Result<RawPath, E
     Ok(RawPath { start, text, last, resolve: 0 })
 }
 
-pub(super) fn open(spelling: RawPath, how: OpenHow) -> Result<Call, Errno> {
+pub(super) fn open(raw_path: RawPath, how: OpenHow) -> Result<Call, Errno> {
     if how.has(libc::O_CREAT | libc::O_DIRECTORY) || (how.has(libc::O_TMPFILE) && how.flags & libc::O_ACCMODE == 0) {
         return Err(Errno::INVAL);
     }
     let follows = !how.has(libc::O_NOFOLLOW) && !how.has(libc::O_CREAT | libc::O_EXCL);
     // To create a name that ends in a slash is an error, whatever is there.
-    let is_entry = how.has(libc::O_CREAT) && spelling.text.ends_with(b"/");
+    let is_entry = how.has(libc::O_CREAT) && raw_path.text.ends_with(b"/");
     let last = if is_entry {
         Last::Entry
     } else if follows {
@@ -183,7 +183,7 @@ pub(super) fn open(spelling: RawPath, how: OpenHow) -> Result<Call, Errno> {
     } else {
         Last::Link
     };
-    Ok(Call::Open(RawPath { last, ..spelling }, how))
+    Ok(Call::Open(RawPath { last, ..raw_path }, how))
 }
 
 pub(super) fn change(caller: &Caller, at: At, flags: i32, what: calls::Change) -> Result<Call, EarlyError> {
@@ -225,14 +225,14 @@ pub(super) fn change(caller: &Caller, at: At, flags: i32, what: calls::Change) -
     };
     // `utimensat` and the newest calls take a null path for the descriptor itself.
     let takes_null = matches!(what, Kind::Times(_)) || flags & libc::AT_EMPTY_PATH != 0;
-    let spelling = match (at.descriptor.map(|index| arguments[index] as i32), at.path.map(|index| arguments[index])) {
+    let raw_path = match (at.descriptor.map(|index| arguments[index] as i32), at.path.map(|index| arguments[index])) {
         (Some(libc::AT_FDCWD), None) => return Err(Errno::BADF.into()),
         (Some(start), path) if path.is_none() || (path == Some(0) && takes_null && start != libc::AT_FDCWD) => {
             RawPath { start, ..RawPath::plain(b"", Last::OpenFile) }
         }
-        _ => spelling(caller, at, flags)?,
+        _ => raw_path(caller, at, flags)?,
     };
-    Ok(Call::Change(spelling, change))
+    Ok(Call::Change(raw_path, change))
 }
 
 /// `parts` is how many parts of a second the structure counts.

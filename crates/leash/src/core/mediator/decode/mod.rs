@@ -7,7 +7,7 @@ use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 
 pub(crate) use self::files::{Change, Last, New, OpenHow, RawPath};
-use self::files::{change, open, spelling, within};
+use self::files::{change, open, raw_path, within};
 pub(crate) use self::sockets::{Address, Content, Datagram, MAX_PARTS};
 use self::sockets::{address, messages};
 use super::caller::{Caller, EarlyError};
@@ -94,15 +94,15 @@ pub(crate) fn decode(caller: &Caller) -> Result<Call, EarlyError> {
         Err(forbidden) => return Ok(Call::Forbidden(forbidden)),
     };
     let int = |index: usize| arguments[index] as i32;
-    let entry = |at| spelling(caller, at, 0).map(|spelling| RawPath { last: Last::Entry, ..spelling });
+    let entry = |at| raw_path(caller, at, 0).map(|raw_path| RawPath { last: Last::Entry, ..raw_path });
     Ok(match shape {
         Shape::Open(at, flags) => {
             let mode = arguments[at.next() + usize::from(matches!(flags, calls::Flags::In(_)))];
-            open(spelling(caller, at, 0)?, OpenHow::lenient(flags.of(arguments), mode as u32))?
+            open(raw_path(caller, at, 0)?, OpenHow::lenient(flags.of(arguments), mode as u32))?
         }
         Shape::OpenHow(at) => {
             let (how, resolve) = OpenHow::strict(caller)?;
-            open(RawPath { resolve, ..spelling(caller, at, 0)? }, how)?
+            open(RawPath { resolve, ..raw_path(caller, at, 0)? }, how)?
         }
         Shape::OpenPeer => {
             let path = format!("/dev/pts/{}", caller.about(int(0), "tty-index").map_err(|_| Errno::NOTTY)?);
@@ -111,7 +111,7 @@ pub(crate) fn decode(caller: &Caller) -> Result<Call, EarlyError> {
                 OpenHow { is_by_ioctl: true, ..OpenHow::lenient(int(2), 0) },
             )?
         }
-        Shape::Execute(at, flags) => Call::Execute(spelling(caller, at, flags.of(arguments))?, arguments[at.next()]),
+        Shape::Execute(at, flags) => Call::Execute(raw_path(caller, at, flags.of(arguments))?, arguments[at.next()]),
         Shape::MakeFolder(at) => Call::Create(entry(at)?, New::Folder(arguments[at.next()] as u32)),
         Shape::MakeNode(at) => Call::Create(entry(at)?, New::Node(arguments[at.next()] as u32)),
         Shape::MakeSymlink(at) => match caller.string(arguments[0])? {
@@ -128,7 +128,7 @@ pub(crate) fn decode(caller: &Caller) -> Result<Call, EarlyError> {
         Shape::Link(from, to, flags) => {
             let flags = within(flags.of(arguments), libc::AT_SYMLINK_FOLLOW | libc::AT_EMPTY_PATH)?;
             let last = if flags & libc::AT_SYMLINK_FOLLOW != 0 { Last::Target } else { Last::Link };
-            Call::Link(RawPath { last, ..spelling(caller, from, flags)? }, entry(to)?)
+            Call::Link(RawPath { last, ..raw_path(caller, from, flags)? }, entry(to)?)
         }
         Shape::Change(at, flags, what) => change(caller, at, flags.of(arguments), what)?,
         Shape::SetHandler | Shape::Status => Call::Notice,

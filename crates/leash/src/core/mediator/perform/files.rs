@@ -169,7 +169,9 @@ fn change(location: &Location, change: &Change) -> io::Result<()> {
             rustix::fs::utimensat(file, "", &Timestamps { last_access, last_modification }, AtFlags::EMPTY_PATH)?;
         }
         Change::Length(length) => match location.kind()? {
-            FileType::RegularFile => rustix::fs::ftruncate(reopen(file, OFlags::WRONLY)?, *length)?,
+            FileType::RegularFile => {
+                rustix::fs::ftruncate(fs::reopen(file, OFlags::WRONLY | OFlags::NONBLOCK)?, *length)?
+            }
             FileType::Directory => return Err(Errno::ISDIR.into()),
             _ => return Err(Errno::INVAL.into()),
         },
@@ -179,13 +181,9 @@ fn change(location: &Location, change: &Change) -> io::Result<()> {
         Change::RemoveAttribute(name) => rustix::fs::removexattr(link_to(file), &name[..])?,
         Change::FileAttributes(attributes) => sys::set_file_attributes(&CString::new(link_to(file))?, attributes)?,
         Change::Flags(request, argument) if matches!(location.kind()?, FileType::RegularFile | FileType::Directory) => {
-            sys::set_flags(reopen(file, OFlags::RDONLY)?.as_fd(), *request, argument)?;
+            sys::set_flags(fs::reopen(file, OFlags::RDONLY | OFlags::NONBLOCK)?.as_fd(), *request, argument)?;
         }
         Change::Flags(..) => return Err(Errno::NOTTY.into()),
     }
     Ok(())
-}
-
-fn reopen(file: &OwnedFd, access: OFlags) -> Result<OwnedFd, Errno> {
-    rustix::fs::open(link_to(file), access | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())
 }

@@ -20,8 +20,7 @@ use super::caller::EarlyError;
 use super::decode::{Content, New};
 use super::judge::{Allowed, Permit};
 use super::operation::{Operation, SignalTarget, Socket};
-use super::request::hand_over;
-use super::request::{Mediator, Request, Response};
+use super::request::{Mediator, Request, Response, hand_over};
 use crate::core::fs;
 use crate::core::sys::Reply;
 

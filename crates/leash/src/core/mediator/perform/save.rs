@@ -1,6 +1,5 @@
 //! Changing an editable file. The command's mounts have it read-only, so this goes through the host's.
 
-use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 
@@ -27,9 +26,7 @@ fn replace(Rename { from, to, .. }: &Rename, text: &[u8]) -> io::Result<()> {
     let (folder, name) = fs::split(to.as_path())?;
     if std::fs::read(to.as_path()).unwrap_or_default() != text {
         let draft = format!("{}.{:x}", name.display(), RandomState::new().hash_one(0));
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mode = Mode::from_raw_mode(to.status.or(from.status)?.mode & 0o664);
-        let mut file = File::from(rustix::fs::openat(&folder, &draft, flags, mode)?);
+        let mut file = fs::create_new(&folder, &draft, to.status.or(from.status)?.mode & 0o664)?;
         let saved = file.write_all(text).and_then(|()| Ok(rustix::fs::renameat(&folder, &draft, &folder, name)?));
         saved.inspect_err(|_| _ = rustix::fs::unlinkat(&folder, &draft, AtFlags::empty()))?;
     }

@@ -27,15 +27,13 @@ pub(super) fn send(request: &Request, socket: &Socket, datagrams: Vec<(Datagram,
     } else if senders.is_alone(caller) {
         // Nothing can swap its descriptor, so ask again what that is: a second thread may have ended since.
         let (mut sockets, name) = (shared.loose.lock(), caller.name_of(socket.descriptor)?);
-        let (open, link) = (sockets.open(), |inode| format!("socket:[{inode}]"));
-        if !open.keys().any(|&inode| name == link(inode).as_bytes()) {
+        let open = sockets.open();
+        if !procfs::socket_inode(&name).is_some_and(|inode| open.contains_key(&inode)) {
             // The message may pass any socket that the process has.
             let held: Vec<_> = procfs::numbered(format!("/proc/{}/fd", call.thread))
-                .filter_map(|fd| caller.name_of(fd).ok())
+                .filter_map(|fd| caller.socket_inode(fd).ok())
                 .collect();
-            open.iter_mut()
-                .filter(|(inode, _)| held.contains(&link(**inode).into()))
-                .for_each(|(_, lineage)| *lineage = None);
+            open.iter_mut().filter(|(inode, _)| held.contains(inode)).for_each(|(_, lineage)| *lineage = None);
             return Ok(Some(Reply::Continue));
         }
     }

@@ -148,12 +148,7 @@ pub(super) fn listen(request: &Request, socket: &Socket, backlog: i32, permit: &
         sys::keep_to_loopback(copy.as_fd())?;
     }
     // A Unix socket's clients are told which process listened, so the command's does wherever it cannot swap the socket.
-    let is_unswapped = || {
-        request
-            .caller
-            .name_of(socket.descriptor)
-            .is_ok_and(|name| name == format!("socket:[{}]", socket.inode).as_bytes())
-    };
+    let is_unswapped = || request.caller.socket_inode(socket.descriptor).is_ok_and(|inode| inode == socket.inode);
     let reply = match *permit == Permit::Continue || request.mediator.senders.is_alone(request.caller) && is_unswapped()
     {
         true => Reply::Continue,

@@ -17,11 +17,11 @@ use crate::core::fs::parent_of;
 use crate::core::rules::Need;
 
 pub(super) fn resolve(request: &Request, call: Call) -> Result<Operation, EarlyError> {
-    let (entry, file) = (|spelling| path::entry(request, &spelling), |spelling| path::file(request, &spelling));
+    let (entry, file) = (|raw_path| path::entry(request, &raw_path), |raw_path| path::file(request, &raw_path));
     Ok(match call {
-        Call::Open(spelling, how) => Operation::Open(open(request, &spelling, how)?, how),
-        Call::Execute(spelling, arguments) => {
-            Operation::Execute(Execution { file: path::locate(request, &spelling)?, called: spelling.text, arguments })
+        Call::Open(raw_path, how) => Operation::Open(open(request, &raw_path, how)?, how),
+        Call::Execute(raw_path, arguments) => {
+            Operation::Execute(Execution { file: path::locate(request, &raw_path)?, called: raw_path.text, arguments })
         }
         Call::Create(name, new) => Operation::Create(entry(name)?, new),
         Call::Remove { file, is_folder } => Operation::Remove { file: entry(file)?, is_folder },
@@ -44,7 +44,7 @@ pub(super) fn resolve(request: &Request, call: Call) -> Result<Operation, EarlyE
             from.status?;
             Operation::Link { from, to: entry(to)? }
         }
-        Call::Change(spelling, change) => Operation::Change(process::claim_terminal(request, file(spelling)?), change),
+        Call::Change(raw_path, change) => Operation::Change(process::claim_terminal(request, file(raw_path)?), change),
         Call::Notice => Operation::Notice,
         Call::SetPrivileges => Operation::SetPrivileges,
         Call::RestrictSelf(ruleset) => Operation::RestrictSelf(request.caller.copy(ruleset)?),
@@ -81,12 +81,12 @@ pub(super) fn resolve(request: &Request, call: Call) -> Result<Operation, EarlyE
     })
 }
 
-fn open(request: &Request, spelling: &RawPath, how: OpenHow) -> Result<Location, EarlyError> {
-    let mut file = path::locate(request, spelling)?;
-    if spelling.resolve & libc::RESOLVE_NO_XDEV != 0 {
-        let start = rustix::fs::fstat(request.caller.open_file(spelling.start, false)?)?.st_dev;
+fn open(request: &Request, raw_path: &RawPath, how: OpenHow) -> Result<Location, EarlyError> {
+    let mut file = path::locate(request, raw_path)?;
+    if raw_path.resolve & libc::RESOLVE_NO_XDEV != 0 {
+        let start = rustix::fs::fstat(request.caller.open_file(raw_path.start, false)?)?.st_dev;
         let end = file.status.or_else(|_| request.tree.status(parent_of(&file.path)))?;
-        if end.device != start && !spelling.text.starts_with(b"/") {
+        if end.device != start && !raw_path.text.starts_with(b"/") {
             return Err(Errno::XDEV.into());
         }
     }

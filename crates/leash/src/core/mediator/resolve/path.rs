@@ -7,8 +7,7 @@ use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
 
 use super::{alias, deep, process};
-use crate::core::fs::below;
-use crate::core::fs::{self, parent_of};
+use crate::core::fs::{self, below, parent_of};
 use crate::core::mediator::caller::EarlyError;
 use crate::core::mediator::decode::{Last, RawPath};
 use crate::core::mediator::operation::{Ending, Location, Status};

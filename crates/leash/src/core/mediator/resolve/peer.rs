@@ -15,7 +15,7 @@ use crate::core::sockets::Protocol;
 
 /// Notes that the sandbox made this socket.
 pub(super) fn adopt(request: &Request, descriptor: i32) -> Result<Socket, EarlyError> {
-    let inode = inode(request, descriptor)?;
+    let inode = request.caller.socket_inode(descriptor)?;
     request.mediator.sockets.adopt(inode, request.tree.keeper);
     let (mut name, link) = ([0; 32], format!("/proc/{}/fd/{descriptor}", request.caller.call.thread));
     rustix::fs::getxattr(link, "system.sockprotoname", &mut name).map_err(|_| EarlyError::Unreadable)?;
@@ -24,22 +24,16 @@ pub(super) fn adopt(request: &Request, descriptor: i32) -> Result<Socket, EarlyE
     Ok(Socket { descriptor, inode, protocol: known.map(|(_, protocol)| protocol) })
 }
 
-fn inode(request: &Request, descriptor: i32) -> Result<u64, EarlyError> {
-    let name = String::from_utf8(request.caller.name_of(descriptor)?).unwrap_or_default();
-    let inode = name.strip_prefix("socket:[").and_then(|rest| rest.strip_suffix(']')?.parse().ok());
-    Ok(inode.ok_or(Errno::NOTSOCK)?)
-}
-
-pub(super) fn send(request: &Request, descriptor: i32, mut datagrams: Vec<Datagram>) -> Result<Operation, EarlyError> {
+pub(super) fn send(request: &Request, descriptor: i32, datagrams: Vec<Datagram>) -> Result<Operation, EarlyError> {
     // Most have no address, and the kernel then confines them or the supervisor sends them.
     let is_plain = datagrams.iter().all(|datagram| datagram.address.0.is_empty());
     let socket = if is_plain {
-        Socket { descriptor, inode: inode(request, descriptor)?, protocol: None }
+        Socket { descriptor, inode: request.caller.socket_inode(descriptor)?, protocol: None }
     } else {
         adopt(request, descriptor)?
     };
     let with_peer = |datagram: Datagram| find(request, &socket, &datagram.address, true).map(|peer| (datagram, peer));
-    let datagrams = datagrams.drain(..).map(with_peer).collect::<Result<_, _>>()?;
+    let datagrams = datagrams.into_iter().map(with_peer).collect::<Result<_, _>>()?;
     Ok(Operation::Send(socket, datagrams))
 }
 

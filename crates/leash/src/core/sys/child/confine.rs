@@ -1,9 +1,7 @@
 //! The command's own first steps, in the order that the kernel needs them, ending in `execve`.
 
 use super::channel::{hand_over, send};
-use super::plan::Launch;
-use super::plan::at;
-use super::plan::{Failure, Instruction, KeeperPlan, Step, Tag};
+use super::plan::{Failure, Instruction, KeeperPlan, Launch, Step, Tag, at};
 use super::raw::{self, Fd, Raw, Setting, syscall};
 
 pub(crate) extern "C" fn run(launch: &Launch) -> ! {

@@ -6,9 +6,7 @@
 use core::time::Duration;
 
 use super::channel::send;
-use super::plan::Launch;
-use super::plan::at;
-use super::plan::{Failure, Order, Step, Tag};
+use super::plan::{Failure, Launch, Order, Step, Tag, at};
 use super::raw::{self, Fd, Raw, Setting, syscall};
 use super::{confine, mounts, sweep};
 
@@ -149,14 +147,14 @@ impl Watch<'_> {
             }
             _ = raw::read(self.children.0, &mut [0; 128]);
             if polled[0].revents != 0 {
-                match raw::read(self.launch.channel, &mut [0]) {
-                    Ok([Order::END | Order::HOLD_CLOCK]) if for_all => {}
-                    Ok([Order::HOLD_CLOCK]) => clock = core::ptr::null_mut(),
-                    Ok([Order::RUN_CLOCK]) => clock = left,
-                    Ok([Order::END]) => return Woken::End,
-                    Ok([Order::KILL]) => return Woken::Kill,
-                    Ok([signal]) => self.signal(i32::from(*signal)),
-                    _ => {
+                match raw::read(self.launch.channel, &mut [0]).ok().and_then(<[u8]>::first).copied().map(Order) {
+                    Some(Order::END | Order::HOLD_CLOCK) if for_all => {}
+                    Some(Order::HOLD_CLOCK) => clock = core::ptr::null_mut(),
+                    Some(Order::RUN_CLOCK) => clock = left,
+                    Some(Order::END) => return Woken::End,
+                    Some(Order::KILL) => return Woken::Kill,
+                    Some(Order(signal)) => self.signal(i32::from(signal)),
+                    None => {
                         self.abandoned = true;
                         return Woken::Kill;
                     }

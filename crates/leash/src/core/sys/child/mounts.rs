@@ -6,8 +6,7 @@
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::plan::at;
-use super::plan::{Failure, KeeperPlan, MountKind, MountStep, Step};
+use super::plan::{Failure, KeeperPlan, MountKind, MountStep, Step, at};
 use super::raw::{Fd, Raw, syscall};
 
 const ATTRIBUTE_READ_ONLY: u64 = 1;
@@ -28,7 +27,7 @@ pub(crate) fn apply(plan: &KeeperPlan) -> Result<(), Failure> {
     if plan.read_only_root {
         set(&root, RECURSIVE, ATTRIBUTE_READ_ONLY, 0).map_err(at(Step::ReadOnlyRoot))?;
     }
-    each(carry_out)
+    each(apply_step)
 }
 
 fn take_copy(step: &MountStep) -> Raw<()> {
@@ -39,7 +38,7 @@ fn take_copy(step: &MountStep) -> Raw<()> {
     Ok(())
 }
 
-fn carry_out(step: &MountStep) -> Raw<()> {
+fn apply_step(step: &MountStep) -> Raw<()> {
     let target = match open(&step.target) {
         // What was to be covered has gone since the plan was made. The interceptor guards its name.
         Err(libc::ENOENT) if !matches!(step.kind, MountKind::Host { writable: true, .. }) => return Ok(()),

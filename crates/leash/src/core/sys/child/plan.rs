@@ -160,24 +160,18 @@ pub(crate) enum Tag {
     TimedOut,
 }
 
-/// What the supervisor asks of the keeper: one byte.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Order {
-    /// Pass this signal on.
-    Signal(u8),
-    /// Ask the command to end, and end the tree shortly after.
-    End,
-    /// End the tree now.
-    Kill,
-    /// Stop the timeout's clock, or let it run again.
-    HoldClock(bool),
-}
+/// What the supervisor asks of the keeper: one of the constants, or else the number of a signal to pass on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Order(pub(crate) u8);
 
 impl Order {
-    pub(crate) const HOLD_CLOCK: u8 = 252;
-    pub(crate) const RUN_CLOCK: u8 = 253;
-    pub(crate) const END: u8 = 254;
-    pub(crate) const KILL: u8 = 255;
+    /// Stop the timeout's clock.
+    pub(crate) const HOLD_CLOCK: Self = Self(252);
+    pub(crate) const RUN_CLOCK: Self = Self(253);
+    /// Ask the command to end, and end the tree shortly after.
+    pub(crate) const END: Self = Self(254);
+    /// End the tree now.
+    pub(crate) const KILL: Self = Self(255);
 }
 
 pub(crate) fn at(step: Step) -> impl Fn(i32) -> Failure {

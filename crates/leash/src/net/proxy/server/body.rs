@@ -1,6 +1,5 @@
 //! The streaming body of a request or a response.
 
-use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -11,7 +10,7 @@ use hyper::body::{Body as HttpBody, Bytes, Frame, SizeHint};
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// A body that streams. It implements `http_body::Body`, so any adapter of that trait can wrap it.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Body(UnsyncBoxBody<Bytes, BoxError>);
 
 /// Why a body could not be read whole.
@@ -61,11 +60,5 @@ impl HttpBody for Body {
 
     fn size_hint(&self) -> SizeHint {
         self.0.size_hint()
-    }
-}
-
-impl fmt::Debug for Body {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Body").field("len", &self.size_hint().exact()).finish()
     }
 }

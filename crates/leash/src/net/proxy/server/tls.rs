@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
@@ -78,7 +78,7 @@ impl Tls {
 
     /// For a command's connection to a routed host.
     pub(super) fn server_config(&self, host: &Host) -> io::Result<Arc<ServerConfig>> {
-        let mut leaves = self.leaves.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut leaves = crate::lock(&self.leaves);
         if let Some(config) = leaves.get(host) {
             return Ok(config.clone());
         }

@@ -5,14 +5,15 @@ use std::os::fd::AsRawFd;
 
 use rustix::process::{self, PidfdFlags, PidfdGetfdFlags};
 
-use super::child::confine;
-use super::child::raw::{self, Fd, syscall};
-use super::{Instruction, namespaces};
+use crate::core::sys::raw::{self, Fd, syscall};
+use crate::core::sys::{Instruction, apply_filter, in_child, read_memory};
 
 pub(crate) fn landlock_abi() -> io::Result<u32> {
     const VERSION: usize = 1;
     // SAFETY: with this flag the kernel reads no memory.
-    unsafe { syscall!(SYS_landlock_create_ruleset, 0, 0, VERSION) }.map(|abi| abi as u32).map_err(super::os_error)
+    unsafe { syscall!(SYS_landlock_create_ruleset, 0, 0, VERSION) }
+        .map(|abi| abi as u32)
+        .map_err(io::Error::from_raw_os_error)
 }
 
 /// Whether a child could have a seccomp listener, and have its memory read.
@@ -22,7 +23,7 @@ pub(crate) fn can_listen() -> io::Result<()> {
         return Ok(());
     }
     let mut byte = [0];
-    super::read_memory(process::getpid().as_raw_pid(), c"".as_ptr() as u64, &mut byte)?;
+    read_memory(process::getpid().as_raw_pid(), c"".as_ptr() as u64, &mut byte)?;
     let allow = [Instruction {
         code: (libc::BPF_RET | libc::BPF_K) as u16,
         if_true: 0,
@@ -31,12 +32,12 @@ pub(crate) fn can_listen() -> io::Result<()> {
     }];
     let listen = || {
         raw::set(raw::Setting::NoNewPrivileges, 1)?;
-        confine::apply_filter(&allow, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)
+        apply_filter(&allow, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER)
             .map(|listener| drop(Fd(listener as i32)))
             .map(|()| 0)
     };
     // SAFETY: the closure makes raw calls only.
-    unsafe { namespaces::in_child(&listen) }.map(drop)
+    unsafe { in_child(&listen) }.map(drop)
 }
 
 /// Whether `pidfd_getfd` works, which a container's default filter refuses.
