@@ -9,6 +9,7 @@ mod outer;
 mod races;
 mod reach;
 mod sockets;
+mod steps;
 
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).collect();
@@ -16,6 +17,7 @@ fn main() {
     let outcome = match words[..] {
         ["call", number, ref arguments @ ..] => calls::make(number, arguments),
         ["files", seed] => files::run(seed.parse().unwrap()),
+        ["steps"] => steps::run(),
         ["restarted"] => files::restarted(),
         ["interrupted"] => files::interrupted(),
         ["under", place, program, ref arguments @ ..] => outer::run(place, program, arguments),

@@ -32,3 +32,13 @@ fn the_releases_state_gives_the_releases_answers() {
         assert!(covers(now, then), "the release said {then:#}, and this binary says {now:#}");
     }
 }
+
+#[test]
+fn changes_in_format_1_show_and_undo() {
+    let t = Fixture::new();
+    t.host(&format!("tar --no-same-owner -xpf '{FIXTURE}/changes.tar'; cp '{}' leash-cli", binary().display()));
+    let inside = |script: &str| t.host(&format!("sh '{FIXTURE}/inside.sh' sh -ec '{script}'"));
+    assert!(inside("leash-cli diff").contains("+new\n"));
+    assert_eq!(inside("leash-cli redo >&2; ls; leash-cli undo >&2; ls"), "lib\nlib\nnew\n");
+    inside("leash-cli undo; leash-cli undo; diff -r --no-dereference . ../before; [ ! -x src/b ]");
+}

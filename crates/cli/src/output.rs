@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result};
-use envelope_types::{ChangeKind, OutputData, OutputNode, ToolEnvelope};
+use envelope_types::{OutputData, OutputNode, ToolEnvelope};
 use leash::printable;
 use serde::Serialize;
 use tools::{describe_attempt, is_unprintable};
@@ -150,7 +150,7 @@ pub(crate) fn summary(envelope: &ToolEnvelope) -> String {
 }
 
 /// All that a plain `run` has to say at its end. On an ordinary run, that is nothing.
-pub(crate) fn epilogue(envelope: &ToolEnvelope) -> String {
+pub(crate) fn epilogue(envelope: &ToolEnvelope, with_removals: bool) -> String {
     let mut text = String::new();
     let mut explained = None;
     for denial in &envelope.denials {
@@ -167,11 +167,8 @@ pub(crate) fn epilogue(envelope: &ToolEnvelope) -> String {
     if envelope.denials_dropped > 0 {
         text += &message(BAD, "denied", format_args!("{} more, not listed", envelope.denials_dropped));
     }
-    let removed: Vec<_> =
-        envelope.changes.iter().filter(|change| change.kind == ChangeKind::Removed).cloned().collect();
-    if !removed.is_empty() {
+    if let Some(names) = tools::describe_removals(envelope).filter(|_| with_removals) {
         let way_back = envelope.change_id.as_ref().map(|id| format!(". To take it back: leash-cli undo {id}"));
-        let names = tools::name_changes(&removed, envelope.changes_dropped);
         text += &message(CAUTION, "changed", names + &way_back.unwrap_or_default());
     }
     if envelope.timed_out == Some(true) {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Denial, Disclosure, EnforcementReport, FileChange, SandboxKind, is_default};
+use crate::{Denial, Disclosure, EnforcementReport, FileChange, IgnoredChange, RefChange, SandboxKind, is_default};
 
 words! {
     /// A resource limit that a command ran into.
@@ -78,6 +78,12 @@ pub struct ToolEnvelope {
     /// Changed files that are git's own, ignored, or outside the workspace.
     #[schemars(default)]
     pub changes_unlisted: u64,
+    /// Ignored content that was removed or modified, rebuildable folders aside.
+    #[schemars(default)]
+    pub changes_ignored: Vec<IgnoredChange>,
+    /// Git's branches, tags and stash that were added, moved or removed.
+    #[schemars(default)]
+    pub changes_refs: Vec<RefChange>,
     /// The name under which all that changed can be undone.
     pub change_id: Option<String>,
 }
@@ -88,6 +94,9 @@ impl ToolEnvelope {
 
     /// The most changes that an envelope lists; `changes_dropped` counts the rest.
     pub const MAX_CHANGES: usize = 100;
+
+    /// The most that `changes_ignored` lists.
+    pub const MAX_IGNORED: usize = 20;
 
     /// An envelope that says only how the command was confined.
     pub fn new(sandbox_kind: SandboxKind) -> Self {
@@ -218,6 +227,10 @@ struct Wire {
     changes_dropped: u64,
     #[serde(skip_serializing_if = "is_default")]
     changes_unlisted: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    changes_ignored: Vec<IgnoredChange>,
+    #[serde(skip_serializing_if = "is_default")]
+    changes_refs: Vec<RefChange>,
     #[serde(skip_serializing_if = "is_default")]
     change_id: Option<String>,
 }

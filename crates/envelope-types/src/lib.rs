@@ -33,7 +33,7 @@ mod value;
 
 #[doc(hidden)]
 pub use abridge::abridge;
-pub use change::{ChangeKind, FileChange};
+pub use change::{ChangeKind, FileChange, IgnoredChange, RefChange, RefChangeKind};
 pub use denial::{Access, Denial, DenialKind};
 pub use enforcement::{Axis, Disclosure, EnforcementReport, SandboxKind, Strength};
 pub use envelope::{Limit, ToolEnvelope};

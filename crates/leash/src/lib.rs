@@ -46,7 +46,9 @@ mod secret_name;
 mod sys;
 mod text;
 
-pub use changes::{ChangeLog, ChangeSet, Diff, FileDiff, HeldWrite, Selection, UndoError, Undone, Version};
+pub use changes::{
+    ChangeLog, ChangeSet, Diff, FileDiff, HeldWrite, Selection, UndoError, UndoOptions, Undone, Version, Which,
+};
 pub use error::Error;
 pub use explain::Reporting;
 pub use explain::check::{Decision, Request};

@@ -104,8 +104,8 @@ fn denials_add_up_by_target() -> Outcome {
 fn pruning_frees_space_and_leaves_no_trace() -> Outcome {
     let (state, mut store) = fresh()?;
     store.record(here(), &vec![Turn::new("c").with_user("forgettable ".repeat(1000)); 50], &[])?;
-    assert_eq!(store.prune(SystemTime::UNIX_EPOCH)?.turns, 0);
-    let pruned = store.prune(SystemTime::now() + Duration::from_secs(3600))?;
+    assert_eq!(store.prune(None, SystemTime::UNIX_EPOCH)?.turns, 0);
+    let pruned = store.prune(None, SystemTime::now() + Duration::from_secs(3600))?;
     assert!(pruned.turns == 50 && pruned.bytes > 500_000, "{pruned:?}");
     assert!(found(&store, "forgettable")?.is_empty());
     for file in ["history.db", "history.db-wal"] {

@@ -24,6 +24,9 @@ pub enum Error {
     /// The arguments name something that does not exist.
     #[error("{0}")]
     NotFound(String),
+    /// There is nothing to show or to undo.
+    #[error("{0}")]
+    NoChange(String),
     /// No tool has that name.
     #[error("there is no tool `{name}`; the tools are: {known}")]
     UnknownTool {
@@ -61,6 +64,7 @@ impl Error {
             Self::Sandbox(error) => error.code(),
             Self::InvalidInput(_) => "invalid_input",
             Self::NotFound(_) => "not_found",
+            Self::NoChange(_) => "no_change",
             Self::UnknownTool { .. } => "unknown_tool",
             Self::Busy(_) => "busy",
             Self::Cancelled => "cancelled",
@@ -81,7 +85,7 @@ impl Error {
     /// The code of a result that ends in this error, after a shell's habits.
     pub(crate) fn exit_code(&self) -> i32 {
         match self {
-            Self::NotFound(_) | Self::Failed(_) => 1,
+            Self::NotFound(_) | Self::NoChange(_) | Self::Failed(_) => 1,
             Self::InvalidInput(_) => 2,
             Self::Config(_) | Self::Sandbox(_) | Self::Busy(_) => 125,
             Self::UnknownTool { .. } => 127,

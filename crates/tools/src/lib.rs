@@ -47,12 +47,12 @@ mod text;
 mod tool;
 
 pub use builtin::bash::BashTool;
-pub use builtin::undo::UndoReport;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub use builtin::verify::fuzz;
 pub use builtin::verify::{Verdict, VerifyCommandTool, VerifyResult, parse_latest_verify};
 pub use capture::Stream;
+pub use changes::{DiffReport, FileReport, UndoReport};
 pub use config::{Allowance, Config, Settings, Sources};
 pub use error::{ConfigError, Error};
 pub use output_channel::{OutputPiece, OutputReceiver, OutputSender, output_channel};
@@ -66,7 +66,7 @@ pub use tool::{
 #[doc(hidden)]
 pub use {
     builtin::verify::VERIFY_SENTINEL,
-    changes::{LineKind, Patch, describe_changes, name_changes},
+    changes::{LineKind, Patch, describe_changes, describe_removals, name_changes, real_name},
     config::{KeptFlags, Starter, WorkspaceFile, parse_duration, parse_size},
     doctor::{Findings, Mechanism},
     prune::PrunedFiles,

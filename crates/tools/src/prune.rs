@@ -23,18 +23,21 @@ pub struct PrunedFiles {
 }
 
 impl PrunedFiles {
-    /// Removes what was last used up to `before`, in every workspace. One failure does not stop the rest.
-    pub fn remove(host: &Host, before: SystemTime) -> Self {
+    /// Removes what was last used up to `before`, in one workspace or in all. One failure does not stop the rest.
+    ///
+    /// Saved output belongs to no workspace, and scratch folders and caches to its repository.
+    pub fn remove(host: &Host, workspace: Option<&Path>, before: SystemTime) -> Self {
         let mut pruned = Self::default();
-        match Session::prune_output(host, before.elapsed().unwrap_or_default()) {
+        match workspace.map_or_else(|| Session::prune_output(host, before.elapsed().unwrap_or_default()), |_| Ok(0)) {
             Ok(bytes) => pruned.output = bytes,
             Err(error) => pruned.problems.push(format!("cannot prune saved output: {error}")),
         }
-        match leash::ChangeLog::prune(host, before) {
+        match leash::ChangeLog::prune(host, workspace, before) {
             Ok(bytes) => pruned.changes = bytes,
             Err(error) => pruned.problems.push(format!("cannot prune kept changes: {error}")),
         }
         let unused = leash::private_folders(host).into_iter().filter(|private| private.last_used <= before);
+        let unused = unused.filter(|private| workspace.is_none_or(|workspace| private.serves(workspace)));
         for folder in unused.flat_map(|private| private.folders) {
             match measure(&folder).and_then(|bytes| remove(&folder).map(|()| bytes)) {
                 Ok(bytes) => pruned.private += bytes,

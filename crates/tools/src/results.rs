@@ -5,12 +5,12 @@
 //! | `bash`, `job` | [`CommandResult`], or [`JobList`] for `list` |
 //! | `read_file`, `write_file`, `edit_file` | [`FileResult`] of [`FilePage`], [`FileWritten`] and [`FileEdited`] |
 //! | `read_output` | [`OutputPage`] |
-//! | `undo` | [`UndoReport`](crate::UndoReport) |
+//! | `undo`, `diff` | [`UndoReport`](crate::UndoReport), [`DiffReport`](crate::DiffReport) |
 //! | `verify` | [`VerifyResult`](crate::VerifyResult) |
 //! | `request_access` | [`AccessResult`] |
 //! | `run_sandbox`, `describe_policies` | [`Trial`], [`PolicyCatalog`] |
 
-use envelope_types::{Denial, Disclosure, FileChange, SandboxKind, ToolEnvelope};
+use envelope_types::{Denial, Disclosure, FileChange, IgnoredChange, SandboxKind, ToolEnvelope};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -102,6 +102,9 @@ pub struct FileResult<T> {
     /// Changed files that are git's own, ignored, or outside the workspace.
     #[serde(default, skip_serializing_if = "is_default")]
     pub changes_unlisted: u64,
+    /// Ignored content that was removed or modified, rebuildable folders aside.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changes_ignored: Vec<IgnoredChange>,
     /// The name under which all that changed can be undone.
     #[serde(skip_serializing_if = "is_default")]
     pub change_id: Option<String>,
@@ -129,6 +132,7 @@ impl<T> FileResult<T> {
             changes: envelope.changes,
             changes_dropped: envelope.changes_dropped,
             changes_unlisted: envelope.changes_unlisted,
+            changes_ignored: envelope.changes_ignored,
             change_id: envelope.change_id,
             sandbox_kind: envelope.sandbox_kind,
             disclosure: envelope.disclosure,

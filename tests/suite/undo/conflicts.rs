@@ -39,8 +39,7 @@ fn an_edit_during_a_run_or_between_two_is_not_the_commands() {
         t.project();
         let script = "echo agent >src/a; until [ -e ../saved ]; do sleep .05; done; echo again >>src/a";
         let mut running = Started::spawn(t.command(&["run", "-c", script]).stdout(Stdio::null()));
-        let journal = || std::fs::read_to_string(t.kept().read_dir().ok()?.next()?.ok()?.path().join("journal")).ok();
-        until(|| journal().is_some_and(|journal| journal.contains("after")));
+        until(|| t.host(&format!("grep -rhc after --include=journal {} || true", t.kept().display())) == "1\n");
         t.host("echo owner >>src/a; echo mine >mine; touch ../saved");
         running.0.wait().unwrap();
         assert_stops_at(t, &["undo"], "src/a");
@@ -60,7 +59,7 @@ fn background_work_does_not_stop_the_undo() {
     t.change("git add notes; git reset -q --hard; echo built >data/out; mkdir new; echo x >new/x; echo x >run");
     t.host("cp run ../same; mv ../same run; touch -d '1 hour ago' .gitignore; git status; echo again >data/out; echo mine >new/mine");
     let done = t.succeeds(&["undo"]);
-    assert!(done.stderr.contains("data/out, new"), "{done:?}");
+    assert!(done.stderr.contains("since: data/out.") && done.stderr.contains("files: new."), "{done:?}");
     assert_eq!(t.host("cat notes data/out new/*; git status --short src run"), "draft\nagain\nmine\n M src/a\n");
 }
 

@@ -1,6 +1,9 @@
 //! What results say has changed, and taking it back.
 
 mod conflicts;
+mod databases;
+mod model;
+mod parts;
 mod protected;
 mod reporting;
 mod restoring;

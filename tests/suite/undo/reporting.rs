@@ -37,7 +37,7 @@ fn a_result_lists_the_net_effect() {
 fn a_person_is_told_of_removals_alone() {
     let t = Fixture::new();
     t.project();
-    assert_eq!(t.succeeds(&["run", "-c", "echo x >>notes; touch new; rm data/db"]).stderr, "");
+    assert_eq!(t.succeeds(&["run", "-c", "echo x >>notes; touch new; echo x >data/db"]).stderr, "");
     let told = t.succeeds(&["run", "-c", "rm -r src"]).stderr;
     assert!(told.contains("removed src/a, src/deep/b. To take it back: leash-cli undo "), "{told}");
 }

@@ -39,6 +39,7 @@ fn what_the_usual_programs_destroy_comes_back() {
             "exec 3<notes; rm notes; echo overwritten >/proc/self/fd/3",
             "exec 3>>notes; rm notes; echo more >&3",
             "cp -p notes $TMPDIR/times; echo DRAFT >notes; touch -r $TMPDIR/times notes",
+            "cp notes notes.bak; sed -i.bak s/draft/final/ notes",
             "mkfifo pipe; touch $'odd\\n\\xff%41' ./-n",
         ] {
             round_trip(t, script);
@@ -129,7 +130,8 @@ fn hard_links_come_back_as_links_and_a_descriptor_of_the_hosts_spoils_nothing() 
     on_both_backends(|t| {
         t.host("echo one >a; ln a b; echo two >c; ln c d; echo log >held; echo held >.gitignore; echo 1 >e");
         let mut held = std::fs::File::options().write(true).open(t.ws.join("held")).unwrap();
-        assert!(t.run("rm a b held; echo changed >c; echo 2 >e", &[]).has_note("Other hard links to c"));
+        let e = t.run("rm a b held; echo changed >c; echo 2 >e", &[]);
+        assert_eq!(super::listed(&e), ["removed a", "removed b", "modified c", "modified d", "modified e"]);
         std::io::Write::write_all(&mut held, b"LOG").unwrap();
         t.host("ln e ../later");
         t.succeeds(&["undo"]);

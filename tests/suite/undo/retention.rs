@@ -11,39 +11,55 @@ fn kept_bytes(t: &Fixture) -> u64 {
 }
 
 #[test]
-fn what_is_over_the_limit_is_named_twice_and_the_rest_comes_back() {
+fn the_latest_change_is_kept_whole_but_for_a_large_ignored_file_which_is_named() {
     on_both_backends(|t| {
         limit(t, "max_size = '100KiB'");
-        t.host("head -c 200K /dev/zero >big; echo small >small");
-        let e = t.run("rm big small", &[]);
-        assert!(e.exit_code == Some(0) && e.has_note("old content of big was not kept"), "{e:?}");
+        t.host("echo '*.img' >.gitignore; for f in big gone.img big.img; do head -c 200K /dev/urandom >$f; done; cp big ../was");
+        let e = t.run("echo x >big; echo x >big.img; rm gone.img; touch added", &[]);
+        assert!(e.exit_code == Some(0) && e.has_note("old content of big.img was not kept"), "{e:?}");
         let done = t.cli(&["undo"]);
-        assert!(done.code == 1 && done.stderr.contains("big") && t.read("small") == "small\n", "{done:?}");
+        assert!(done.code == 1 && done.stderr.contains("big.img") && done.stdout.contains("in part"), "{done:?}");
+        // What was added may hold what is missing.
+        t.host("cmp big ../was; ls gone.img added");
     });
 }
 
 #[test]
-fn what_may_hold_lost_content_is_not_removed() {
+fn a_rename_equal_content_and_a_hole_take_no_room() {
     let t = Fixture::new();
-    limit(&t, "max_size = '100KiB'");
-    t.host("head -c 200K /dev/zero >big");
-    let done = t.cli(&["run", "--revert", "always", "gzip", "big"]);
-    assert!(done.code == 125 && done.stderr.contains("in part"), "{done:?}");
-    t.host("gunzip big.gz");
+    t.host("mkdir d; for n in 1 2 3; do head -c 2M /dev/urandom >d/$n; done; truncate -s 1G sparse");
+    t.change("mv d e; printf x >>sparse");
+    assert!(kept_bytes(&t) < 100 << 10);
+    t.succeeds(&["undo"]);
+    t.host("[ $(stat -c %b sparse) -lt 100 -a $(stat -c %s sparse) = 1073741824 ]");
+    let after_opening = |_| (t.run(": <>d/1", &[]).change_id, kept_bytes(&t));
+    let [first, second] = [1, 2].map(after_opening);
+    assert!(first.0.is_none() && first == second, "{first:?} {second:?}");
 }
 
 #[test]
-fn the_oldest_goes_first_and_builds_push_no_source_out() {
+fn one_workspace_is_pruned_alone() {
+    let t = Fixture::new();
+    t.host("mkdir one two; touch one/a two/a");
+    for folder in ["one", "two"] {
+        t.run("rm a", &["--workspace", folder]);
+    }
+    assert_eq!(t.succeeds(&["prune", "--json", "--older-than", "0", "--workspace", "one"]).json()["turns"], 1);
+    assert_eq!(["one", "two"].map(|folder| t.cli(&["undo", "--workspace", folder]).code), [1, 0]);
+}
+
+#[test]
+fn what_is_large_goes_first_and_the_log_says_so() {
     let t = Fixture::new();
     limit(&t, "max_size = '1MiB'");
     t.project();
     let first = t.change("rm notes");
     (0..8).for_each(|_| _ = t.change("head -c 400K /dev/urandom >data/out"));
-    assert!(kept_bytes(&t) < 1 << 20);
+    assert!(kept_bytes(&t) < 3 << 19);
     t.succeeds(&["undo", &first]);
     let ids: Vec<_> = (0..8).map(|_| t.change("head -c 300K /dev/urandom >source")).collect();
-    assert!(kept_bytes(&t) <= 1 << 20);
-    assert!(t.cli(&["undo", &ids[1]]).stderr.contains("pruned"));
+    assert!(kept_bytes(&t) < 3 << 19 && t.succeeds(&["log"]).stdout.contains("pruned)"));
+    assert!(t.cli(&["undo", "--dry-run", "--since", &ids[1]]).stderr.contains("pruned"));
     t.succeeds(&["undo", "--since", &ids[6]]);
     assert!(
         t.succeeds(&["prune", "--json", "--older-than", "0"]).json()["bytes"]["changes"].as_u64() > Some(300 << 10)
@@ -101,26 +117,19 @@ fn no_grant_lets_a_command_read_kept_content() {
 
 /// The state folder is a small file system of its own, which the script can fill.
 #[test]
-fn another_file_system_works_and_a_full_one_is_said() {
+fn another_file_system_works_and_what_it_has_no_room_for_is_not_destroyed() {
     on_both_backends(|t| {
-        t.host("echo a >a; head -c 3M /dev/zero >big; mkdir ../state");
+        t.host("echo a >a; head -c 3M /dev/urandom >big; mkdir ../state");
         t.set_env("XDG_STATE_HOME", t.root.join("state"));
         let script = r#"mount -t tmpfs -o size=2M none ../state; run() { "$0" run --backend "$B" -c "$1"; }; B=$1
             run 'rm a'; "$0" undo; cat a
-            run 'rm big'; "$0" undo || true
+            run 'rm big' || wc -c <big
             run 'echo b >a'; cat /dev/zero >../state/filler || true
-            "$0" undo || cat a; run 'touch c'; "$0" undo || true
-            rm ../state/filler; "$0" undo --since $("$0" log --json a | tail -1 | grep -o 'change_id":"[^"]*' | cut -c13-) || cat a"#;
+            "$0" undo || cat a; run 'echo c >a' || cat a
+            rm ../state/filler; "$0" undo --since $("$0" log --json a | tail -1 | grep -o 'change_id":"[^"]*' | cut -c13-) || true; cat a"#;
         let done = Done::of(t.program("unshare").args(["-rm", "bash", "-ec", script]).arg(binary()).arg(t.backend), "");
-        let printed: Vec<_> = done.stdout.lines().filter(|line| line.len() == 1).collect();
-        assert_eq!(printed, ["a", "b", "a"], "{done:?}");
-        for part in [
-            "old content of big was not kept",
-            "Not brought back",
-            "could not be stored whole",
-            "was not recorded, because",
-        ] {
-            assert!(done.stderr.contains(part), "{part}: {done:?}");
-        }
+        let printed: Vec<_> = done.stdout.lines().filter(|line| !line.contains(' ')).collect();
+        assert_eq!(printed, ["a", "3145728", "b", "b", "a"], "{done:?}");
+        assert!(done.stderr.contains("cannot keep it for undo") && done.stderr.contains("--no-record"), "{done:?}");
     });
 }

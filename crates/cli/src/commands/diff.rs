@@ -4,10 +4,7 @@ use std::io::IsTerminal;
 
 use anstyle::AnsiColor;
 use anyhow::Result;
-use envelope_types::ChangeKind;
-use leash::{FileDiff, printable};
-use serde_json::json;
-use tools::{LineKind, Patch};
+use tools::{DiffReport, FileReport, LineKind, Patch};
 
 use super::undo::{ChangeSelection, change_log, refuse};
 use crate::options::CommonOptions;
@@ -20,22 +17,17 @@ pub(crate) struct Diff {
     /// Only count the lines of each file
     #[arg(long)]
     stat: bool,
+    /// Show ignored files too
+    #[arg(long)]
+    all: bool,
     #[command(flatten)]
     common: CommonOptions,
-}
-
-fn kind(file: &FileDiff) -> ChangeKind {
-    match (&file.before, &file.after) {
-        (None, _) => ChangeKind::Added,
-        (_, None) => ChangeKind::Removed,
-        _ => ChangeKind::Modified,
-    }
 }
 
 /// A program gets the very bytes. A terminal gets colours, and none of the file's own control characters.
 pub(super) fn print_patch(patch: &Patch) -> Result<()> {
     if !std::io::stdout().is_terminal() {
-        return output::print_bytes(&patch.lines.iter().flat_map(|(_, line)| line).copied().collect::<Vec<_>>());
+        return output::print_bytes(&patch.bytes());
     }
     let painted = patch.lines.iter().filter_map(|(kind, line)| {
         let style = match kind {
@@ -55,43 +47,29 @@ pub(super) fn print_patch(patch: &Patch) -> Result<()> {
 
 impl Diff {
     pub(crate) fn execute(self) -> Result<u8> {
-        let mut diff = match change_log(&self.common)?.diff(&self.which.selection()) {
+        let Self { which, stat, all, common } = self;
+        let diff = match change_log(&common.sources())?.diff(&which.selection()?, all, None) {
             Ok(diff) => diff,
-            Err(error) => return refuse(&error, &self.common),
+            Err(error) => return refuse(&error, &common),
         };
-        let (mut rows, mut files) = (Vec::new(), Vec::new());
-        for file in &diff.files {
-            let (path, patch) = (printable(&file.path), Patch::of(file));
-            diff.notes.extend(
-                patch.is_none().then(|| format!("{path} is not shown: its content was not kept, or is too large.")),
-            );
-            let patch = patch.unwrap_or_default();
-            let [added, removed, binary] =
-                [LineKind::Added, LineKind::Removed, LineKind::Binary].map(|kind| patch.count(kind));
-            if self.common.json {
-                let mut entry = json!({ "path": path, "kind": kind(file), "added": added, "removed": removed, "binary": binary > 0 });
-                if !self.stat {
-                    entry["patch"] =
-                        patch.lines.iter().map(|(_, line)| String::from_utf8_lossy(line)).collect::<String>().into();
-                }
-                files.push(entry);
-            } else if self.stat {
-                let counts = if binary > 0 {
-                    [(PLAIN, "binary".into()), (PLAIN, String::new())]
-                } else {
-                    [(GOOD, format!("+{added}")), (BAD, format!("-{removed}"))]
-                };
-                let [added, removed] = counts;
-                rows.push([(PLAIN, kind(file).to_string()), (PLAIN, path), added, removed]);
-            } else {
-                print_patch(&patch)?;
-            }
-        }
-        if self.common.json {
-            output::print_json(&json!({ "change_ids": diff.ids, "changes": files, "notes": diff.notes }))?;
-        } else {
-            output::print(&output::table(&rows))?;
-            output::eprint(&output::notes(&diff.notes));
+        let report =
+            DiffReport::of(
+                diff,
+                |patch| if common.json || stat { Ok(!stat) } else { print_patch(patch).map(|()| false) },
+            )?;
+        let row = |FileReport { path, kind, added, removed, binary, .. }: &FileReport| {
+            let [added, removed] = match binary {
+                true => [(PLAIN, "binary".into()), (PLAIN, String::new())],
+                false => [(GOOD, format!("+{added}")), (BAD, format!("-{removed}"))],
+            };
+            [(PLAIN, kind.to_string()), (PLAIN, path.clone()), added, removed]
+        };
+        let rows = Vec::from_iter(report.changes.iter().filter(|_| stat).map(row));
+        output::print_either(common.json, &report, &output::table(&rows))?;
+        if !common.json {
+            let has_more = !report.changes_ignored.is_empty();
+            let hint = has_more.then(|| "--all shows ignored files.".to_owned());
+            output::eprint(&output::notes(&Vec::from_iter(report.remarks().into_iter().chain(hint))));
         }
         Ok(0)
     }

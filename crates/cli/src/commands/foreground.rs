@@ -88,16 +88,12 @@ impl Foreground {
         if self.options.common.json {
             output::print_json(&envelope)?;
         } else {
-            let mut told = envelope.clone();
-            if let Some(changes) = tools::describe_changes(&told).filter(|_| is_reverted.is_some()) {
+            if let Some(changes) = tools::describe_changes(&envelope).filter(|_| is_reverted.is_some()) {
                 output::eprint(&output::message(output::CAUTION, "changed", changes));
-                told.changes.clear();
             }
-            let summary = agent.filter(|_| is_reverted.is_none()).map(|_| output::summary(&told));
-            if summary.is_some() {
-                told.changes.clear();
-            }
-            output::eprint(&(output::epilogue(&told) + &summary.unwrap_or_default()));
+            let summary = agent.filter(|_| is_reverted.is_none()).map(|_| output::summary(&envelope));
+            let epilogue = output::epilogue(&envelope, is_reverted.is_none() && summary.is_none());
+            output::eprint(&(epilogue + &summary.unwrap_or_default()));
         }
         if let Err(error) = saved {
             // The one envelope is on stdout already, so this failure goes to stderr alone.

@@ -7,7 +7,7 @@ use tools::results::{
     AccessResult, CommandResult, FileEdited, FilePage, FileResult, FileWritten, JobList, OutputPage, PolicyCatalog,
     Trial,
 };
-use tools::{UndoReport, VerifyResult};
+use tools::{DiffReport, UndoReport, VerifyResult};
 
 use crate::history::recall::RecallResult;
 use crate::mcp::Asked;
@@ -43,6 +43,7 @@ fn results() -> Value {
         EditResult = FileResult<FileEdited>,
         OutputPage = OutputPage,
         UndoReport = UndoReport,
+        DiffReport = DiffReport,
         VerifyResult = VerifyResult,
         AccessResult = AccessResult,
         RecallResult = RecallResult,

@@ -1,7 +1,7 @@
 //! `leash-cli log`.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anstyle::Style;
@@ -39,40 +39,55 @@ pub(crate) struct Log {
     common: CommonOptions,
 }
 
+#[derive(serde::Serialize)]
+struct Row<'a> {
+    #[serde(flatten)]
+    entry: &'a LogEntry,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    programs: &'a [String],
+    #[serde(rename = "change_state", skip_serializing_if = "Option::is_none")]
+    state: Option<&'static str>,
+}
+
 impl Log {
     pub(crate) fn execute(self) -> Result<u8> {
         let (host, workspace) = super::locate(&self.common)?;
         let changes = ChangeLog::new(&host, self.common.sources().find_workspace()?.as_deref(), Retention::default());
-        let change_ids = self.path.as_deref().map(|path| changes.touching(&real_name(path)?)).transpose()?;
+        let change_ids = self.path.as_deref().map(|path| changes.touching(&tools::real_name(path)?)).transpose()?;
         let Self { tool, conversation, failed, since, limit, .. } = self;
         let workspace = (!self.all).then_some(workspace);
         let filter = LogFilter { workspace, tool, conversation, failed, since, limit, change_ids };
         let entries = super::open_existing(&host)?.map(|store| store.log(&filter)).transpose()?.unwrap_or_default();
+        let kept: HashMap<_, _> = changes.list()?.into_iter().map(|set| (set.id.clone(), set)).collect();
         if self.common.json {
+            let line = |entry: &LogEntry| {
+                let set = entry.outcome.change_id.as_ref().and_then(|id| kept.get(id));
+                let (programs, state) = (set.map_or(&[][..], |set| &set.programs), state(entry, &kept, self.all));
+                serde_json::to_string(&Row { entry, programs, state }).map(|line| line + "\n")
+            };
             for batch in entries.chunks(1024) {
-                let lines = batch.iter().map(|entry| serde_json::to_string(entry).map(|line| line + "\n"));
-                output::print(&lines.collect::<Result<String, _>>()?)?;
+                output::print(&batch.iter().map(line).collect::<Result<String, _>>()?)?;
             }
         } else {
-            output::print(&table(entries, changes.list()?, self.all))?;
+            output::print(&table(entries, &kept, self.all))?;
         }
         Ok(0)
     }
 }
 
-/// A path with its folder's links resolved, as far as that still exists.
-fn real_name(path: &Path) -> std::io::Result<PathBuf> {
-    let path = std::path::absolute(path)?;
-    let is_link = path.is_symlink();
-    let mut real = path
-        .ancestors()
-        .skip(usize::from(is_link))
-        .filter_map(|part| Some((part.canonicalize().ok()?, path.strip_prefix(part).ok()?)));
-    Ok(real.next().map_or_else(|| path.clone(), |(folder, rest)| folder.iter().chain(rest).collect()))
+/// What has become of a call's change. Nothing while it stands whole, or may be another workspace's.
+fn state(entry: &LogEntry, kept: &HashMap<String, ChangeSet>, of_all: bool) -> Option<&'static str> {
+    match kept.get(entry.outcome.change_id.as_ref()?) {
+        None => (!of_all).then_some("pruned"),
+        Some(set) if !set.stands => Some("undone"),
+        Some(set) if set.is_pruned => Some("pruned"),
+        Some(set) if set.lacks_content => Some("partly pruned"),
+        Some(set) => (!set.stands_whole).then_some("partly undone"),
+    }
 }
 
 /// By name while the change is kept, and as a count after that.
-fn changed(outcome: &Outcome, kept: &HashMap<String, ChangeSet>) -> String {
+fn changed(outcome: &Outcome, kept: &HashMap<String, ChangeSet>, state: Option<&str>) -> String {
     let (count, id) = (outcome.change_count.unwrap_or(0), outcome.change_id.as_deref().unwrap_or_default());
     let what = match kept.get(id).filter(|set| !set.changes.is_empty()) {
         Some(set) => {
@@ -81,8 +96,8 @@ fn changed(outcome: &Outcome, kept: &HashMap<String, ChangeSet>) -> String {
         None if count > 0 => format!("{count} file{}", if count == 1 { "" } else { "s" }),
         None => String::new(),
     };
-    let undone = if kept.get(id).is_some_and(|set| !set.stands) { "(undone)" } else { "" };
-    [id, &what, undone].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+    let state = state.map(|state| format!("({state})")).unwrap_or_default();
+    [id, &what, &state].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
 /// A call that succeeded in spite of a denial is not `ok`, but neither did it fail.
@@ -99,23 +114,23 @@ fn result(ok: bool, outcome: &Outcome) -> (Style, String) {
     (style, words + &denials.unwrap_or_default())
 }
 
-fn table(entries: Vec<LogEntry>, kept: Vec<ChangeSet>, with_workspace: bool) -> String {
+fn table(entries: Vec<LogEntry>, kept: &HashMap<String, ChangeSet>, with_workspace: bool) -> String {
     if entries.is_empty() {
         return "No recorded call matches.\n".into();
     }
-    let kept = kept.into_iter().map(|set| (set.id.clone(), set)).collect();
     let workspace = |text: String| if with_workspace { text } else { String::new() };
     let titles =
         ["TIME", "CONVERSATION", "TOOL", "RESULT", "TOOK", "CHANGES", "ARGUMENTS", &workspace("WORKSPACE".into())]
             .map(|title| (STRONG, title.to_owned()));
     let rows = entries.into_iter().map(|entry| {
+        let state = state(&entry, kept, with_workspace);
         [
             (PLAIN, super::timestamp(entry.recorded_at_ms)),
             (PLAIN, abridge(&entry.conversation, 256).into_owned()),
             (PLAIN, entry.event.tool),
             result(entry.event.ok, &entry.outcome),
             (PLAIN, entry.event.duration_ms.map(|took| format!("{took} ms")).unwrap_or_default()),
-            (PLAIN, changed(&entry.outcome, &kept)),
+            (PLAIN, changed(&entry.outcome, kept, state)),
             (
                 PLAIN,
                 entry.outcome.command.map_or(entry.event.args_digest, |command| abridge(&command, 200).into_owned()),

@@ -1,69 +1,100 @@
 //! One change's folder while it is being written: its journal, and the old content that it keeps.
-//!
-//! Kept content is named after its [`Stamp`], so whoever needs it can look for it in any change's folder.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::cell::OnceCell;
+use std::fs::{File, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD};
+use rustix::fs::{AtFlags, CWD, FlockOperation, Mode, OFlags, flock};
 use rustix::io::Errno;
 
+use super::access;
 use super::class::Class;
-use super::format::{About, Entry};
-use super::state::{Stamp, State, open_to_read};
-use super::store::{SUMMARY, Store, private_file};
+use super::content::{Content, SMALL};
+use super::format::{About, Entry, JOURNAL, Kind, PACK, REFS, SHELVES, SUMMARY, TORN};
+use super::state::{Hash, Source, State};
+use super::store::{Store, private_file};
 use crate::fs;
+use crate::git::refs;
 
-pub(super) const KEPT: &str = "kept";
-/// Apart, so that pruning can drop it first.
-pub(super) const IGNORED: &str = "ignored";
+/// Up to this size a copy goes into a pack, which is one write.
+const PACKED: u64 = 64 << 10;
+const BLOCK: u64 = 4096;
 
-/// The room that a file takes, roughly.
-pub(super) fn room(size: u64) -> u64 {
-    size.next_multiple_of(4096)
-}
-
-fn name(Stamp { inode: (device, inode), size, mtime: (seconds, nanos) }: Stamp) -> String {
-    format!("{device:x}.{inode:x}.{size:x}.{seconds:x}.{nanos:x}")
-}
-
-/// The content with this stamp, if a change's folder has it whole.
-pub(super) fn open_kept(folder: &Path, stamp: Stamp) -> Option<File> {
-    let file =
-        [KEPT, IGNORED].iter().find_map(|shelf| open_to_read(fs::bytes(&folder.join(shelf).join(name(stamp)))).ok())?;
-    let found = State::from(rustix::fs::fstat(&file).ok()?).stamp;
+/// A state's content, if its change's folder has it whole.
+pub(super) fn open_kept(folder: &Path, state: &State) -> Option<Content> {
+    let shelf = |shelf: u8| SHELVES.get(usize::from(shelf)).map(|name| folder.join(name));
+    let (open, stamp) = (|path: PathBuf| access::open(fs::bytes(&path), OFlags::RDONLY).ok(), state.stamp);
+    let file = match state.source.as_ref()? {
+        Source::Pack(at, offset) => {
+            let mut bytes = vec![0; usize::try_from(stamp.size).ok().filter(|_| stamp.size <= SMALL)?];
+            return open(shelf(*at)?.join(PACK))?
+                .read_exact_at(&mut bytes, *offset)
+                .ok()
+                .map(|()| Content::Bytes(bytes.into()));
+        }
+        Source::File(at, number) => open(shelf(*at)?.join(number.to_string()))?,
+        Source::Named(name) => [0, 2].into_iter().find_map(|at| open(shelf(at)?.join(fs::from_bytes(name))))?,
+        Source::Live(_) | Source::Text(_) => return None,
+    };
     // A copy may have been cut short, and a linked file written to through another name.
-    (found == stamp || (found.inode != stamp.inode && found.size == stamp.size)).then_some(file)
+    let found = State::of(&file).ok()?.stamp;
+    let is_unwritten = state.hash.is_some() || found.file.0 != stamp.file.0 || found.mtime == stamp.mtime;
+    (found.size == stamp.size && is_unwritten).then_some(Content::File(file, stamp.size))
 }
 
 pub(super) struct BlobStore {
     pub(super) id: String,
     pub(super) folder: PathBuf,
+    objects: PathBuf,
+    /// Locked for as long as the change goes on.
     journal: File,
     /// Lines that are not written yet.
     pending: Vec<u8>,
     written: u64,
-    /// Of all that is not ignored, and of the rest.
-    shelves: [Shelf; 2],
+    is_torn: bool,
+    /// The largest ignored file that is copied, and twice the room for all that is rebuildable.
+    limit: u64,
+    shelves: [Shelf; SHELVES.len()],
+    files: u32,
+    /// The room that new objects take, which outlive a change that comes to nothing.
+    pub(super) new_objects: u64,
+    is_disk_tight: OnceCell<bool>,
 }
 
+#[derive(Default)]
 struct Shelf {
-    name: &'static str,
     folder: Option<File>,
+    /// With its length.
+    pack: Option<(File, u64)>,
     bytes: u64,
-    limit: u64,
 }
 
 impl BlobStore {
-    pub(super) fn open(store: &Store, about: &About, limit: u64) -> io::Result<Self> {
-        let (id, folder, journal) = store.begin()?;
-        let mut pending = serde_json::to_vec(about)?;
-        pending.push(b'\n');
-        let shelves =
-            [(KEPT, limit), (IGNORED, limit / 2)].map(|(name, limit)| Shelf { name, folder: None, bytes: 0, limit });
-        Ok(Self { id, folder, journal, pending, written: 0, shelves })
+    pub(super) fn open(store: &Store, about: &About) -> io::Result<Self> {
+        let (id, folder) = store.begin()?;
+        let journal = private_file().open(folder.join(JOURNAL));
+        let journal =
+            journal.inspect_err(|_| _ = (about.kind != Kind::Command).then(|| std::fs::remove_dir(&folder)))?;
+        flock(&journal, FlockOperation::LockExclusive)?;
+        let pending = [serde_json::to_vec(about)?, vec![b'\n']].concat();
+        let (objects, limit) = (store.objects(), store.retention.max_size);
+        let (written, is_torn, shelves, files, new_objects, is_disk_tight) = Default::default();
+        Ok(Self {
+            id,
+            folder,
+            objects,
+            journal,
+            pending,
+            written,
+            is_torn,
+            limit,
+            shelves,
+            files,
+            new_objects,
+            is_disk_tight,
+        })
     }
 
     pub(super) fn add(&mut self, number: usize, entry: &Entry) {
@@ -82,67 +113,137 @@ impl BlobStore {
         Ok(())
     }
 
-    /// Runs `put` with the folder and the name that this content gets, if there is room for it.
-    fn keep(&mut self, class: Class, stamp: Stamp, put: impl FnOnce(&File, &str) -> io::Result<()>) -> io::Result<()> {
-        let shelf = &mut self.shelves[usize::from(class == Class::Ignored)];
-        if shelf.bytes.saturating_add(room(stamp.size)) > shelf.limit {
-            return Err(io::ErrorKind::FileTooLarge.into());
+    pub(super) fn set_torn(&mut self, is_torn: bool) {
+        if std::mem::replace(&mut self.is_torn, is_torn) != is_torn {
+            _ = self.journal.set_permissions(Permissions::from_mode(if is_torn { 0o600 | TORN } else { 0o600 }));
         }
-        let folder = match &mut shelf.folder {
-            Some(folder) => folder,
-            none => {
-                let path = self.folder.join(shelf.name);
-                std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
-                none.insert(File::open(path)?)
+    }
+
+    /// Whether so many more bytes would leave a twentieth of the disk, or a gibibyte.
+    fn has_room_for(&self, bytes: u64) -> bool {
+        let Ok(disk) = rustix::fs::fstatvfs(&self.journal) else { return true };
+        let [free, all] = [disk.f_bavail, disk.f_blocks].map(|blocks| blocks.saturating_mul(disk.f_frsize));
+        all == 0 || free >= bytes.saturating_add((all / 20).min(1 << 30))
+    }
+
+    fn shelf(&mut self, class: Class, size: u64, room: u64) -> io::Result<(u8, &mut Shelf)> {
+        let at = match class {
+            Class::Source | Class::Git => usize::from(size > SMALL),
+            Class::Ignored => 2 + usize::from(size > SMALL),
+            Class::Rebuildable if self.shelves[4].bytes + room > self.limit / 2 => return Err(Errno::FBIG.into()),
+            // People remove these to make room.
+            Class::Rebuildable if *self.is_disk_tight.get_or_init(|| !self.has_room_for(0)) => {
+                return Err(Errno::NOSPC.into());
             }
+            Class::Rebuildable => 4,
         };
-        let name = name(stamp);
-        put(folder, &name).inspect_err(|_| _ = rustix::fs::unlinkat(&*folder, &name, AtFlags::empty()))?;
-        shelf.bytes += room(stamp.size);
-        Ok(())
+        if self.shelves[at].folder.is_none() {
+            fs::create_private_dir(&self.folder.join(SHELVES[at]))?;
+            self.shelves[at].folder = Some(File::open(self.folder.join(SHELVES[at]))?);
+        }
+        Ok((at as u8, &mut self.shelves[at]))
     }
 
-    pub(super) fn link(&mut self, class: Class, stamp: Stamp, path: &[u8]) -> io::Result<()> {
-        self.keep(class, stamp, |folder, name| {
-            rustix::fs::linkat(CWD, path, folder, name, AtFlags::empty())?;
-            let linked = State::from(rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?);
-            if linked.stamp == stamp { Ok(()) } else { Err(Errno::STALE.into()) }
-        })
+    /// Runs `put` with the folder and the name that this content gets.
+    fn keep(
+        &mut self,
+        class: Class,
+        content: &Content,
+        put: impl FnOnce(&File, &str) -> io::Result<()>,
+    ) -> io::Result<Source> {
+        let (number, room) = (self.files, content.room());
+        let (at, shelf) = self.shelf(class, content.size(), room)?;
+        let (folder, name) = (shelf.folder.as_ref().ok_or(Errno::NOENT)?, number.to_string());
+        put(folder, &name).inspect_err(|_| _ = rustix::fs::unlinkat(folder, &name, AtFlags::empty()))?;
+        shelf.bytes += room;
+        self.files += 1;
+        Ok(Source::File(at, number))
     }
 
-    /// The kernel clones the file where the file system can.
-    pub(super) fn copy(&mut self, class: Class, stamp: Stamp, source: &File) -> io::Result<()> {
-        use rustix::fs::{Mode, OFlags};
-        self.keep(class, stamp, |folder, name| {
-            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-            let mut copy = File::from(rustix::fs::openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?);
-            let copied = io::copy(&mut source.take(stamp.size), &mut copy)?;
-            if copied == stamp.size { Ok(()) } else { Err(Errno::STALE.into()) }
-        })
+    /// For a file that is about to lose its name.
+    pub(super) fn link(&mut self, class: Class, content: &Content) -> io::Result<Source> {
+        let Content::File(file, _) = content else { return Err(Errno::INVAL.into()) };
+        let link = |folder: &File, name: &str| {
+            rustix::fs::linkat(CWD, fs::link_to(file), folder, name, AtFlags::SYMLINK_FOLLOW)
+        };
+        self.keep(class, content, |folder, name| Ok(link(folder, name)?))
     }
 
-    pub(super) fn release(&mut self, class: Class, stamp: Stamp) {
-        let shelf = &mut self.shelves[usize::from(class == Class::Ignored)];
-        if shelf
-            .folder
-            .as_ref()
-            .is_some_and(|folder| rustix::fs::unlinkat(folder, name(stamp), AtFlags::empty()).is_ok())
+    /// Gives the hash of what was copied, too. With `may_pass_over`, an ignored file that is too large is not copied.
+    pub(super) fn copy(&mut self, class: Class, content: &Content, may_pass_over: bool) -> io::Result<(Source, Hash)> {
+        if content.size() <= PACKED {
+            return self.pack(class, content);
+        }
+        let (room, is_optional) = (content.room(), class >= Class::Ignored && may_pass_over);
+        if is_optional && room > self.limit {
+            return Err(Errno::FBIG.into());
+        }
+        self.shelf(class, content.size(), room)?;
+        let (objects, mut hash) = (self.objects.clone(), content.hash()?);
+        let object = |[high, low]: Hash| objects.join(format!("{high:016x}{low:016x}"));
+        let reuse =
+            |folder: &File, name: &str| Ok(rustix::fs::linkat(CWD, object(hash), folder, name, AtFlags::empty())?);
+        if let Ok(source) = self.keep(class, content, reuse) {
+            return Ok((source, hash));
+        } else if is_optional && !self.has_room_for(room) {
+            return Err(Errno::NOSPC.into());
+        }
+        let source = self.keep(class, content, |folder, name| {
+            let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+            let copy = File::from(rustix::fs::openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?);
+            content.copy_to(&copy)?;
+            // The host may have written to the file meanwhile, and an object's name must be true.
+            hash = Content::File(copy, content.size()).hash()?;
+            _ = fs::create_private_dir(&objects)
+                .map(|()| rustix::fs::linkat(folder, name, CWD, object(hash), AtFlags::empty()));
+            Ok(())
+        })?;
+        self.new_objects += room;
+        Ok((source, hash))
+    }
+
+    /// For at most [`SMALL`] bytes.
+    pub(super) fn pack(&mut self, class: Class, content: &Content) -> io::Result<(Source, Hash)> {
+        let (bytes, path) = (content.read(SMALL)?, self.folder.clone());
+        let (at, shelf) = self.shelf(class, content.size(), content.size())?;
+        let (pack, end) = match &mut shelf.pack {
+            Some(pack) => pack,
+            none => none.insert((private_file().open(path.join(SHELVES[usize::from(at)]).join(PACK))?, 0)),
+        };
+        pack.write_all_at(&bytes, *end)?;
+        shelf.bytes += content.size();
+        Ok((Source::Pack(at, std::mem::replace(end, *end + content.size())), Content::Bytes(bytes).hash()?))
+    }
+
+    pub(super) fn release(&mut self, source: &Source) {
+        if let Source::File(at, number) = *source
+            && let Shelf { folder: Some(folder), bytes, .. } = &mut self.shelves[usize::from(at)]
+            && let Ok(found) = rustix::fs::statat(&*folder, number.to_string(), AtFlags::SYMLINK_NOFOLLOW)
+            && rustix::fs::unlinkat(&*folder, number.to_string(), AtFlags::empty()).is_ok()
         {
-            shelf.bytes -= room(stamp.size);
+            *bytes =
+                bytes.saturating_sub((found.st_size as u64).min(found.st_blocks as u64 * 512).next_multiple_of(BLOCK));
         }
     }
 
     /// Writes the rest and the summary, and gives the room that the change takes.
-    pub(super) fn close(mut self, about: &mut About) -> io::Result<u64> {
+    pub(super) fn close(mut self, about: &mut About, refs: Option<&refs::Changed>) -> io::Result<u64> {
         self.flush()?;
-        let folders = 1 + self.shelves.iter().filter(|shelf| shelf.folder.is_some()).count() as u64;
-        about.bytes = self.shelves[0].bytes + room(self.written) + room(1) * (folders + 1);
-        about.ignored_bytes = self.shelves[1].bytes;
-        private_file().open(self.folder.join(SUMMARY))?.write_all(&serde_json::to_vec(about)?)?;
-        Ok(about.bytes + about.ignored_bytes)
+        let write = |name, json: Vec<u8>| private_file().open(self.folder.join(name))?.write_all(&json);
+        refs.map_or(Ok(()), |refs| write(REFS, serde_json::to_vec(refs)?))?;
+        about.bytes = self.written.next_multiple_of(BLOCK) + 2 * BLOCK;
+        about.shelves = self
+            .shelves
+            .each_ref()
+            .map(|it| it.bytes.next_multiple_of(BLOCK) + if it.folder.is_some() { BLOCK } else { 0 });
+        write(SUMMARY, serde_json::to_vec(about)?)?;
+        Ok(about.bytes + about.shelves.iter().sum::<u64>())
     }
 
+    /// The journal goes last, since a folder without one stands for a command that nobody saw.
     pub(super) fn discard(self) {
-        _ = std::fs::remove_dir_all(&self.folder);
+        let shelves = SHELVES.iter().zip(&self.shelves).filter(|(_, shelf)| shelf.folder.is_some());
+        shelves.for_each(|(name, _)| _ = std::fs::remove_dir_all(self.folder.join(name)));
+        _ = std::fs::remove_file(self.folder.join(JOURNAL)).and(std::fs::remove_dir(&self.folder));
     }
 }

@@ -1,152 +1,130 @@
 //! Finding and comparing the content that a recorded state had.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::PathBuf;
-
-use rustix::fs::FileType;
+use std::sync::Arc;
 
 use super::blob_store::open_kept;
-use super::format::Kind;
-use super::state::{Digest, Stamp, State, digest, open_stamped};
-use super::store::Record;
+use super::content::Content;
+use super::format::{Entry, SHELVES};
+use super::state::{FileId, Found, Hash, Name, Source, Stamp, State};
+
+/// Each undo and each rename of a file adds one step to the way back to its first stamp.
+const MAX_STEPS: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct Contents {
-    /// The folders of the changes that may have kept it, oldest first.
-    pub(super) folders: Vec<PathBuf>,
-    /// Where each content is now, and under which stamp.
-    live: HashMap<Stamp, (Vec<u8>, Stamp)>,
-    /// For each file that an undo wrote, the one that it is a copy of.
+    /// By a state's `change`.
+    folders: Vec<PathBuf>,
     origins: HashMap<Stamp, Stamp>,
+    /// For each file that an undo made, the one that it stands in for.
+    stand_ins: HashMap<FileId, FileId>,
+    /// For content that its own change has not kept: by its first stamp, the other states that have a source.
+    others: HashMap<Stamp, Vec<Arc<State>>>,
+    has_format_1: bool,
 }
 
 impl Contents {
-    /// For the first of these changes, and any of those that follow it.
-    pub(super) fn of(records: &[Record]) -> io::Result<Self> {
-        let mut contents =
-            Self { folders: records.iter().map(|record| record.folder.clone()).collect(), ..Self::default() };
-        for record in records.iter().filter(|record| matches!(record.about.kind, Kind::Undo | Kind::Redo)) {
-            let copies = record.entries()?.into_iter().filter_map(|entry| Some((entry.after?.stamp, entry.origin?)));
-            contents.origins.extend(copies);
+    pub(super) fn of<'a>(folders: Vec<PathBuf>, entries: impl Iterator<Item = &'a Entry> + Clone) -> Self {
+        let states = entries.flat_map(|entry| [&entry.before, &entry.after]).flatten().filter(|state| state.is_file());
+        let has_format_1 = states.clone().any(|state| matches!(state.source, Some(Source::Named(_))));
+        let mut contents = Self { folders, has_format_1, ..Self::default() };
+        for state in states.clone() {
+            let Some((new, old)) = state.origin.as_ref().map(|old| (contents.key(state.stamp), contents.key(**old)))
+            else {
+                continue;
+            };
+            contents.origins.extend((new != old).then_some((new, old)));
+            contents.stand_ins.extend((new.file != old.file).then_some((new.file, old.file)));
         }
-        Ok(contents)
-    }
-
-    /// What is at a path now. Nothing if it cannot be looked at.
-    pub(super) fn look(&mut self, path: &[u8]) -> Option<State> {
-        let now = State::of(path).ok()?;
-        if now.is_file() {
-            self.live.insert(self.first(now.stamp), (path.to_vec(), now.stamp));
-        }
-        Some(now)
-    }
-
-    /// Like [`Self::look`], for a path that was left in the state `left`. Its digest shows a file that has only been
-    /// touched since, or saved as it was.
-    pub(super) fn look_again(&mut self, path: &[u8], left: Option<&State>, is_index: bool) -> Option<State> {
-        let mut now = self.look(path)?;
-        if let Some(left) = left.filter(|left| now.is_file() && left.digest.is_some()) {
-            now.digest = open_stamped(path, now.stamp).ok().and_then(|file| digest(&file, is_index));
-            if now.digest == left.digest && !is_index {
-                self.live.insert(self.first(left.stamp), (path.to_vec(), now.stamp));
+        let mut shelves = HashMap::new();
+        for state in states.clone() {
+            if let Some(Source::File(at, _) | Source::Pack(at, _)) = state.source
+                && *shelves.entry((state.change, at)).or_insert_with(|| contents.has_shelf(state.change, at))
+            {
+                continue;
             }
+            contents.others.entry(contents.first(state.stamp)).or_default();
         }
-        Some(now)
+        states.filter(|state| state.source.is_some()).for_each(|state| contents.offer(state.stamp, state));
+        contents
+    }
+
+    fn has_shelf(&self, change: u32, at: u8) -> bool {
+        self.folders
+            .get(change as usize)
+            .zip(SHELVES.get(usize::from(at)))
+            .is_some_and(|(folder, name)| folder.join(name).exists())
+    }
+
+    /// Takes note that `state` has the content with this stamp.
+    pub(super) fn offer(&mut self, stamp: Stamp, state: &Arc<State>) {
+        let first = self.first(stamp);
+        self.others.get_mut(&first).into_iter().for_each(|others| others.push(state.clone()));
+    }
+
+    fn key(&self, stamp: Stamp) -> Stamp {
+        if self.has_format_1 { stamp.loose() } else { stamp }
     }
 
     /// The stamp under which this content was first seen.
-    fn first(&self, stamp: Stamp) -> Stamp {
-        let chain = std::iter::successors(Some(stamp), |stamp| self.origins.get(stamp).copied());
-        chain.take(self.folders.len() + 1).last().unwrap_or(stamp)
+    pub(super) fn first(&self, stamp: Stamp) -> Stamp {
+        let way = std::iter::successors(Some(self.key(stamp)), |stamp| self.origins.get(stamp).copied());
+        way.take(MAX_STEPS).last().unwrap_or(stamp)
     }
 
-    /// `near` is the change to ask first. A program can give two contents one stamp, and the digest tells them apart.
-    pub(super) fn open(&self, state: &State, near: usize, is_index: bool) -> Option<File> {
-        let fits = |mut file: File| {
-            let is_it = state.digest.is_none_or(|wanted| digest(&file, is_index) == Some(wanted));
-            (is_it && io::Seek::rewind(&mut file).is_ok()).then_some(file)
+    /// The file that this one is, or stands in for. Its names were hard links.
+    pub(super) fn family(&self, state: &State) -> FileId {
+        let way = std::iter::successors(Some(self.key(state.stamp).file), |file| self.stand_ins.get(file).copied());
+        way.take(MAX_STEPS).last().unwrap_or_default()
+    }
+
+    /// What is at a path now.
+    pub(super) fn look(&mut self, path: &Name) -> io::Result<Found> {
+        let now = State::at(path)?.map(|now| Arc::new(State { source: Some(Source::Live(path.clone())), ..now }));
+        now.iter().filter(|now| now.is_file()).for_each(|now| self.offer(now.stamp, now));
+        Ok(now)
+    }
+
+    /// The content, and the state whose source has it.
+    pub(super) fn find<'a>(&'a self, state: &'a State) -> Option<(Content, &'a State)> {
+        let read = |holder: &'a State| {
+            let content = match holder.source.as_ref()? {
+                Source::Live(path) => Content::at(path, holder).ok()?,
+                Source::Text(text) => Content::Bytes(text.clone()),
+                _ => open_kept(self.folders.get(holder.change as usize)?, holder)?,
+            };
+            let is_it =
+                content.size() == state.stamp.size && state.hash.is_none_or(|hash| content.hash().ok() == Some(hash));
+            is_it.then_some((content, holder))
         };
-        let live = || {
-            let (path, stamp) = self.live.get(&self.first(state.stamp))?;
-            // The undo that is under way may have removed it.
-            open_stamped(path, *stamp).ok().or_else(|| open_kept(self.folders.last()?, *stamp))
-        };
-        let kept = |folder: &PathBuf| open_kept(folder, state.stamp).and_then(fits);
-        let (earlier, later) = self.folders.split_at(near.min(self.folders.len()));
-        let (own, later) = later.split_at(later.len().min(1));
-        let has_digest = state.digest.is_some();
-        // The file itself is the quickest to find, and is believed first if it can be checked.
-        (own.iter().find_map(kept))
-            .or_else(|| live().filter(|_| has_digest).and_then(fits))
-            .or_else(|| later.iter().chain(earlier).find_map(kept))
-            .or_else(|| live().filter(|_| !has_digest))
+        read(state).or_else(|| self.others.get(&self.first(state.stamp))?.iter().find_map(|other| read(other)))
     }
 
-    /// Whether two states are the same, their owners aside.
-    pub(super) fn same(&self, a: &State, b: &State, near: usize, is_index: bool) -> bool {
-        a.has_shape_of(b) && self.same_content(a, b, near, is_index)
+    pub(super) fn read(&self, state: &State, limit: u64) -> Option<Name> {
+        (state.is_file() && state.stamp.size <= limit).then(|| self.find(state)?.0.read(limit).ok())?
     }
 
-    /// Whether `now` needs no writing to become `wanted`. Unlike [`Self::same`], it minds every byte of an index.
-    pub(super) fn has_bytes(&self, now: &State, wanted: &State, near: usize, is_index: bool) -> bool {
-        let is_one_index = !is_index || !now.is_file() || self.first(now.stamp) == self.first(wanted.stamp);
-        is_one_index && self.same_content(now, wanted, near, is_index)
-    }
-
-    fn same_content(&self, a: &State, b: &State, near: usize, is_index: bool) -> bool {
-        let digest = |state: &State| -> Option<Digest> {
-            state.digest.or_else(|| digest(&self.open(state, near, is_index)?, is_index))
-        };
-        match (a.digest, b.digest) {
-            _ if !a.is_file() || !b.is_file() => (a.kind(), &a.target) == (b.kind(), &b.target),
-            (Some(a), Some(b)) => a == b,
-            _ if self.first(a.stamp) == self.first(b.stamp) => true,
-            _ => (is_index || a.stamp.size == b.stamp.size) && digest(a).is_some_and(|a| Some(a) == digest(b)),
+    /// Whether two files have the same bytes. Nothing if that cannot be known.
+    pub(super) fn same_bytes(&self, a: &State, b: &State) -> Option<bool> {
+        let hash = |state: &State| -> Option<Hash> { state.hash.or_else(|| self.find(state)?.0.hash().ok()) };
+        let by_hash = || Some(hash(a)? == hash(b)?);
+        let by_stamp = || (self.first(a.stamp) == self.first(b.stamp)).then_some(true);
+        match a.hash.or(b.hash) {
+            _ if a.stamp.size != b.stamp.size => Some(false),
+            Some(_) => by_hash().or_else(by_stamp),
+            None => by_stamp().or_else(by_hash),
         }
     }
 
-    /// Nothing unless it is a file or a link.
-    pub(super) fn version(&self, state: &State, near: usize) -> Option<Version> {
-        let content = match state.kind() {
-            FileType::Symlink => Some(state.target.0.clone()),
-            FileType::RegularFile => self.open(state, near, false).and_then(Version::read),
-            _ => return None,
+    /// Whether `found` is as a command `left` it, its owner aside. Where nothing better tells, its size and time do.
+    pub(super) fn is_as_left(&self, found: &State, left: &State) -> bool {
+        let listing = || found.listing.as_deref().copied().or_else(|| self.find(found)?.0.listing());
+        let has_content = || match &left.listing {
+            Some(left) => listing() == Some(**left),
+            None => self.same_bytes(found, left).unwrap_or(found.stamp.loose() == left.stamp.loose()),
         };
-        Some(Version { mode: state.mode, content })
-    }
-}
-
-/// One file or link, before and after.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct FileDiff {
-    /// Relative to the workspace.
-    pub path: PathBuf,
-    /// Nothing if it was added.
-    pub before: Option<Version>,
-    /// Nothing if it was removed.
-    pub after: Option<Version>,
-}
-
-/// A file or a link at one time.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Version {
-    /// As `stat` gives it, with the type.
-    pub mode: u32,
-    /// A link's is its target. Nothing if it was not kept, or is larger than [`Self::LARGEST`].
-    pub content: Option<Vec<u8>>,
-}
-
-impl Version {
-    /// The most content that is read for showing.
-    pub const LARGEST: u64 = 256 << 20;
-
-    pub(super) fn read(file: File) -> Option<Vec<u8>> {
-        let mut content =
-            Vec::with_capacity(file.metadata().ok().filter(|file| file.len() <= Self::LARGEST)?.len() as usize);
-        file.take(Self::LARGEST).read_to_end(&mut content).ok().map(|_| content)
+        found.has_shape_of(left) && (!found.is_file() || has_content())
     }
 }

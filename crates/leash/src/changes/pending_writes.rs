@@ -10,10 +10,11 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
-use super::contents::{FileDiff, Version};
+use super::content::Content;
+use super::diff::{FileDiff, Version};
 use super::journal::Journal;
 use super::log::ChangeLog;
-use super::state::{Digest, Name, State, digest, open_to_read};
+use super::state::{Name, State};
 use super::store::private_file;
 use crate::fs;
 use crate::git::Repository;
@@ -36,18 +37,20 @@ struct Note {
     /// With the type, or 0 to remove it.
     mode: u32,
     /// What was there. If something else is by now, the note is out of date.
-    base: Option<Digest>,
+    base: Option<[u8; 16]>,
     /// The change that it is part of. Undoing that withdraws it.
     change: Option<String>,
 }
 
-fn content_of(path: &[u8]) -> Option<Digest> {
-    let now = State::of(path).ok().filter(State::is_listable)?;
-    if now.is_file() {
-        digest(&open_to_read(path).ok()?, false)
-    } else {
-        blake3::hash(&now.target.0).as_bytes().first_chunk().copied()
-    }
+/// A file or a link as it is now.
+fn version_at(path: &[u8]) -> Option<Version> {
+    let now = State::at(path).ok()??;
+    let content = now.target.clone().or_else(|| Content::at(path, &now).and_then(|it| it.read(Version::LARGEST)).ok());
+    (now.is_file() || now.target.is_some()).then(|| Version { mode: now.mode, content: content.map(|it| it.to_vec()) })
+}
+
+fn content_of(path: &[u8]) -> Option<[u8; 16]> {
+    blake3::hash(&version_at(path)?.content?).as_bytes().first_chunk().copied()
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -67,12 +70,7 @@ impl PendingWrites<'_> {
         };
         let (place, note) = (
             self.place(path),
-            Note {
-                path: Name(path.to_vec()),
-                mode,
-                base: content_of(path),
-                change: journal.and_then(Journal::place).map(|(id, _)| id),
-            },
+            Note { path: path.into(), mode, base: content_of(path), change: journal.and_then(Journal::id) },
         );
         // A new file, which no descriptor of an earlier write leads to.
         _ = std::fs::remove_file(&place);
@@ -83,7 +81,7 @@ impl PendingWrites<'_> {
 
     fn note(file: &Path) -> Option<Note> {
         let note: Note = serde_json::from_slice(&fs::read_direct(file, LARGEST_NOTE).ok()?).ok()?;
-        (content_of(&note.path.0) == note.base).then_some(note)
+        (content_of(&note.path) == note.base).then_some(note)
     }
 
     fn notes(self) -> impl Iterator<Item = Note> {
@@ -102,7 +100,7 @@ impl PendingWrites<'_> {
 
     /// The files that git takes for removed, and that are still there.
     pub(crate) fn removed(self) -> impl Iterator<Item = Vec<u8>> {
-        self.notes().filter(|note| note.mode == 0).map(|note| note.path.0)
+        self.notes().filter(|note| note.mode == 0).map(|note| note.path.to_vec())
     }
 }
 
@@ -123,19 +121,12 @@ impl HeldWrite {
         let aside = PendingWrites(&grant.spec().private.pending_writes);
         let repository = grant.workspace().and_then(|workspace| Repository::find(grant.host(), workspace).ok()?);
         let held = |note: Note| {
-            let path = fs::from_bytes(&note.path.0);
+            let path = fs::from_bytes(&note.path);
             let relative = path.strip_prefix(grant.workspace()?).ok()?;
             if fs::lexical(path) != path || relative.iter().any(|name| name == ".git") {
                 return None;
             }
-            let (now, place) = (State::of(&note.path.0).ok()?, aside.place(&note.path.0));
-            let before = match now.kind() {
-                FileType::RegularFile => {
-                    Some(Version { mode: now.mode, content: Version::read(open_to_read(&note.path.0).ok()?) })
-                }
-                FileType::Symlink => Some(Version { mode: now.mode, content: Some(now.target.0) }),
-                _ => None,
-            };
+            let (before, place) = (version_at(&note.path), aside.place(&note.path));
             let content = fs::read_direct(&place, Version::LARGEST).ok()?;
             let after = (note.mode != 0).then_some(Version { mode: note.mode, content: Some(content) });
             // Git knows of no permission but the one to run a file.
@@ -148,8 +139,10 @@ impl HeldWrite {
                 repository: repository.clone(),
             })
         };
-        let undone = LazyCell::new(|| ChangeLog::new(grant.host(), grant.workspace(), Default::default()).undone());
-        let stands = |note: &Note| note.change.as_ref().is_none_or(|id| !undone.contains(id));
+        let history = LazyCell::new(|| ChangeLog::new(grant.host(), grant.workspace(), Default::default()).history());
+        let stands = |note: &Note| {
+            note.change.as_ref().is_none_or(|id| !history.as_ref().is_ok_and(|history| history.undone.contains(id)))
+        };
         let mut waiting: Vec<_> = aside.notes().filter(stands).filter_map(held).collect();
         waiting.sort_by(|a, b| a.path.cmp(&b.path));
         waiting

@@ -1,15 +1,16 @@
-//! Keeps the stored changes within their size and age.
+//! Keeps the stored changes within their size and age. What cannot be made again goes last.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::blob_store::{IGNORED, KEPT, room};
-use super::format::Kind;
+use super::format::{JOURNAL, Kind, SHELVES};
+use super::history::History;
 use super::store::{Record, Store, micros};
 use crate::fs;
 use crate::grant::Retention;
@@ -18,6 +19,8 @@ const TALLY: &str = "tally";
 /// All workspaces together get this many times the default size, or the size of this one if that is more.
 const WORKSPACES: u64 = 4;
 const AGE_CHECK: Duration = Duration::from_secs(3600);
+/// The tier after the shelves': the content of changes that have been undone, and objects that no change has.
+const SPARE: usize = SHELVES.len();
 
 /// Saves most commands from listing the changes. It may count too much, and then a listing corrects it.
 #[derive(Default, Serialize, Deserialize)]
@@ -27,62 +30,57 @@ struct Tally {
     checked: u64,
 }
 
-/// A change, and the room that it takes.
-struct Sized {
-    record: Record,
+/// What is pruned in one go. A change whose journal has gone keeps its summary, so that nobody takes it for nothing.
+struct Piece {
+    key: String,
+    /// The first is the one that the rest is useless without.
+    paths: Vec<PathBuf>,
     bytes: u64,
-    ignored: u64,
+    /// The lowest is kept longest.
+    tier: usize,
+    time: u64,
+    /// It is of a change that still runs, or of a workspace's latest.
+    is_exempt: bool,
 }
 
-fn measure(folder: &Path) -> u64 {
-    let entries = fs::entries(folder).unwrap_or_default();
-    entries.iter().filter_map(|entry| entry.metadata().ok()).map(|metadata| room(metadata.len())).sum()
-}
-
-impl Sized {
-    fn of(record: Record) -> Self {
-        let (folder, about) = (&record.folder, &record.about);
-        let (bytes, ignored) = match about.ended {
-            Some(_) if folder.join(IGNORED).exists() => (about.bytes, about.ignored_bytes),
-            Some(_) => (about.bytes, 0),
-            None => (room(1) + measure(folder) + measure(&folder.join(KEPT)), measure(&folder.join(IGNORED))),
-        };
-        Self { record, bytes, ignored }
-    }
-
-    /// Gives the bytes freed.
-    fn remove(&mut self) -> io::Result<u64> {
-        std::fs::remove_dir_all(&self.record.folder)?;
-        Ok(std::mem::take(&mut self.bytes) + std::mem::take(&mut self.ignored))
-    }
-
-    /// Whether it is nothing but ignored files, as a build is.
-    fn is_build(&self) -> bool {
-        let about = &self.record.about;
-        about.kind == Kind::Command && about.ended.is_some() && !about.has_work
+impl Piece {
+    fn remove(&mut self) {
+        self.paths.iter().for_each(|path| _ = std::fs::remove_file(path).or_else(|_| std::fs::remove_dir_all(path)));
+        self.bytes = 0;
     }
 }
 
-/// Removes the oldest first, and all that is ignored before anything that is not. The newest change stays whole, and
-/// what it holds of ignored files pushes nothing else out.
-fn shrink(mut changes: Vec<&mut Sized>, limit: u64) {
-    let mut total: u64 = changes.iter().map(|change| change.bytes + change.ignored).sum();
-    let Some(newest) = changes.pop().filter(|_| total > limit) else { return };
-    // A margin, so that the next few commands need not do this again.
-    let goal = limit - limit / 10;
-    changes.retain(|change| !change.record.is_running);
-    for change in &mut changes {
-        if total > goal && change.is_build() {
-            total -= change.remove().unwrap_or(0);
-        } else if total > goal && std::fs::remove_dir_all(change.record.folder.join(IGNORED)).is_ok() {
-            total -= std::mem::take(&mut change.ignored);
-        }
-    }
-    total -= newest.ignored + if newest.is_build() { newest.bytes } else { 0 };
-    let goal = if total > limit { goal } else { limit };
-    for change in changes {
-        if total > goal {
-            total -= change.remove().unwrap_or(0);
+fn measure(path: &Path) -> u64 {
+    let inside = fs::entries(path).unwrap_or_default().into_iter().map(|entry| entry.metadata());
+    inside.chain([path.metadata()]).flatten().map(|metadata| metadata.blocks() * 512).sum()
+}
+
+fn pieces_of(record: &Record, stands: bool, is_exempt: bool) -> Vec<Piece> {
+    let Record { key, folder, about, time, .. } = record;
+    let piece = |names: &[&str], bytes, tier| {
+        let paths = Vec::from_iter(names.iter().map(|name| folder.join(name)));
+        let bytes = if about.ended.is_some() { bytes } else { measure(&paths[0]) };
+        paths[0].exists().then(|| Piece { key: key.clone(), paths, bytes, tier, time: *time, is_exempt })
+    };
+    let is_build = about.ended.is_some() && !about.has_work;
+    let journal = piece(&[&[JOURNAL][..], &SHELVES].concat(), about.bytes, if is_build { SPARE - 1 } else { 0 });
+    let shelves = (0..SHELVES.len())
+        .filter_map(|at| piece(&SHELVES[at..=at], about.shelves[at], if stands { at } else { SPARE }));
+    journal.into_iter().chain(shelves).collect()
+}
+
+/// Keeps what fits, from the lowest tier and the newest. So one large piece pushes out no small ones.
+fn shrink(mut pieces: Vec<&mut Piece>, limit: u64) {
+    pieces.retain(|piece| !piece.is_exempt);
+    if pieces.iter().map(|piece| piece.bytes).sum::<u64>() > limit {
+        pieces.sort_by_key(|piece| (piece.tier, Reverse(piece.time)));
+        // A margin, so that the next few commands need not do this again.
+        let mut room = limit - limit / 10;
+        for piece in pieces {
+            match room.checked_sub(piece.bytes).filter(|_| piece.paths[0].exists()) {
+                Some(left) => room = left,
+                None => piece.remove(),
+            }
         }
     }
 }
@@ -100,20 +98,13 @@ impl Store {
         let is_due = own > max_size
             || tally.bytes.values().sum::<u64>() > overall
             || u128::from(now.abs_diff(tally.checked)) > keep_for.min(AGE_CHECK).as_micros();
-        if is_due && let Ok(mut changes) = self.sized() {
-            for change in changes.iter_mut().filter(|change| self.has_expired(&change.record)) {
-                _ = change.remove();
-            }
-            shrink(
-                changes.iter_mut().filter(|change| change.bytes > 0 && change.record.key == self.key).collect(),
-                max_size,
-            );
-            shrink(changes.iter_mut().filter(|change| change.bytes > 0).collect(), overall);
+        let own_age = |key: &str| (key == self.key).then_some(keep_for);
+        if is_due && let Ok(mut pieces) = self.expire(true, 0, own_age) {
+            shrink(pieces.iter_mut().filter(|piece| piece.key == self.key).collect(), max_size);
+            shrink(pieces.iter_mut().collect(), overall);
+            self.sweep(true, &pieces);
             tally = Tally { checked: now, ..Tally::default() };
-            // A running change is counted when it ends.
-            for change in changes.into_iter().filter(|change| change.bytes > 0 && !change.record.is_running) {
-                *tally.bytes.entry(change.record.key).or_default() += change.bytes + change.ignored;
-            }
+            pieces.into_iter().for_each(|piece| *tally.bytes.entry(piece.key).or_default() += piece.bytes);
         }
         let new = serde_json::to_vec(&tally).unwrap_or_default();
         if file.write_all_at(&new, 0).is_ok() && new.len() < text.len() {
@@ -121,29 +112,78 @@ impl Store {
         }
     }
 
-    fn has_expired(&self, record: &Record) -> bool {
-        let keep_for = match record.about.keep_for {
-            _ if record.key == self.key => self.retention.keep_for,
-            0 => Retention::default().keep_for,
-            seconds => Duration::from_secs(seconds),
+    /// Removes what is no newer than `before`, or has expired, and gives the rest. `keep_for` overrules a change's own.
+    fn expire(&self, of_all: bool, before: u64, keep_for: impl Fn(&str) -> Option<Duration>) -> io::Result<Vec<Piece>> {
+        let is_old = |key: &str, time: u64, seconds: u64| {
+            let own = if seconds == 0 { Retention::default().keep_for } else { Duration::from_secs(seconds) };
+            time <= before
+                || u128::from(micros(SystemTime::now()).saturating_sub(time)) > keep_for(key).unwrap_or(own).as_micros()
         };
-        !record.is_running && u128::from(micros(SystemTime::now()).saturating_sub(record.time)) > keep_for.as_micros()
+        let (mut unused, mut records) = (self.unused_objects(of_all), self.records(of_all)?);
+        unused.extract_if(.., |piece| is_old(&piece.key, piece.time, 0)).for_each(|mut piece| piece.remove());
+        let has_ended =
+            |it: &mut Record| !it.is_running && is_old(&it.key, it.about.ended.unwrap_or(it.time), it.about.keep_for);
+        records.extract_if(.., has_ended).try_for_each(|record| std::fs::remove_dir_all(record.folder))?;
+        Ok(self.pieces(records).into_iter().chain(unused).collect())
     }
 
-    fn sized(&self) -> io::Result<Vec<Sized>> {
-        Ok(self.records(true)?.into_iter().map(Sized::of).collect())
+    fn pieces(&self, records: Vec<Record>) -> Vec<Piece> {
+        let history = History::of(records);
+        let own = || history.records.iter().filter(|record| record.key == self.key && !record.is_running);
+        let is_work =
+            |record: &&Record| record.about.kind == Kind::Command && record.about.has_work && history.stands(record);
+        let latest = [own().max_by_key(|record| record.time), own().filter(is_work).max_by_key(|record| record.time)];
+        let is_exempt =
+            |record: &Record| record.is_running || latest.iter().flatten().any(|it| it.folder == record.folder);
+        history.records.iter().flat_map(|record| pieces_of(record, history.stands(record), is_exempt(record))).collect()
+    }
+
+    /// The copies that no change has. One of a database that was only read saves copying it the next time.
+    fn unused_objects(&self, of_all: bool) -> Vec<Piece> {
+        let mut pieces = Vec::new();
+        for folder in fs::entries(&self.folder).unwrap_or_default() {
+            let name = folder.file_name();
+            let Some(key) = name.to_str().and_then(|name| name.strip_prefix("objects.")) else { continue };
+            for object in
+                fs::entries(&folder.path()).unwrap_or_default().into_iter().filter(|_| of_all || key == self.key)
+            {
+                let Some(found) = object.metadata().ok().filter(|found| found.nlink() == 1) else { continue };
+                let (bytes, time) = (found.blocks() * 512, found.ctime() as u64 * 1_000_000);
+                pieces.push(Piece {
+                    key: key.into(),
+                    paths: vec![object.path()],
+                    bytes,
+                    tier: SPARE,
+                    time,
+                    is_exempt: false,
+                });
+            }
+        }
+        pieces
+    }
+
+    /// Removes the objects whose last change has just been pruned.
+    fn sweep(&self, of_all: bool, kept: &[Piece]) {
+        let kept: HashSet<_> = kept.iter().map(|piece| &piece.paths[0]).collect();
+        self.unused_objects(of_all).iter_mut().filter(|piece| !kept.contains(&piece.paths[0])).for_each(Piece::remove);
+    }
+
+    fn measure(&self, of_all: bool) -> io::Result<(usize, u64)> {
+        let records = self.records(of_all)?;
+        let count = records.iter().filter(|record| !record.is_pruned()).count();
+        Ok((count, self.pieces(records).into_iter().chain(self.unused_objects(of_all)).map(|piece| piece.bytes).sum()))
     }
 
     /// How many changes this workspace has, and the bytes that they take.
     pub(super) fn usage(&self) -> io::Result<(usize, u64)> {
-        let changes: Vec<_> = self.records(false)?.into_iter().map(Sized::of).collect();
-        Ok((changes.len(), changes.iter().map(|change| change.bytes + change.ignored).sum()))
+        self.measure(false)
     }
 
-    /// Removes each workspace's changes that ended up to `before`, or have expired. Gives the bytes freed.
-    pub(super) fn prune(&self, before: SystemTime) -> io::Result<u64> {
-        let is_old =
-            |record: &Record| !record.is_running && (record.time <= micros(before) || self.has_expired(record));
-        self.sized()?.iter_mut().filter(|change| is_old(&change.record)).map(Sized::remove).sum()
+    /// Removes the changes that ended up to `before`, or have expired. Gives the bytes freed.
+    pub(super) fn prune(&self, of_all: bool, before: SystemTime) -> io::Result<u64> {
+        let (_, taken) = self.measure(of_all)?;
+        let left = self.expire(of_all, micros(before), |_| None)?;
+        self.sweep(of_all, &left);
+        Ok(taken.saturating_sub(left.iter().map(|piece| piece.bytes).sum()))
     }
 }

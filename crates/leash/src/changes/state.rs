@@ -1,26 +1,52 @@
 //! What a path holds at one moment.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat};
+use rustix::fs::{AtFlags, CWD, FileType, StatxFlags, StatxTimestamp};
 use rustix::io::Errno;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::fs;
-use crate::git::index_format;
+use super::access::pin;
+use crate::fs::below;
 
 /// A path or a link's target. In JSON it is percent-encoded, since it may hold any bytes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Name(pub(super) Vec<u8>);
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Name(Arc<[u8]>);
+
+impl Name {
+    /// This path, once the folder `from` is called `to`. Nothing if it does not lie there.
+    pub(super) fn moved(&self, from: &[u8], to: &[u8]) -> Option<Self> {
+        Some([to, below(from, self)?].concat().into())
+    }
+}
+
+impl<T: Into<Arc<[u8]>>> From<T> for Name {
+    fn from(bytes: T) -> Self {
+        Self(bytes.into())
+    }
+}
+
+impl std::ops::Deref for Name {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl std::borrow::Borrow<[u8]> for Name {
+    fn borrow(&self) -> &[u8] {
+        self
+    }
+}
 
 impl Serialize for Name {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
-        to.collect_str(&percent_encode(&self.0, ESCAPED))
+        to.collect_str(&percent_encode(self, ESCAPED))
     }
 }
 
@@ -30,102 +56,144 @@ impl<'de> Deserialize<'de> for Name {
     }
 }
 
-/// A device and an inode on it.
+/// A device and an inode on it. It is never stored, since a remount changes the device's number.
 pub(crate) type Inode = (u64, u64);
+/// An inode's number and its birth time, which is 0 where the file system keeps none.
+pub(super) type FileId = (u64, i64);
+pub(super) type Hash = [u64; 2];
 
-/// Names one content of one file. The change time is left out, because links and renames move it.
+/// One content of one file, but for two writes within a tick of the clock. Times are in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "(FileId, u64, i64, i64)")]
 pub(super) struct Stamp {
-    pub(super) inode: Inode,
+    pub(super) file: FileId,
     pub(super) size: u64,
-    pub(super) mtime: (i64, u64),
+    pub(super) mtime: i64,
+    pub(super) ctime: i64,
 }
 
-pub(super) type Digest = [u8; 16];
+impl From<Stamp> for (FileId, u64, i64, i64) {
+    fn from(Stamp { file, size, mtime, ctime }: Stamp) -> Self {
+        (file, size, mtime, ctime)
+    }
+}
+
+impl Stamp {
+    /// Without the change time, which a link or a rename moves too, and the birth time. Format 1 has no more.
+    pub(super) fn loose(self) -> Self {
+        Self { file: (self.file.0, 0), ctime: 0, ..self }
+    }
+}
+
+/// Where a file's content can be read. The first number is that of a shelf in its change's folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Source {
+    /// A file of its own, with this number for a name.
+    File(u8, u32),
+    /// From this offset in the shelf's pack.
+    Pack(u8, u64),
+    /// As format 1 names it.
+    #[serde(skip)]
+    Named(Name),
+    /// At this path.
+    #[serde(skip)]
+    Live(Name),
+    #[serde(skip)]
+    Text(Name),
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct State {
-    /// With the file's type. It is 0 if nothing is there.
+    /// With the file's type.
     pub(super) mode: u32,
-    #[serde(skip_serializing_if = "is_default")]
     pub(super) owner: (u32, u32),
-    #[serde(skip_serializing_if = "is_default")]
     pub(super) stamp: Stamp,
+    pub(super) links: u32,
     #[serde(skip_serializing_if = "is_default")]
-    pub(super) target: Name,
+    pub(super) target: Option<Name>,
     #[serde(skip_serializing_if = "is_default")]
-    pub(super) digest: Option<Digest>,
-    #[serde(skip_serializing_if = "is_at_most_one")]
-    pub(super) links: u64,
+    pub(super) hash: Option<Hash>,
+    /// For git's index, a hash of what it lists. Git rewrites the file whenever it has looked at the worktree.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) listing: Option<Box<Hash>>,
+    /// An earlier stamp of the same content: before a rename, or of the file that an undo has copied.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) origin: Option<Box<Stamp>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) source: Option<Source>,
+    /// The place of its change among those that have been read.
     #[serde(skip)]
-    pub(super) ctime: (i64, u64),
+    pub(super) change: u32,
+    #[serde(skip)]
+    pub(super) device: u64,
 }
+
+/// Nothing if nothing is there.
+pub(super) type Found = Option<Arc<State>>;
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-fn is_at_most_one(count: &u64) -> bool {
-    *count <= 1
-}
-
-impl From<Stat> for State {
-    // The fields' types differ between architectures.
-    #[allow(clippy::unnecessary_cast)]
-    fn from(stat: Stat) -> Self {
-        let mtime = (stat.st_mtime as i64, stat.st_mtime_nsec as u64);
-        Self {
-            mode: stat.st_mode,
-            owner: (stat.st_uid, stat.st_gid),
-            stamp: Stamp { inode: (stat.st_dev, stat.st_ino), size: stat.st_size as u64, mtime },
-            links: stat.st_nlink as u64,
-            ctime: (stat.st_ctime as i64, stat.st_ctime_nsec as u64),
-            ..Self::default()
-        }
-    }
+pub(super) fn nanos(seconds: i64, rest: u32) -> i64 {
+    seconds.wrapping_mul(1_000_000_000).wrapping_add(rest.into())
 }
 
 impl State {
-    /// For a path that has just been resolved, and so has no link among its folders.
-    pub(super) fn of_resolved(path: &[u8]) -> Result<Self, Errno> {
-        absent_if_missing(
-            rustix::fs::statat(CWD, path, AtFlags::SYMLINK_NOFOLLOW)
-                .map(Self::from)
-                .and_then(|state| state.with_target(|| rustix::fs::readlink(path, []))),
-        )
-    }
-
     /// Nothing is at a path that leads through a link.
-    pub(super) fn of(path: &[u8]) -> Result<Self, Errno> {
-        absent_if_missing(pin(path).and_then(|file| {
-            Self::from(rustix::fs::fstat(&file)?).with_target(|| rustix::fs::readlinkat(&file, "", []))
-        }))
+    pub(super) fn at(path: &[u8]) -> io::Result<Option<Self>> {
+        match pin(path).and_then(Self::of) {
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
+            state => Ok(Some(state?)),
+        }
     }
 
-    fn with_target(self, read: impl FnOnce() -> Result<std::ffi::CString, Errno>) -> Result<Self, Errno> {
-        Ok(if self.kind() == FileType::Symlink { Self { target: Name(read()?.into_bytes()), ..self } } else { self })
+    /// Quicker, for a path that has just been resolved.
+    pub(super) fn at_resolved(path: &[u8]) -> io::Result<Option<Self>> {
+        Self::read(CWD, path).map_or_else(|_| Self::at(path), |state| Ok(Some(state)))
+    }
+
+    pub(super) fn of(file: impl AsFd) -> Result<Self, Errno> {
+        Self::read(file, b"")
+    }
+
+    fn read(folder: impl AsFd, path: &[u8]) -> Result<Self, Errno> {
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
+        let found = rustix::fs::statx(&folder, path, flags, StatxFlags::BASIC_STATS | StatxFlags::BTIME)?;
+        let time = |time: StatxTimestamp| nanos(time.tv_sec, time.tv_nsec);
+        let born = if found.stx_mask & StatxFlags::BTIME.bits() == 0 { 0 } else { time(found.stx_btime) };
+        let (mode, mtime, ctime) = (found.stx_mode.into(), time(found.stx_mtime), time(found.stx_ctime));
+        let is_link = FileType::from_raw_mode(mode).is_symlink();
+        Ok(Self {
+            mode,
+            owner: (found.stx_uid, found.stx_gid),
+            stamp: Stamp { file: (found.stx_ino, born), size: found.stx_size, mtime, ctime },
+            links: found.stx_nlink,
+            target: is_link
+                .then(|| rustix::fs::readlinkat(folder, path, []))
+                .transpose()?
+                .map(|it| it.into_bytes().into()),
+            device: rustix::fs::makedev(found.stx_dev_major, found.stx_dev_minor),
+            ..Self::default()
+        })
+    }
+
+    pub(super) fn inode(&self) -> Inode {
+        (self.device, self.stamp.file.0)
     }
 
     pub(super) fn kind(&self) -> FileType {
         FileType::from_raw_mode(self.mode)
     }
 
-    pub(super) fn exists(&self) -> bool {
-        self.mode != 0
-    }
-
     pub(super) fn is_file(&self) -> bool {
-        self.kind() == FileType::RegularFile
+        self.kind().is_file()
     }
 
     pub(super) fn is_folder(&self) -> bool {
-        self.kind() == FileType::Directory
-    }
-
-    /// Whether it is a file or a link, which are what results list.
-    pub(super) fn is_listable(&self) -> bool {
-        self.is_file() || self.kind() == FileType::Symlink
+        self.kind().is_dir()
     }
 
     /// Whether the two agree in all but a file's content and owner.
@@ -134,68 +202,10 @@ impl State {
     }
 }
 
-fn absent_if_missing(state: Result<State, Errno>) -> Result<State, Errno> {
-    match state {
-        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(State::default()),
-        state => state,
-    }
+pub(super) fn file(found: &Found) -> Option<&Arc<State>> {
+    found.as_ref().filter(|state| state.is_file())
 }
 
-/// Whatever is at a path with no link among its folders, a link included.
-pub(super) fn pin(path: &[u8]) -> Result<OwnedFd, Errno> {
-    fs::open_direct(fs::from_bytes(path), OFlags::PATH | OFlags::NOFOLLOW)
-}
-
-/// Opens a file through no link. One of this user's that lacks the permission gets it for that moment.
-pub(super) fn open_to_read(path: &[u8]) -> Result<File, Errno> {
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    match fs::open_direct(fs::from_bytes(path), flags) {
-        Err(Errno::ACCESS) => {
-            let file = pin(path)?;
-            let (link, mode) = (fs::link_to(&file), Mode::from_raw_mode(rustix::fs::fstat(&file)?.st_mode));
-            rustix::fs::chmod(&link, mode | Mode::RUSR).map_err(|_| Errno::ACCESS)?;
-            let opened = rustix::fs::open(&link, flags, Mode::empty());
-            rustix::fs::chmod(&link, mode).and(opened)
-        }
-        opened => opened,
-    }
-    .map(File::from)
-}
-
-/// Opens the file at a path, if it still has this content.
-pub(super) fn open_stamped(path: &[u8], stamp: Stamp) -> io::Result<File> {
-    open_with_state(path, stamp).map(|(file, _)| file)
-}
-
-/// The same, with all that is known of it now.
-pub(super) fn open_with_state(path: &[u8], stamp: Stamp) -> io::Result<(File, State)> {
-    let file = open_to_read(path)?;
-    let found = State::from(rustix::fs::fstat(&file)?);
-    if found.is_file() && found.stamp == stamp { Ok((file, found)) } else { Err(Errno::STALE.into()) }
-}
-
-/// Git rewrites an index whenever it has looked at the files, so only what that lists counts as its content.
-pub(super) fn digest(file: &File, is_index: bool) -> Option<Digest> {
-    const LARGEST_INDEX: u64 = 1 << 30;
-    let size = file.metadata().ok()?.len();
-    let mut hasher = blake3::Hasher::new();
-    if is_index && size <= LARGEST_INDEX {
-        let mut index = vec![0; size as usize];
-        file.read_exact_at(&mut index, 0).ok()?;
-        let is_index = [20, 32].into_iter().any(|hash_size| {
-            let mut listed = Vec::with_capacity(index.len());
-            let visit = |entry: index_format::Entry| {
-                [entry.path, b"\0", entry.object, &entry.mode.to_be_bytes(), &entry.flags.to_be_bytes()]
-                    .iter()
-                    .for_each(|part| listed.extend_from_slice(part));
-            };
-            index_format::walk_entries(&index, hash_size, visit).inspect(|_| _ = hasher.update(&listed)).is_some()
-        });
-        if !is_index {
-            hasher.update(&index);
-        }
-    } else {
-        io::copy(&mut file.take(size), &mut hasher).ok()?;
-    }
-    hasher.finalize().as_bytes().first_chunk().copied()
+pub(super) fn is_folder(found: &Found) -> bool {
+    found.as_ref().is_some_and(|state| state.is_folder())
 }

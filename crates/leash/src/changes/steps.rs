@@ -3,59 +3,51 @@
 use rustix::fs::{FileType, RenameFlags};
 use rustix::io::Errno;
 
-use super::{Inode, Spot, Step};
-use crate::core::mediator::{Change, Location, Operation};
+use super::{Spot, Step, Unkept};
+use crate::core::mediator::{Change, EarlyError, Location, Operation};
 use crate::core::view::View;
+use crate::records::Refusal;
 
-type Kind = for<'a> fn(Spot<'a>, Spot<'a>) -> Step<'a>;
-
-/// The host's names for what an operation changes.
-pub(crate) struct StepPaths {
-    kind: Kind,
-    ends: [(Vec<u8>, Option<Inode>); 2],
+/// Nothing if the operation changes no file, or is sure to fail.
+pub(crate) fn step_of(view: &View, operation: &Operation) -> Option<Step> {
+    let is_free = |file: &Location| file.status.err() == Some(Errno::NOENT);
+    let spot = |file: &Location| Spot {
+        path: if file.is_unlinked { vec![] } else { view.on_host(&file.path).into_owned() },
+        inode: file.status.ok().map(|status| (status.device, status.inode)),
+        has_other_names: file.is(FileType::RegularFile)
+            && file.status.is_ok_and(|it| it.links + u64::from(file.is_unlinked) > 1),
+        is_folder: file.is(FileType::Directory),
+    };
+    Some(match operation {
+        Operation::Open(file, how) if is_free(file) && how.has(libc::O_CREAT) => Step::Create(spot(file)),
+        Operation::Open(_, how) if how.has(libc::O_CREAT | libc::O_EXCL) => return None,
+        Operation::Open(file, how) if how.writes() && file.is(FileType::RegularFile) => Step::Write(spot(file)),
+        Operation::Create(file, _) | Operation::Bind(_, _, Some(file)) if is_free(file) => Step::Create(spot(file)),
+        Operation::Remove { file, is_folder } if file.kind().is_ok_and(|kind| kind.is_dir() == *is_folder) => {
+            Step::Remove(spot(file))
+        }
+        Operation::Link { from, to } if is_free(to) => Step::Link(spot(from), spot(to)),
+        Operation::Rename(rename) if rename.from.status.is_err() => return None,
+        Operation::Rename(it) if it.flags.contains(RenameFlags::EXCHANGE) => Step::Swap(spot(&it.from), spot(&it.to)),
+        Operation::Rename(it) if it.flags.contains(RenameFlags::NOREPLACE) && it.to.status.is_ok() => return None,
+        Operation::Rename(rename) => Step::Move(spot(&rename.from), spot(&rename.to)),
+        Operation::Change(file, change) => match (change, file.status.ok()?) {
+            (Change::Length(_), _) => Step::Write(spot(file)),
+            (Change::Times(_), _) => Step::Times(spot(file)),
+            (Change::Mode(mode), status) if status.mode & 0o7777 == *mode => return None,
+            // An access list is an attribute that sets the mode too.
+            _ => Step::Attributes(spot(file)),
+        },
+        _ => return None,
+    })
 }
 
-impl StepPaths {
-    /// Nothing if the operation changes no file, or is sure to fail.
-    pub(crate) fn of(view: &View, operation: &Operation) -> Option<Self> {
-        let is_free = |file: &Location| file.status.err() == Some(Errno::NOENT);
-        let (kind, at, to): (Kind, _, _) = match operation {
-            Operation::Open(file, how) if is_free(file) && how.has(libc::O_CREAT) => {
-                (|at, _| Step::Create(at), file, None)
-            }
-            Operation::Open(_, how) if how.has(libc::O_CREAT | libc::O_EXCL) => return None,
-            Operation::Open(file, how) if how.writes() && file.is(FileType::RegularFile) => {
-                (|at, _| Step::Write(at), file, None)
-            }
-            Operation::Create(file, _) | Operation::Bind(_, _, Some(file)) if is_free(file) => {
-                (|at, _| Step::Create(at), file, None)
-            }
-            Operation::Remove { file, is_folder } if file.kind().is_ok_and(|kind| kind.is_dir() == *is_folder) => {
-                (|at, _| Step::Remove(at), file, None)
-            }
-            Operation::Link { from, to } if is_free(to) => (|from, to| Step::Link { from, to }, from, Some(to)),
-            Operation::Rename(rename) if rename.from.status.is_ok() => {
-                match rename.flags.contains(RenameFlags::EXCHANGE) {
-                    true => (|from, to| Step::Move { from, to, swaps: true }, &rename.from, Some(&rename.to)),
-                    false => (|from, to| Step::Move { from, to, swaps: false }, &rename.from, Some(&rename.to)),
-                }
-            }
-            Operation::Change(file, change) if file.status.is_ok() => match change {
-                Change::Length(_) => (|at, _| Step::Write(at), file, None),
-                Change::Times(_) => (|at, _| Step::Times(at), file, None),
-                // An access list is an attribute that sets the mode too.
-                _ => (|at, _| Step::Attributes(at), file, None),
-            },
-            _ => return None,
-        };
-        let end = |file: &Location| {
-            (view.on_host(&file.path).into_owned(), file.status.ok().map(|status| (status.device, status.inode)))
-        };
-        Some(Self { kind, ends: [end(at), to.map(end).unwrap_or_default()] })
-    }
-
-    pub(crate) fn step(&self) -> Step<'_> {
-        let [at, to] = self.ends.each_ref().map(|(path, inode)| Spot { path, inode: *inode });
-        (self.kind)(at, to)
+impl From<Unkept> for EarlyError {
+    fn from(Unkept { path, error }: Unkept) -> Self {
+        let reason = format!(
+            "Leash cannot keep it for undo, so it may not be changed: {error}. `leash-cli prune --older-than 0` makes room."
+        );
+        let refusal = Refusal { reason, remedy: Some("--no-record".into()) };
+        Self::Denied(refusal.of_write(&path).into(), Errno::from_io_error(&error).unwrap_or(Errno::IO))
     }
 }

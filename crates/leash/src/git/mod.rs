@@ -9,6 +9,8 @@ mod ignore;
 mod index;
 pub(crate) mod index_format;
 mod programs;
+pub(crate) mod refs;
+mod reftable;
 mod remotes;
 mod rewrite;
 mod user;

@@ -213,11 +213,11 @@ fn add_explicit(spec: &mut GrantSpec, typed: &[(Effect, PathBuf)]) -> Result<(),
     }
 }
 
-/// Bounds on what is kept so that changes can be undone. The oldest goes first.
+/// Bounds on what is kept so that changes can be undone. What cannot be made again goes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Retention {
-    /// Bytes for one workspace, of which one command's ignored files may take half. 1 GiB by default.
+    /// Bytes for one workspace's earlier changes, and for one copy of an ignored file. 1 GiB by default.
     pub max_size: u64,
     /// How long a change is kept. A week by default.
     pub keep_for: Duration,

@@ -164,6 +164,13 @@ pub struct PrivateFolders {
     pub last_used: SystemTime,
 }
 
+impl PrivateFolders {
+    /// Whether they are those of this workspace, or of the repository whose main checkout it is.
+    pub fn serves(&self, workspace: &Path) -> bool {
+        self.repository == workspace || self.repository == workspace.join(".git")
+    }
+}
+
 /// Every repository's private folders under this environment, for pruning.
 pub fn private_folders(host: &Host) -> Vec<PrivateFolders> {
     let fallbacks =

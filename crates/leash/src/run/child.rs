@@ -73,6 +73,14 @@ impl Handle {
         self.0.keeper.order(Order::END);
     }
 
+    /// Ends the command's change so far, so that it can be undone while the command runs on, and begins another. The
+    /// envelope has only that change, and later ones do not have it.
+    pub fn close_change(&self) -> ToolEnvelope {
+        let mut envelope = ToolEnvelope::new(self.0.claim.sandbox_kind);
+        self.0.journal.iter().for_each(|journal| journal.close_change(&mut envelope));
+        envelope
+    }
+
     /// The envelope so far: the strengths, the denials, the changes and the time, with no exit code and no output.
     pub fn envelope(&self) -> ToolEnvelope {
         let mut envelope = self.0.records.fill(self.0.claim.clone());

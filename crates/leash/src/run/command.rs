@@ -60,6 +60,7 @@ pub struct Command {
     pub(super) unrecorded: Vec<PathBuf>,
     pub(super) stand_ins: Vec<StandIn>,
     pub(super) group: Option<ProcessGroup>,
+    pub(super) run: Option<String>,
 }
 
 /// Commands of one sandbox that can see and signal each other's processes, by the ids that those have on the host.
@@ -104,6 +105,7 @@ impl Command {
             unrecorded: vec![],
             stand_ins: vec![],
             group: None,
+            run: None,
         }
     }
 
@@ -196,6 +198,12 @@ impl Command {
     /// seccomp listener, this has no effect.
     pub fn group(mut self, group: &ProcessGroup) -> Self {
         self.group = Some(group.clone());
+        self
+    }
+
+    /// Makes its changes part of a run, whose id then stands for all of them. See [`new_run_id`](crate::ChangeLog::new_run_id).
+    pub fn part_of(mut self, run: impl Into<String>) -> Self {
+        self.run = Some(run.into());
         self
     }
 

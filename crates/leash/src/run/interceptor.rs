@@ -13,7 +13,7 @@ use super::exec_question;
 use super::network::{Connections, bridges, dns};
 use super::options::StandIn;
 use crate::changes::Journal;
-use crate::changes::steps::StepPaths;
+use crate::changes::steps::step_of;
 use crate::compat::git_checkout::{self, Checkout};
 use crate::compat::git_hidden_files::{self, IndexSave};
 use crate::compat::loaders::{self, Copying};
@@ -138,6 +138,7 @@ impl Interceptor {
                     return self.refuse(context, allowed, deny).map(Some);
                 }
                 self.awaits_shell.store(false, SeqCst);
+                self.journal.iter().for_each(|journal| journal.note_exec(context.caller.call.thread));
                 operands::note_covered(self.reporter(context), execution);
                 if let Start::Asks(run) = start {
                     // A search along PATH tries many names that do not exist.
@@ -189,9 +190,9 @@ impl Interceptor {
         let changed =
             changed_by(&allowed).map(|file| file.filter(|_| is_performed).map(|file| context.on_host(&file.path)));
         let index = IndexSave::begin(context, &allowed)?;
-        let paths = StepPaths::of(context.tree.view, &allowed).filter(|_| *allowed.permit() != Permit::Continue);
-        let answer = match self.journal.as_ref().zip(paths) {
-            Some((journal, paths)) => journal.record(paths.step(), || context.request.perform(allowed)),
+        let step = step_of(context.tree.view, &allowed).filter(|_| *allowed.permit() != Permit::Continue);
+        let answer = match self.journal.as_ref().zip(step) {
+            Some((journal, step)) => journal.record(step, Some(context.caller), || context.request.perform(allowed)),
             None => context.request.perform(allowed),
         }?;
         changed.iter().flatten().for_each(|path| self.records.note_change(path));

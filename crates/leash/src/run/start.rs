@@ -29,7 +29,7 @@ use crate::grant::validate_variable;
 use crate::guard::drafts::Drafts;
 use crate::permissions::Grant;
 use crate::records::Records;
-use crate::sys::{self, Keeper, KeeperPlan};
+use crate::sys::{Keeper, KeeperPlan};
 use crate::{fs, lock};
 
 pub(super) const STEP: &str = "start the command's thread";
@@ -112,7 +112,7 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
     let observed = launch.as_ref().filter(|launch| launch.plan.features.observes());
     let journal = observed.map(|launch| {
         let (writable, unrecorded) = (&launch.plan.view.writable, &command.unrecorded);
-        Arc::new(Journal::for_command(&launch.snapshot, writable, unrecorded, store.clone(), sys::is_open_for_writing))
+        Arc::new(Journal::for_command(&launch.snapshot, writable, unrecorded, command.run.clone(), store.clone()))
     });
     if let (None, Some(store)) = (&journal, &store) {
         store.mark_unrecorded();

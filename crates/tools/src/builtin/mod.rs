@@ -7,7 +7,7 @@ mod job;
 mod read_output;
 mod request_access;
 mod run_sandbox;
-pub(crate) mod undo;
+mod undo;
 pub(crate) mod verify;
 
 use std::sync::Arc;
@@ -16,7 +16,6 @@ use serde_json::Value;
 
 use self::bash::BashTool;
 use self::run_sandbox::RunSandboxTool;
-use self::undo::UndoTool;
 use self::verify::VerifyCommandTool;
 use crate::tool::render::without_streams;
 use crate::{ExecutionContext, Session, Tool, ToolDefinition, ToolFuture, Toolbox, parse_arguments};
@@ -62,7 +61,8 @@ impl Toolbox {
             ("bash", Box::new(BashTool::new(session.clone()))),
             ("job", builtin!(job::definition, job::run, without_streams)),
             ("read_output", builtin!(read_output::definition, read_output::run, str::to_owned)),
-            ("undo", Box::new(UndoTool { session: session.clone() })),
+            ("undo", builtin!(undo::undo_definition, undo::undo, str::to_owned)),
+            ("diff", builtin!(undo::diff_definition, undo::diff, str::to_owned)),
             ("verify", Box::new(VerifyCommandTool::for_agent(session.clone()))),
             ("run_sandbox", Box::new(RunSandboxTool { session: session.clone() })),
             ("describe_policies", builtin!(describe_policies::definition, describe_policies::run, str::to_owned)),

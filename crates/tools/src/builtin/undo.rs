@@ -1,137 +1,111 @@
-//! The `undo` tool.
+//! The tools `diff` and `undo`. They reach only the changes of the session's own commands, and only within its grant.
 
-use std::fmt;
-use std::sync::Arc;
+use std::convert::Infallible;
 
-use envelope_types::{Denial, FileChange};
-use leash::{Selection, UndoError, Undone};
+use capture::{Capture, Keep, Stream};
+use leash::{ChangeLog, Grant, Selection, UndoError, UndoOptions, Which};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 
-use crate::{
-    Error, ExecutionContext, Reach, Session, Tool, ToolDefinition, ToolFuture, ToolOutput, flat_schema, name_changes,
-    parse_arguments,
-};
-
-/// Takes back what one of the session's own commands changed.
-#[derive(Debug)]
-pub(super) struct UndoTool {
-    pub(super) session: Arc<Session>,
-}
+use crate::changes::real_name;
+use crate::text::push_lines;
+use crate::{DiffReport, Error, ExecutionContext, Reach, Session, ToolDefinition, ToolOutput, UndoReport, flat_schema};
 
 #[derive(Deserialize, JsonSchema)]
-struct Arguments {
+pub(super) struct Arguments {
     /// The `change_id` of an earlier result. Default: the latest that stands.
     id: Option<String>,
+    /// In place of `id`: this change and all later ones.
+    since: Option<String>,
+    /// Only these files and folders. With no id, the latest change to each.
+    #[serde(default)]
+    paths: Vec<String>,
 }
 
-/// What an undo did.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct UndoReport {
-    /// The changes that were taken back.
-    pub undone: Vec<String>,
-    /// What that did to files and links.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub changes: Vec<FileChange>,
-    /// How many more there were.
-    pub changes_dropped: u64,
-    /// How many were git's own, ignored, or outside the workspace.
-    pub changes_unlisted: u64,
-    /// Whether all came back that git does not ignore.
-    pub whole: bool,
-    /// The first paths that were left, because they have changed since.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub left: Vec<String>,
-    /// The first paths whose old content was not kept.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub lost: Vec<String>,
-    /// What would have been left for the host to run, and was disarmed.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub denials: Vec<Denial>,
-    /// What else there is to know.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<String>,
-}
-
-impl From<Undone> for UndoReport {
-    fn from(undone: Undone) -> Self {
-        let first = |paths: Vec<String>| paths.into_iter().take(envelope_types::ToolEnvelope::MAX_CHANGES).collect();
-        let Undone { undoes, changes, changes_dropped, changes_unlisted, left, lost, is_whole, denials, notes, .. } =
-            undone;
-        Self {
-            undone: undoes,
-            changes,
-            changes_dropped,
-            changes_unlisted,
-            whole: is_whole,
-            left: first(left),
-            lost: first(lost),
-            denials,
-            notes,
+/// Runs `work` on the changes that the arguments select, off the runtime's thread.
+async fn with_selection<T: Send + 'static>(
+    session: &Session,
+    Arguments { id, since, paths }: Arguments,
+    work: impl FnOnce(ChangeLog, Selection, Grant) -> Result<T, UndoError> + Send + 'static,
+) -> Result<T, Error> {
+    let (settings, runner) = (session.settings()?, session.runner()?);
+    let (own, grant) = (runner.sandbox().change_ids(), runner.sandbox().grant());
+    if !settings.keeps_changes() {
+        return Err(Error::failed("the owner has switched undo off, so no content is kept"));
+    } else if id.iter().chain(&since).any(|id| !own.iter().any(|own| own == id.trim())) {
+        return Err(Error::invalid_input("that is no `change_id` of this conversation; leave it out for the latest"));
+    }
+    let which = match (id, since) {
+        (Some(_), Some(_)) => return Err(Error::invalid_input("give `id` or `since`, not both")),
+        (id, since) => id.map(Which::One).or(since.map(Which::Since)).unwrap_or_default(),
+    };
+    let paths = paths.iter().map(|path| real_name(&grant.workspace().unwrap_or("/".as_ref()).join(path)));
+    let paths = paths.collect::<Result<_, _>>().map_err(|error| Error::invalid_input(format!("`paths`: {error}")))?;
+    let selection = Selection { which, among: Some(own), paths };
+    let outcome =
+        tokio::task::spawn_blocking(move || work(settings.change_log(), selection, Grant::clone(&grant))).await;
+    outcome.map_err(|error| Error::failed(error.to_string()))?.map_err(|error| match error {
+        UndoError::NoChange => Error::NoChange("no change of this conversation stands".into()),
+        // Its text has the path with links resolved, which the grant may not show.
+        UndoError::Untouched(_) => Error::NoChange("one of `paths` is in no such change that stands".into()),
+        UndoError::Undone(_) => Error::NoChange(error.to_string()),
+        UndoError::Conflict(_) | UndoError::Refused(_) => {
+            Error::failed(format!("{error}. Undo later changes first, or ask the owner, who has `leash-cli undo`"))
         }
-    }
+        error => Error::failed(error.to_string()),
+    })
 }
 
-/// One sentence, without the notes.
-impl fmt::Display for UndoReport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let unlisted = (self.changes_unlisted > 0).then(|| format!("{} unlisted files", self.changes_unlisted));
-        let listed = Some(name_changes(&self.changes, self.changes_dropped)).filter(|names| !names.is_empty());
-        let done: Vec<_> = listed.into_iter().chain(unlisted).collect();
-        let part = if self.whole { "" } else { " in part" };
-        let done = if done.is_empty() { "no file changed".into() } else { done.join("; ") };
-        write!(f, "Took back {}{part}: {done}.", self.undone.join(", "))
-    }
+fn noted(notes: &[String]) -> String {
+    notes.iter().map(|note| format!("note: {note}\n")).collect()
 }
 
-impl UndoTool {
-    async fn undo(&self, id: Option<String>) -> Result<ToolOutput, Error> {
-        let (settings, runner) = (self.session.settings()?, self.session.runner()?);
-        let (own, grant) = (runner.sandbox().change_ids(), runner.sandbox().grant());
-        let selection = match id.map(|id| id.trim().to_owned()) {
-            _ if !settings.keeps_changes() => {
-                return Err(Error::failed("the owner has switched undo off, so no content is kept"));
-            }
-            Some(id) if own.contains(&id) => Selection::One(id),
-            Some(_) => {
-                return Err(Error::invalid_input(
-                    "`id` is no `change_id` of this conversation; leave it out for the latest",
-                ));
-            }
-            None => Selection::LatestOf(own),
-        };
-        let undone = tokio::task::spawn_blocking(move || settings.change_log().undo_within(&selection, &grant)).await;
-        let report =
-            UndoReport::from(undone.map_err(|error| Error::failed(error.to_string()))?.map_err(
-                |error| match error {
-                    UndoError::NoChange => Error::failed("no change of this conversation stands"),
-                    UndoError::Conflict(_) | UndoError::Refused(_) => Error::failed(format!(
-                        "{error}. Undo later changes first, or ask the owner, who has `leash-cli undo`"
-                    )),
-                    error => Error::failed(error.to_string()),
-                },
-            )?);
-        let denied = report.denials.iter().map(|denial| format!("denied: {}. {}\n", denial.target, denial.reason));
-        let remarks: String = denied.chain(report.notes.iter().map(|note| format!("note: {note}\n"))).collect();
-        let output = ToolOutput::success(format!("{report}\n{remarks}")).with_code(i32::from(!report.whole));
-        Ok(output.with_data(json!(report)).with_denials(report.denials))
-    }
+pub(super) async fn undo(session: &Session, _: &ExecutionContext, arguments: Arguments) -> Result<ToolOutput, Error> {
+    let undo = |log: ChangeLog, selection, grant| {
+        log.undo(&selection, UndoOptions { within: Some(&grant), ..Default::default() })
+    };
+    let report = UndoReport::from(with_selection(session, arguments, undo).await?);
+    let denied: String = report.denials.iter().map(|it| format!("denied: {}. {}\n", it.target, it.reason)).collect();
+    let output = ToolOutput::success(format!("{}\n{denied}{}", report.sentence("Took back"), noted(&report.notes)));
+    Ok(output.with_code(i32::from(!report.whole)).with_data(json!(report)).with_denials(report.denials))
 }
 
-impl Tool for UndoTool {
-    fn definition(&self) -> ToolDefinition {
-        let description = "Take back all that one of your commands changed in files, ignored ones and git's own folder \
-                           too. It changes nothing if one of them has been edited since.";
-        ToolDefinition::new("undo", description, flat_schema::<Arguments>())
-            .with_title("Undo a command's changes")
-            .with_output_schema(flat_schema::<UndoReport>())
-            .with_reach(Reach::Confined)
-    }
+pub(super) async fn diff(session: &Session, _: &ExecutionContext, arguments: Arguments) -> Result<ToolOutput, Error> {
+    let (store, cap) = session.spilled_output()?;
+    let (report, mut text) = with_selection(session, arguments, move |log, selection, grant| {
+        let (mut capture, mut size) = (Capture::new(cap, Keep::HeadAndTail), 0);
+        store.iter().for_each(|store| capture.spill_to(&store.spill(), Stream::Stdout));
+        let Ok(mut report) = DiffReport::of(log.diff(&selection, false, Some(&grant))?, |patch| {
+            let bytes = patch.bytes();
+            capture.push(&bytes);
+            size += bytes.len();
+            Ok::<_, Infallible>(size <= cap)
+        });
+        let captured = capture.finish();
+        report.output_id = captured.spilled.and_then(|spilled| spilled.id().map(String::from));
+        let mut text = String::new();
+        push_lines(&mut text, &captured.text);
+        Ok((report, text))
+    })
+    .await?;
+    text.extend(report.output_id.iter().map(|id| format!("[cut; read_output has the rest, with id={id}]\n")));
+    text += &noted(&report.remarks());
+    Ok(ToolOutput::success(if text.is_empty() { "No file differs.\n".into() } else { text }).with_data(json!(report)))
+}
 
-    fn execute<'a>(&'a self, _: &'a ExecutionContext, arguments: Value) -> ToolFuture<'a> {
-        Box::pin(async move { self.undo(parse_arguments::<Arguments>(arguments)?.id).await })
-    }
+pub(super) fn undo_definition(_: &Session) -> ToolDefinition {
+    let description = "Take back what your commands changed in files, ignored ones and git's own folder too. Later edits \
+                       to other lines stay; one that overlaps stops it before it changes anything.";
+    ToolDefinition::new("undo", description, flat_schema::<Arguments>())
+        .with_title("Undo a command's changes")
+        .with_output_schema(flat_schema::<UndoReport>())
+        .with_reach(Reach::Confined)
+}
+
+pub(super) fn diff_definition(_: &Session) -> ToolDefinition {
+    ToolDefinition::new("diff", "Show what your commands changed, as a patch.", flat_schema::<Arguments>())
+        .with_title("Show a command's changes")
+        .with_output_schema(flat_schema::<DiffReport>())
+        .with_reach(Reach::ReadOnly)
 }

@@ -83,6 +83,11 @@ impl Patch {
         Some(patch)
     }
 
+    /// All of it.
+    pub fn bytes(&self) -> Vec<u8> {
+        self.lines.iter().flat_map(|(_, line)| line).copied().collect()
+    }
+
     /// How many lines are of this kind.
     pub fn count(&self, kind: LineKind) -> usize {
         self.lines.iter().filter(|(found, _)| *found == kind).count()

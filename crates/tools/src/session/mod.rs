@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use capture::{Keep, SpillStore};
 use envelope_types::{Strength, ToolEnvelope};
-use leash::{Command, Owner, Sandbox, SandboxBuilder, Selection};
+use leash::{Command, Owner, Sandbox, SandboxBuilder, UndoOptions, Which};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use self::approvals::Approvals;
@@ -174,7 +174,8 @@ impl Session {
     pub fn revert(&self, envelope: &mut ToolEnvelope) -> Result<Option<bool>, Error> {
         // With changes and no id, nothing could be stored, which a note says already.
         let Some(id) = envelope.change_id.clone() else { return Ok(describe_changes(envelope).map(|_| false)) };
-        let (is_whole, notes) = match self.settings()?.change_log().undo(&Selection::One(id), false) {
+        let (is_whole, notes) = match self.settings()?.change_log().undo(&Which::One(id).into(), UndoOptions::default())
+        {
             Ok(undone) => {
                 let part = if undone.is_whole { "" } else { " in part" };
                 let said = format!("The changes have been taken back{part}. `leash-cli redo` makes them again.");

@@ -17,6 +17,10 @@ export type DenialKind = "open" | "exec" | "net" | "syscall";
  */
 export type Limit = "memory" | "processes";
 /**
+ * What became of one of git's references.
+ */
+export type RefChangeKind = "added" | "moved" | "removed";
+/**
  * The minimum claim about a run's confinement, which [`EnforcementReport`] refines.
  */
 export type SandboxKind = "none" | "landlock";
@@ -35,11 +39,14 @@ export interface Results {
   CommandResult: CommandResult;
   Denial: Denial;
   DenialKind: DenialKind;
+  DiffReport: DiffReport;
   Disclosure: Disclosure;
   EditResult: EditResult;
   EnforcementReport: EnforcementReport;
   FileChange: FileChange;
+  FileReport: FileReport;
   Hit: Hit;
+  IgnoredChange: IgnoredChange;
   JobList: JobList;
   JobSummary: JobSummary;
   Limit: Limit;
@@ -48,6 +55,8 @@ export interface Results {
   Question: Question;
   ReadResult: ReadResult;
   RecallResult: RecallResult;
+  RefChange: RefChange;
+  RefChangeKind: RefChangeKind;
   SandboxKind: SandboxKind;
   Strength: Strength;
   ToolEvent: ToolEvent;
@@ -93,6 +102,14 @@ export interface CommandResult {
    * Changes beyond those that `changes` keeps.
    */
   changes_dropped: number;
+  /**
+   * Ignored content that was removed or modified, rebuildable folders aside.
+   */
+  changes_ignored: IgnoredChange[];
+  /**
+   * Git's branches, tags and stash that were added, moved or removed.
+   */
+  changes_refs: RefChange[];
   /**
    * Changed files that are git's own, ignored, or outside the workspace.
    */
@@ -200,6 +217,44 @@ export interface FileChange {
   path: string;
 }
 /**
+ * Ignored content that was there before a command, and that it removed or modified.
+ */
+export interface IgnoredChange {
+  /**
+   * How many they are.
+   */
+  files: number;
+  /**
+   * What became of these files.
+   */
+  kind: ChangeKind;
+  /**
+   * The topmost ignored path, relative to the workspace.
+   */
+  path: string;
+}
+/**
+ * A command's net effect on a branch, a tag or the stash.
+ */
+export interface RefChange {
+  /**
+   * What became of it.
+   */
+  kind: RefChangeKind;
+  /**
+   * Such as `refs/heads/main`.
+   */
+  name: string;
+  /**
+   * The object that it names now.
+   */
+  new?: string;
+  /**
+   * The object that it named before.
+   */
+  old?: string;
+}
+/**
  * An operation that would have gone ahead without the sandbox, and that the sandbox refused.
  */
 export interface Denial {
@@ -231,6 +286,64 @@ export interface Denial {
    * An absolute resolved path, `host:port`, `unix:PATH` or a system call's name.
    */
   target: string;
+}
+/**
+ * What some changes did.
+ */
+export interface DiffReport {
+  /**
+   * The changes that are shown, oldest first.
+   */
+  change_ids: string[];
+  /**
+   * Their net effect on files and links.
+   */
+  changes: FileReport[];
+  /**
+   * Ignored content that was removed or modified, and is not shown.
+   */
+  changes_ignored: IgnoredChange[];
+  /**
+   * Git's branches, tags and stash that were added, moved or removed.
+   */
+  changes_refs: RefChange[];
+  /**
+   * What else there is to know.
+   */
+  notes: string[];
+  /**
+   * If the patch outgrew the cap: the name under which `read_output` gives all of it.
+   */
+  output_id?: string;
+}
+/**
+ * What became of one file or link.
+ */
+export interface FileReport {
+  /**
+   * How many lines were added.
+   */
+  added: number;
+  /**
+   * It is no text.
+   */
+  binary: boolean;
+  /**
+   * What became of it.
+   */
+  kind: ChangeKind;
+  /**
+   * In git's form. Absent if it is left out for its size.
+   */
+  patch?: string;
+  /**
+   * Relative to the workspace.
+   */
+  path: string;
+  /**
+   * How many lines were removed.
+   */
+  removed: number;
 }
 /**
  * What the operator should know about a run. It never changes the claim in [`EnforcementReport`].
@@ -265,6 +378,10 @@ export interface EditResult {
    * Changes beyond those that `changes` keeps.
    */
   changes_dropped: number;
+  /**
+   * Ignored content that was removed or modified, rebuildable folders aside.
+   */
+  changes_ignored: IgnoredChange[];
   /**
    * Changed files that are git's own, ignored, or outside the workspace.
    */
@@ -521,6 +638,10 @@ export interface ReadResult {
    */
   changes_dropped: number;
   /**
+   * Ignored content that was removed or modified, rebuildable folders aside.
+   */
+  changes_ignored: IgnoredChange[];
+  /**
    * Changed files that are git's own, ignored, or outside the workspace.
    */
   changes_unlisted: number;
@@ -620,6 +741,10 @@ export interface Trial {
  */
 export interface UndoReport {
   /**
+   * The undo's own id. Absent for a dry run.
+   */
+  change_id?: string;
+  /**
    * What that did to files and links.
    */
   changes: FileChange[];
@@ -652,7 +777,7 @@ export interface UndoReport {
    */
   undone: string[];
   /**
-   * Whether all came back that git does not ignore.
+   * Whether all old content is back, rebuildable folders aside.
    */
   whole: boolean;
 }
@@ -672,6 +797,14 @@ export interface VerifyResult {
    * Changes beyond those that `changes` keeps.
    */
   changes_dropped?: number;
+  /**
+   * Ignored content that was removed or modified, rebuildable folders aside.
+   */
+  changes_ignored: IgnoredChange[];
+  /**
+   * Git's branches, tags and stash that were added, moved or removed.
+   */
+  changes_refs: RefChange[];
   /**
    * Changed files that are git's own, ignored, or outside the workspace.
    */
@@ -729,6 +862,10 @@ export interface WriteResult {
    * Changes beyond those that `changes` keeps.
    */
   changes_dropped: number;
+  /**
+   * Ignored content that was removed or modified, rebuildable folders aside.
+   */
+  changes_ignored: IgnoredChange[];
   /**
    * Changed files that are git's own, ignored, or outside the workspace.
    */

@@ -1,292 +1,331 @@
-//! The entries of one change, and what each step does to them.
+//! The entries of one change while it goes on.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
+use std::sync::Arc;
+use std::time::SystemTime;
 
-use rustix::fs::{Dir, OFlags};
+use envelope_types::ToolEnvelope;
+use rustix::io::Errno;
 
-use super::originals::Originals;
+use super::aliases::Aliases;
 use crate::changes::blob_store::BlobStore;
 use crate::changes::class::{Class, Classes, has_patterns};
+use crate::changes::content::Content;
 use crate::changes::format::{About, Entry, Kind, VERSION};
-use crate::changes::state::{Inode, Name, Stamp, State, digest, open_to_read};
-use crate::changes::store::Store;
-use crate::fs;
+use crate::changes::state::{Inode, Name, State};
+use crate::changes::store::{Store, micros};
 use crate::fs::below;
+use crate::git::refs;
 
-/// Bounds the supervisor's memory, at about 300 MB.
-const MAX_ENTRIES: usize = 500_000;
+/// Bounds the supervisor's memory, at about a gigabyte.
+const MAX_ENTRIES: usize = 2_000_000;
+/// The room for content that is nice to have: what the command left in small files, and small files that only moved.
+const SPARE_ROOM: u64 = 32 << 20;
 
-/// A host's path with no link in it, and the file that a call has found for it. A file that was reached through a
-/// descriptor may no longer be at that path.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Spot<'a> {
-    pub(crate) path: &'a [u8],
+/// A host's path with no link in it, and what a call has found there. The path is empty for a file that has lost it.
+#[derive(Clone, Debug)]
+pub(crate) struct Spot {
+    pub(crate) path: Vec<u8>,
     pub(crate) inode: Option<Inode>,
+    pub(crate) has_other_names: bool,
+    pub(crate) is_folder: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Step<'a> {
+impl Spot {
+    pub(in crate::changes) fn of(path: &[u8], now: Option<&State>) -> Self {
+        let has_other_names = now.is_some_and(|now| now.is_file() && now.links > 1);
+        Self {
+            path: path.into(),
+            inode: now.map(State::inode),
+            has_other_names,
+            is_folder: now.is_some_and(State::is_folder),
+        }
+    }
+}
+
+/// Where there are two spots, the first is the source.
+#[derive(Clone, Debug)]
+pub(crate) enum Step {
     /// Opening for writing, or truncating.
-    Write(Spot<'a>),
+    Write(Spot),
     /// Of the mode or the owner.
-    Attributes(Spot<'a>),
-    Times(Spot<'a>),
-    Create(Spot<'a>),
-    Remove(Spot<'a>),
-    Link {
-        from: Spot<'a>,
-        to: Spot<'a>,
-    },
-    Move {
-        from: Spot<'a>,
-        to: Spot<'a>,
-        swaps: bool,
-    },
+    Attributes(Spot),
+    Times(Spot),
+    Create(Spot),
+    Remove(Spot),
+    Link(Spot, Spot),
+    Move(Spot, Spot),
+    Swap(Spot, Spot),
 }
 
-pub(super) struct JournalState {
+/// A step is refused, because what it would destroy cannot be kept.
+#[derive(Debug)]
+pub(crate) struct Unkept {
+    pub(crate) path: Vec<u8>,
+    pub(crate) error: io::Error,
+}
+
+impl From<Unkept> for io::Error {
+    fn from(unkept: Unkept) -> Self {
+        unkept.error
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kept {
+    /// The file still has it.
+    InPlace,
+    /// The store has a hard link to the file.
+    Linked,
+    Copied,
+    Lost(io::ErrorKind),
+}
+
+/// A file that was there before. It is followed by its inode, since it can be changed through any of its names, and
+/// after it has lost them all.
+pub(super) struct Original {
+    /// The entries that begin with it.
+    pub(super) entries: Vec<usize>,
+    pub(super) kept: Kept,
+    /// It has been opened for writing.
+    pub(super) is_written: bool,
+    pub(super) is_retimed: bool,
+}
+
+pub(super) struct Book {
     pub(super) about: About,
     /// Folders that may lie in a root, and are no part of it.
     left_out: Vec<Name>,
-    pub(super) workspace: Option<Name>,
     pub(super) classes: Classes,
     /// The command has changed what git ignores.
     pub(super) has_new_patterns: bool,
     pub(super) store: Option<Store>,
     pub(super) blobs: Option<BlobStore>,
-    /// Why there is a store and no vault.
-    pub(super) fault: Option<io::Error>,
+    /// Why there is a store and no folder in it.
+    pub(super) fault: Option<Errno>,
     pub(super) entries: Vec<Entry>,
-    /// How often each entry was touched.
-    pub(super) touches: Vec<u32>,
-    numbers: HashMap<Vec<u8>, usize>,
+    /// By its path now, the entry that the next change to a name goes into.
+    pub(super) numbers: BTreeMap<Name, usize>,
+    /// The paths now of the entries whose folders have moved.
+    pub(super) renamed: HashMap<usize, Name>,
     /// The entries with no state after. It may also have some that have one by now.
     pub(super) unsettled: Vec<usize>,
-    /// The entries of files that have several names.
-    pub(super) aliases: HashMap<Inode, Vec<usize>>,
-    pub(super) originals: Originals,
-    pub(super) is_finished: bool,
+    /// The entries that differ from their last lines.
+    pub(super) dirty: Vec<usize>,
+    pub(super) originals: HashMap<Inode, Original>,
+    pub(super) aliases: Aliases,
+    /// What the files that hold git's references had at first.
+    pub(super) ref_files: HashMap<Name, Option<Name>>,
+    /// The entry of the step under way that must be written down before it is taken.
+    pub(super) at_stake: Option<usize>,
+    /// The threads whose programs' names are known.
+    pub(super) named: HashSet<i32>,
+    pub(super) spare_room: u64,
+    /// The time of the last step. No two have the same.
+    pub(super) clock: u64,
+    /// Once it has ended.
+    pub(super) summary: Option<ToolEnvelope>,
 }
 
-impl JournalState {
-    pub(super) fn new(
-        about: About,
-        left_out: Vec<Name>,
-        workspace: Option<Name>,
-        classes: Classes,
-        store: Option<Store>,
-    ) -> Self {
+impl Book {
+    pub(super) fn new(about: About, left_out: Vec<Name>, classes: Classes, store: Option<Store>) -> Self {
         let keep_for = store.as_ref().map_or(0, |store| store.retention.keep_for.as_secs());
         Self {
             about: About { version: VERSION, keep_for, ..about },
             left_out,
-            workspace,
             classes,
             store,
             has_new_patterns: false,
             blobs: None,
             fault: None,
             entries: vec![],
-            touches: vec![],
-            numbers: HashMap::new(),
+            numbers: BTreeMap::new(),
+            renamed: HashMap::new(),
             unsettled: vec![],
-            aliases: HashMap::new(),
-            originals: Originals::new(),
-            is_finished: false,
+            dirty: vec![],
+            originals: HashMap::new(),
+            aliases: Aliases::default(),
+            ref_files: HashMap::new(),
+            at_stake: None,
+            named: HashSet::new(),
+            spare_room: SPARE_ROOM,
+            clock: 0,
+            summary: None,
         }
+    }
+
+    /// For the same command's next change.
+    pub(super) fn next(&self) -> Self {
+        let About { kind, workspace, roots, run, .. } = self.about.clone();
+        let about = About { kind, workspace, roots, run, ..About::default() };
+        Self::new(about, self.left_out.clone(), self.classes.afresh(), self.store.clone())
     }
 
     pub(super) fn is_undo(&self) -> bool {
         self.about.kind != Kind::Command
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.entries.is_empty() && self.about.unseen == 0
+    /// Whether a step is refused if it would lose content of this class.
+    pub(super) fn must_keep(&self, class: Class) -> bool {
+        self.store.is_some() && class <= if self.is_undo() { Class::Ignored } else { Class::Git }
     }
 
     /// The innermost folder that is a root or is left out decides.
-    fn follows(&self, path: &[u8]) -> bool {
+    pub(super) fn follows(&self, path: &[u8]) -> bool {
         let depth = |folders: &[Name]| {
-            folders.iter().filter(|folder| below(&folder.0, path).is_some()).map(|folder| folder.0.len()).max()
+            folders.iter().filter(|folder| below(folder, path).is_some()).map(|folder| folder.len()).max()
         };
         depth(&self.about.roots).is_some_and(|root| Some(root) > depth(&self.left_out))
     }
 
+    /// Whether all in a folder is followed alike, under this name.
+    pub(super) fn follows_whole(&self, folder: &[u8]) -> bool {
+        self.follows(folder)
+            && self.about.roots.iter().chain(&self.left_out).all(|inner| below(folder, inner).is_none())
+    }
+
+    pub(super) fn path_of(&self, number: usize) -> Name {
+        self.renamed.get(&number).unwrap_or(&self.entries[number].path).clone()
+    }
+
+    pub(super) fn tick(&mut self) -> u64 {
+        self.clock = micros(SystemTime::now()).max(self.clock + 1);
+        self.clock
+    }
+
     /// Makes the change's folder, the first time that there is something to put in it.
-    fn open_vault(&mut self) {
+    pub(super) fn open_store(&mut self) {
         if let (Some(store), None, None) = (&self.store, &self.blobs, &self.fault) {
-            let limit = if self.is_undo() { u64::MAX } else { store.retention.max_size };
-            match BlobStore::open(store, &self.about, limit) {
+            match BlobStore::open(store, &self.about) {
                 Ok(blobs) => self.blobs = Some(blobs),
-                Err(error) => self.fault = Some(error),
+                Err(error) => self.fault = Some(Errno::from_io_error(&error).unwrap_or(Errno::IO)),
             }
         }
     }
 
-    pub(super) fn flush_always(&mut self) -> io::Result<()> {
-        self.open_vault();
-        self.fault.take().map_or(Ok(()), Err)?;
-        self.flush()
-    }
-
+    /// Writes the dirty entries down.
     pub(super) fn flush(&mut self) -> io::Result<()> {
-        self.blobs.as_mut().map_or(Ok(()), BlobStore::flush)
+        self.dirty.sort_unstable();
+        self.dirty.dedup();
+        let dirty = self.dirty.drain(..);
+        let Some(blobs) = &mut self.blobs else { return self.fault.map_or(Ok(()), |fault| Err(fault.into())) };
+        dirty.for_each(|number| blobs.add(number, &self.entries[number]));
+        blobs.flush().inspect(|()| blobs.set_torn(self.about.unseen > 0))
     }
 
-    pub(super) fn write_down(&mut self, number: usize) {
-        self.blobs.iter_mut().for_each(|blobs| blobs.add(number, &self.entries[number]));
+    pub(super) fn miss(&mut self) {
+        self.open_store();
+        self.about.unseen += 1;
     }
 
-    /// Does all that it can, and gives the first failure.
-    pub(super) fn prepare(&mut self, step: &Step) -> io::Result<()> {
-        if self.is_finished {
-            return Ok(());
+    /// Makes sure that a path has an open entry, and gives its number.
+    pub(super) fn note(&mut self, at: &Spot) -> Result<Option<usize>, Unkept> {
+        let known = self.numbers.get(&at.path[..]).copied();
+        if known.is_none() && !self.follows(&at.path) {
+            return Ok(None);
         }
-        let prepared = match *step {
-            Step::Write(at) => self.note(at, None).and(self.before_write(at)),
-            // New times are no change, but they do alter a stamp.
-            Step::Times(at) if self.numbers.contains_key(at.path) => self.note(at, None).and(self.before_write(at)),
-            Step::Times(at) => self.before_write(at),
-            Step::Attributes(at) => self.note(at, None).and(self.note_aliases(at)),
-            Step::Create(at) => self.note(at, None),
-            Step::Remove(at) => self.note(at, Some(State::default())).and(self.before_removal(at)),
-            Step::Link { from, to } => self.note(from, None).and(self.note(to, None)),
-            Step::Move { from, to, swaps: true } => self.before_move(from, to).and(self.before_move(to, from)),
-            Step::Move { from, to, .. } if from.inode == to.inode => Ok(()),
-            Step::Move { from, to, .. } => self.before_move(from, to).and(self.before_removal(to)),
+        let number = match known.filter(|&number| self.entries[number].ended.is_none()) {
+            Some(open) => open,
+            None => match at.inode.map_or(Ok(None), |_| State::at_resolved(&at.path)) {
+                Ok(found) if known.is_some_and(|number| self.is_as_left(number, &at.path, found.as_ref())) => {
+                    known.unwrap_or(0)
+                }
+                Ok(found) if self.entries.len() < MAX_ENTRIES || self.is_undo() => self.begin(&at.path, found),
+                failed => {
+                    let (class, path) = (self.classes.of(&at.path, at.is_folder, None), at.path.clone());
+                    if at.inode.is_some() && self.must_keep(class) {
+                        return Err(Unkept { path, error: failed.err().unwrap_or(Errno::NOMEM.into()) });
+                    }
+                    self.miss();
+                    return Ok(None);
+                }
+            },
         };
-        prepared.and(self.flush())
+        self.entries[number].touched = self.tick();
+        self.reopen(number);
+        if self.entries[number].before.is_some() && self.must_keep(self.entries[number].class) {
+            self.at_stake = Some(number);
+        }
+        Ok(Some(number))
     }
 
-    /// Takes back what was assumed of a step that failed.
-    pub(super) fn retract(&mut self, step: &Step) {
-        if let Step::Remove(at) | Step::Move { to: at, .. } = *step {
-            at.inode.into_iter().for_each(|inode| self.originals.still_there(inode, &mut self.blobs));
-            self.numbers.get(at.path).copied().into_iter().for_each(|number| self.set_after(number, None));
+    pub(super) fn reopen(&mut self, number: usize) {
+        let entry = &mut self.entries[number];
+        if entry.ended.take().is_some() {
+            (entry.after, entry.is_same) = (None, false);
+            self.unsettled.push(number);
+            self.dirty.push(number);
         }
     }
 
-    fn before_write(&mut self, at: Spot) -> io::Result<()> {
-        let kept = at.inode.map_or(Ok(()), |inode| self.originals.before_write(inode, at.path, &mut self.blobs));
-        self.note_aliases(at).and(kept)
+    /// Whether nobody else has been at an entry's path since it was settled.
+    fn is_as_left(&self, number: usize, path: &[u8], found: Option<&State>) -> bool {
+        let (Some(found), Some(left)) = (found, &self.entries[number].after) else {
+            return found.is_none() && self.entries[number].after.is_none();
+        };
+        let has_content = || match left.hash {
+            _ if found.stamp == left.stamp => true,
+            Some(hash) => Content::at(path, found).and_then(|content| content.hash()).ok() == Some(hash),
+            None => found.stamp.loose() == left.stamp.loose(),
+        };
+        found.has_shape_of(left) && (!found.is_file() || found.stamp.file == left.stamp.file && has_content())
     }
 
-    fn before_removal(&mut self, at: Spot) -> io::Result<()> {
-        at.inode.map_or(Ok(()), |inode| self.originals.before_removal(inode, at.path, &mut self.blobs))
-    }
-
-    /// A change through one name of a file is a change to the others.
-    fn note_aliases(&mut self, at: Spot) -> io::Result<()> {
-        for number in at.inode.and_then(|inode| self.aliases.remove(&inode)).unwrap_or_default() {
-            if self.entries[number].after.as_ref().is_some_and(|after| Some(after.stamp.inode) == at.inode) {
-                self.touch(number, None);
-            }
+    pub(super) fn begin(&mut self, path: &[u8], mut found: Option<State>) -> usize {
+        self.open_store();
+        let (number, path) = (self.entries.len(), Name::from(path));
+        let (is_folder, born) =
+            (found.as_ref().is_some_and(State::is_folder), found.as_ref().map(|found| found.stamp.file.1));
+        let class = self.classes.of(&path, is_folder, born);
+        self.has_new_patterns |= has_patterns(&path);
+        if self.classes.git_folder.as_ref().is_some_and(|folder| refs::is_stored_in(folder, &path)) {
+            let read = |found: &State| Content::at(&path, found).ok()?.read(refs::LARGEST).ok();
+            self.ref_files
+                .entry(path.clone())
+                .or_insert_with(|| found.as_ref().filter(|it| it.is_file()).and_then(read));
         }
-        Ok(())
+        found.iter_mut().filter(|found| found.is_file()).for_each(|found| self.meet(found, number));
+        let began = self.tick();
+        self.entries.push(Entry {
+            path: path.clone(),
+            class,
+            before: found.map(Arc::new),
+            began,
+            touched: began,
+            ..Entry::default()
+        });
+        self.numbers.insert(path, number);
+        self.unsettled.push(number);
+        self.dirty.push(number);
+        number
     }
 
-    /// Notes each path that moves under both of its names. The content moves along, so it needs keeping only if it
-    /// leaves the roots.
-    fn before_move(&mut self, from: Spot, to: Spot) -> io::Result<()> {
-        let mut outcome = Ok(());
-        let mut pending = Vec::from_iter((self.follows(from.path) || self.follows(to.path)).then_some(vec![]));
-        while let Some(rest) = pending.pop() {
-            let [old, new] = [from, to].map(|end| [end.path, &rest].concat());
-            let [found, replaced] = [&old, &new].map(|path| State::of_resolved(path).unwrap_or_default());
-            let inode = |state: &State| state.exists().then_some(state.stamp.inode);
-            let old = Spot { path: &old, inode: inode(&found) };
-            outcome =
-                outcome.and(self.note(old, None)).and(self.note(Spot { path: &new, inode: inode(&replaced) }, None));
-            if !self.follows(&new) {
-                outcome = outcome.and(self.before_write(old));
-            }
-            if found.is_folder() {
-                match names_in(old.path) {
-                    Ok(names) => pending.extend(names.iter().map(|name| [&rest[..], b"/", name].concat())),
-                    Err(error) => outcome = outcome.and(self.miss(error)),
+    /// The original whose content this file has, with its first state.
+    pub(super) fn unwritten(&self, now: &State) -> Option<&Arc<State>> {
+        let original = self.originals.get(&now.inode()).filter(|original| !original.is_written)?;
+        let first = self.entries[original.entries[0]].before.as_ref()?;
+        let has_time = original.is_retimed || first.stamp.mtime == now.stamp.mtime;
+        ((first.stamp.file, first.stamp.size) == (now.stamp.file, now.stamp.size) && has_time).then_some(first)
+    }
+
+    /// Takes note of the file that an entry begins with, which may be known by another name.
+    fn meet(&mut self, found: &mut State, number: usize) {
+        match (self.unwritten(found).cloned(), self.originals.get_mut(&found.inode())) {
+            (Some(first), Some(original)) => {
+                (found.origin, found.links) = (Some(first.stamp.into()), found.links.max(first.links));
+                (found.source, found.hash) = (first.source.clone(), first.hash);
+                original.entries.push(number);
+                // This name may be worth more than the last.
+                if matches!(original.kept, Kept::Lost(_)) {
+                    original.kept = Kept::InPlace;
                 }
             }
-        }
-        outcome
-    }
-
-    fn miss(&mut self, error: io::Error) -> io::Result<()> {
-        self.open_vault();
-        self.about.unseen += 1;
-        Err(error)
-    }
-
-    /// Makes sure that a path has an entry. `after` is its state once the step is taken, where that is known already.
-    fn note(&mut self, at: Spot, after: Option<State>) -> io::Result<()> {
-        if let Some(&number) = self.numbers.get(at.path) {
-            self.touch(number, after);
-            return Ok(());
-        } else if !self.follows(at.path) {
-            return Ok(());
-        } else if self.entries.len() >= MAX_ENTRIES && !self.is_undo() {
-            return self.miss(io::ErrorKind::OutOfMemory.into());
-        }
-        let found = match at.inode.map_or(Ok(State::default()), |_| State::of_resolved(at.path)) {
-            Ok(found) if found.exists() == at.inode.is_some() => found,
-            // It was reached through a descriptor, and has no name any more.
-            Ok(_) => return Ok(()),
-            Err(error) => return self.miss(error.into()),
-        };
-        self.open_vault();
-        let (number, class) = (self.entries.len(), self.classes.of(at.path, found.is_folder()));
-        self.has_new_patterns |= has_patterns(at.path);
-        let before = self.originals.meet(found, class, at.path);
-        self.entries.push(Entry { path: Name(at.path.to_vec()), class, before, after, ..Entry::default() });
-        self.touches.push(0);
-        self.numbers.insert(at.path.to_vec(), number);
-        self.unsettled.extend(self.entries[number].after.is_none().then_some(number));
-        self.write_down(number);
-        Ok(())
-    }
-
-    /// Opens an entry again, and sees whether someone else has been at its path since it was settled.
-    fn touch(&mut self, number: usize, after: Option<State>) {
-        self.touches[number] = self.touches[number].wrapping_add(1);
-        let entry = &mut self.entries[number];
-        if let Some(left) = &entry.after
-            && let Ok(now) = State::of_resolved(&entry.path.0)
-        {
-            let has_content = || {
-                let now = || digest(&open_to_read(&entry.path.0).ok()?, entry.class.is_index(&entry.path.0));
-                left.digest.is_some_and(|left| now() == Some(left))
-            };
-            entry.is_shared |= !now.has_shape_of(left) || (now.is_file() && now.stamp != left.stamp && !has_content());
-        }
-        if entry.after.is_some() || after.is_some() {
-            self.set_after(number, after);
+            _ => {
+                let original =
+                    Original { entries: vec![number], kept: Kept::InPlace, is_written: false, is_retimed: false };
+                self.originals.insert(found.inode(), original);
+            }
         }
     }
-
-    fn set_after(&mut self, number: usize, after: Option<State>) {
-        self.unsettled.extend(after.is_none().then_some(number));
-        let entry = &mut self.entries[number];
-        (entry.is_same, entry.after) = (after.is_some() && !entry.before.exists(), after);
-        self.write_down(number);
-    }
-
-    pub(super) fn set_origin(&mut self, path: &[u8], origin: Stamp) {
-        if let Some(&number) = self.numbers.get(path) {
-            self.entries[number].origin = Some(origin);
-        }
-    }
-
-    /// A path that was absent at first is classed by what it is now, and by the patterns as they are now.
-    pub(super) fn class_now(&mut self, number: usize, now: &State) -> Class {
-        let entry = &self.entries[number];
-        let may_differ = !entry.before.exists() && now.exists() && (now.is_folder() || self.has_new_patterns);
-        if may_differ { self.classes.of(&entry.path.0, now.is_folder()) } else { entry.class }
-    }
-}
-
-fn names_in(folder: &[u8]) -> io::Result<Vec<Vec<u8>>> {
-    let entries = Dir::new(fs::open_direct(fs::from_bytes(folder), OFlags::RDONLY | OFlags::DIRECTORY)?)?;
-    let mut names = entries.map(|entry| Ok(entry?.file_name().to_bytes().to_vec())).collect::<io::Result<Vec<_>>>()?;
-    names.retain(|name| !matches!(&name[..], b"." | b".."));
-    Ok(names)
 }

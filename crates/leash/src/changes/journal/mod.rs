@@ -1,25 +1,26 @@
 //! Following one command's changes as they are made.
 
+mod aliases;
 mod book;
-mod originals;
+mod keep;
+mod prepare;
 mod settle;
 
 use std::io;
-use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use envelope_types::ToolEnvelope;
 use tokio::sync::Notify;
 
-use self::book::JournalState;
-pub(crate) use self::book::{Spot, Step};
-use self::originals::HasWriter;
+use self::book::Book;
+pub(crate) use self::book::{Spot, Step, Unkept};
 use super::class::Classes;
 use super::format::{About, Kind};
-use super::state::{Name, Stamp};
+use super::state::{Name, State};
 use super::store::Store;
-use super::summary::Summary;
+use crate::core::mediator::Caller;
 use crate::guard::Snapshot;
 use crate::{fs, lock};
 
@@ -28,14 +29,13 @@ const FIRST_LOOK: Duration = Duration::from_millis(25);
 const NEXT_LOOK: Duration = Duration::from_millis(75);
 
 pub(crate) struct Journal {
-    book: Mutex<JournalState>,
+    book: Mutex<Book>,
     touched: Notify,
-    summary: OnceLock<Summary>,
 }
 
 impl std::fmt::Debug for Journal {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Journal").field("summary", &self.summary).finish_non_exhaustive()
+        f.debug_struct("Journal").finish_non_exhaustive()
     }
 }
 
@@ -43,53 +43,53 @@ impl Journal {
     /// Follows the writable trees, except scratch, caches and devices. With no store it lists changes and keeps nothing.
     pub(crate) fn for_command(
         snapshot: &Snapshot,
-        writable: &[std::path::PathBuf],
-        unrecorded: &[std::path::PathBuf],
+        writable: &[PathBuf],
+        unrecorded: &[PathBuf],
+        run: Option<String>,
         store: Option<Store>,
-        has_writer: HasWriter,
     ) -> Self {
         let spec = &snapshot.spec;
-        let name = |path: &Path| Name(fs::bytes(path).to_vec());
+        let name = |path: &Path| Name::from(fs::bytes(path));
         let mut left_out = vec![&*spec.private.scratch, &spec.private.cache, "/dev".as_ref(), "/proc".as_ref()];
         left_out.extend(unrecorded.iter().map(|folder| folder.as_path()));
         let is_work = |root: &Path| Some(root) == spec.workspace.as_deref() || !left_out.contains(&root);
         let roots = writable.iter().chain(&spec.workspace).filter(|root| is_work(root) && *root != "/dev/shm");
-        let about = About { kind: Kind::Command, roots: roots.map(|root| name(root)).collect(), ..About::default() };
+        let (roots, workspace) = (roots.map(|root| name(root)).collect(), spec.workspace.as_deref().map(name));
+        let about = About { kind: Kind::Command, roots, workspace, run, ..About::default() };
         let classes = Classes::new(&spec.host, spec.workspace.as_deref(), snapshot.repository.as_ref());
-        let mut book = JournalState::new(
-            about,
-            left_out.into_iter().map(name).collect(),
-            spec.workspace.as_deref().map(name),
-            classes,
-            store,
-        );
-        book.originals.has_writer = has_writer;
-        Self::of(book)
+        Self::of(Book::new(about, left_out.into_iter().map(name).collect(), classes, store))
     }
 
-    /// For an undo. It has no limit on its size, and a step that cannot be noted or kept is not taken.
-    pub(super) fn for_undo(about: About, workspace: Option<&Path>, classes: Classes, store: Store) -> io::Result<Self> {
-        let workspace = workspace.map(|path| Name(fs::bytes(path).to_vec()));
-        let mut book = JournalState::new(about, vec![], workspace, classes, Some(store));
-        book.flush_always()?;
+    /// For an undo, which takes no step that it cannot note and keep.
+    pub(super) fn for_undo(about: About, classes: Classes, store: Store) -> io::Result<Self> {
+        let mut book = Book::new(about, vec![], classes, Some(store));
+        book.open_store();
+        book.flush().inspect_err(|_| _ = book.blobs.take().map(|blobs| blobs.discard()))?;
         Ok(Self::of(book))
     }
 
-    fn of(book: JournalState) -> Self {
-        Self { book: Mutex::new(book), touched: Notify::new(), summary: OnceLock::new() }
+    fn of(book: Book) -> Self {
+        Self { book: Mutex::new(book), touched: Notify::new() }
     }
 
     /// Notes what `perform` is about to change and keeps what it would destroy, and then calls it.
-    pub(crate) fn record<T, E: From<io::Error>>(
+    pub(crate) fn record<T, E: From<Unkept>>(
         &self,
         step: Step,
+        by: Option<&Caller>,
         perform: impl FnOnce() -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut book = lock(&self.book);
-        let prepared = book.prepare(&step);
-        let result = if book.is_undo() { prepared.map_err(E::from).and_then(|()| perform()) } else { perform() };
-        if result.is_err() {
-            book.retract(&step);
+        let book = &mut *lock(&self.book);
+        if book.summary.is_some() {
+            return perform();
+        }
+        let (clock, prepared) = (book.clock, prepare::before(book, &step));
+        let result = prepared.map_err(E::from).and_then(|()| perform());
+        prepare::after(book, &step, result.is_ok());
+        if let Some(caller) =
+            by.filter(|caller| book.clock != clock && result.is_ok() && book.named.insert(caller.call.thread))
+        {
+            book.about.programs.insert(caller.program().into());
         }
         if !book.unsettled.is_empty() {
             self.touched.notify_one();
@@ -97,14 +97,22 @@ impl Journal {
         result
     }
 
-    /// Notes that an undo has given a path this content.
-    pub(super) fn restored(&self, path: &[u8], origin: Stamp) {
-        lock(&self.book).set_origin(path, origin);
+    /// A thread is about to run another program.
+    pub(crate) fn note_exec(&self, thread: i32) {
+        lock(&self.book).named.remove(&thread);
     }
 
-    /// The id and the folder, once there is one.
-    pub(super) fn place(&self) -> Option<(String, std::path::PathBuf)> {
-        lock(&self.book).blobs.as_ref().map(|blobs| (blobs.id.clone(), blobs.folder.clone()))
+    /// Notes that an undo has given a path this file's content.
+    pub(super) fn restored(&self, path: &[u8], origin: &State) {
+        let book = &mut *lock(&self.book);
+        if let Some(&number) = book.numbers.get(path) {
+            settle::settle(book, number, false, Some(origin));
+        }
+    }
+
+    /// Once there is one.
+    pub(super) fn id(&self) -> Option<String> {
+        lock(&self.book).blobs.as_ref().map(|blobs| blobs.id.clone())
     }
 
     /// Notes each file's state soon after the command has closed it. Otherwise an edit that the owner makes later in a
@@ -124,25 +132,46 @@ impl Journal {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        lock(&self.book).is_empty()
+        lock(&self.book).entries.is_empty()
     }
 
     /// Call it once nothing can write any more. Only the first call does anything.
     pub(crate) fn finish(&self) {
-        self.summary.get_or_init(|| lock(&self.book).finish(true));
+        settle::finish(&mut lock(&self.book), true);
     }
 
     /// Ends an undo that failed. It then counts as one that was cut short.
     pub(super) fn abandon(&self) {
-        lock(&self.book).finish(false);
+        settle::finish(&mut lock(&self.book), false);
+    }
+
+    /// Ends the change so far, adds it to the envelope, and begins the next. Files that are still open go on in that.
+    pub(crate) fn close_change(&self, envelope: &mut ToolEnvelope) {
+        let book = &mut *lock(&self.book);
+        if book.summary.is_none() && !book.entries.is_empty() {
+            let numbers = std::mem::take(&mut book.unsettled);
+            let open = Vec::from_iter(numbers.into_iter().filter(|&number| !settle::settle(book, number, true, None)));
+            let open = Vec::from_iter(open.into_iter().map(|number| book.path_of(number)));
+            settle::finish(book, true);
+            fill(envelope, book.summary.take().unwrap_or_default());
+            *book = book.next();
+            for (path, now) in open.iter().filter_map(|path| Some((path, State::at(path).ok()??))) {
+                _ = prepare::before(book, &Step::Write(Spot::of(path, Some(&now))));
+            }
+            self.touched.notify_one();
+        }
     }
 
     /// Adds the changes: all of them, or those so far.
     pub(crate) fn fill(&self, envelope: &mut ToolEnvelope) {
-        let so_far = || {
-            let mut book = lock(&self.book);
-            if book.is_finished { None } else { Some(book.summary()) }
-        };
-        self.summary.get().cloned().or_else(so_far).unwrap_or_else(|| self.summary.wait().clone()).fill(envelope);
+        let book = &mut *lock(&self.book);
+        fill(envelope, book.summary.clone().unwrap_or_else(|| settle::so_far(book).0));
     }
+}
+
+fn fill(envelope: &mut ToolEnvelope, summary: ToolEnvelope) {
+    (envelope.changes, envelope.change_id) = (summary.changes, summary.change_id);
+    (envelope.changes_dropped, envelope.changes_unlisted) = (summary.changes_dropped, summary.changes_unlisted);
+    (envelope.changes_ignored, envelope.changes_refs) = (summary.changes_ignored, summary.changes_refs);
+    envelope.disclosure.notes.extend(summary.disclosure.notes);
 }

@@ -1,74 +1,112 @@
 //! Carrying a plan out, in a workspace that is not trusted: every path is opened through no link.
+//!
+//! First all that has to go is removed, or set aside if it is needed elsewhere. Then the folders are put in place, and
+//! then what they hold.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io;
+use std::os::fd::OwnedFd;
 
-use rustix::fs::{AtFlags, CWD, FileType, Gid, Mode, OFlags, Uid};
+use rustix::fs::{AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, Uid};
 use rustix::io::Errno;
 
-use super::plan::{Plan, Target, folders_of};
+use super::fill::Fill;
+use super::plan::Target;
+use crate::changes::access::{self, permitted, pin, split};
+use crate::changes::content::{Content, SMALL};
 use crate::changes::contents::Contents;
 use crate::changes::journal::{Journal, Spot, Step};
-use crate::changes::state::{Name, Stamp, State, pin};
-use crate::fs;
+use crate::changes::state::{Name, State, is_folder};
+use crate::fs::{self, below, parent_of};
 
-struct Hands<'a> {
+struct Writer<'a> {
     roots: &'a [Name],
-    contents: &'a Contents,
+    contents: Contents,
     journal: &'a Journal,
-    /// The name under which each file is written, before it is moved to its own.
-    draft: String,
-    /// Folders that are known to be open to this user.
-    opened: HashSet<Vec<u8>>,
-    /// What folders get at the end, when nothing more has to be written in them.
-    last: BTreeMap<Vec<u8>, State>,
-    /// Where each file has been restored, so that its other names become links to it again.
-    restored: HashMap<Stamp, Vec<u8>>,
+    /// The start of the names under which things wait for their own.
+    prefix: String,
+    /// By its old path, where each is that was set aside.
+    aside: HashMap<Name, Name>,
 }
 
-fn spot<'a>(path: &'a [u8], now: &State) -> Spot<'a> {
-    Spot { path, inode: now.exists().then_some(now.stamp.inode) }
+fn spot(path: &[u8]) -> io::Result<Spot> {
+    Ok(Spot::of(path, State::at(path)?.as_ref()))
 }
 
-/// A failure comes with its path.
+/// Gives the folders that stay because they are not empty. A failure comes with its path.
 pub(super) fn apply(
-    plan: &mut Plan,
+    targets: Vec<Target>,
+    fills: Vec<Fill>,
     roots: &[Name],
-    contents: &Contents,
+    contents: Contents,
     journal: &Journal,
     id: &str,
-) -> Result<(), (Vec<u8>, io::Error)> {
-    let (draft, opened, last, restored) =
-        (format!(".leash-undo-{id}"), HashSet::new(), BTreeMap::new(), HashMap::new());
-    let mut hands = Hands { roots, contents, journal, draft, opened, last, restored };
-    let at = |path: &[u8]| {
-        let path = path.to_vec();
-        move |error| (path, error)
-    };
-    for (path, target) in plan.targets.iter().rev() {
-        match hands.clear(path, &target.state) {
-            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty && !target.state.exists() => {
-                let inside = [path, &b"/"[..]].concat();
-                let is_explained =
-                    plan.left.range(inside.clone()..).next().is_some_and(|left| left.starts_with(&inside));
-                plan.left.extend((!is_explained && plan.spared.is_empty()).then(|| path.clone()));
+) -> Result<Vec<Name>, (Name, io::Error)> {
+    let mut writer = Writer { roots, contents, journal, prefix: format!(".leash-undo-{id}"), aside: HashMap::new() };
+    let taken: HashSet<&Name> =
+        fills.iter().filter_map(|fill| if let Fill::Take(path) = fill { Some(path) } else { None }).collect();
+    let going = targets.iter().filter(|target| is_folder(&target.now) && (target.leaves || target.is_cleared()));
+    let (going, mut not_empty): (HashSet<&[u8]>, Vec<Name>) =
+        (going.filter_map(|target| target.real.as_deref()).collect(), vec![]);
+    for (target, path) in targets.iter().rev().filter_map(|target| Some((target, target.real.as_ref()?))) {
+        let cleared = if target.leaves || taken.contains(path) {
+            let outermost =
+                fs::from_bytes(path).ancestors().map(fs::bytes).filter(|folder| going.contains(folder)).last();
+            writer.set_aside(path, parent_of(outermost.unwrap_or(path)))
+        } else if target.is_cleared() {
+            writer.remove(path)
+        } else {
+            Ok(())
+        };
+        match cleared {
+            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty && target.want.is_none() => {
+                not_empty.extend((!not_empty.iter().any(|inner| below(path, inner).is_some())).then(|| path.clone()));
             }
-            cleared => cleared.map_err(at(path))?,
+            cleared => cleared.map_err(|error| (path.clone(), error))?,
         }
     }
-    for (path, target) in plan.targets.iter().filter(|(_, target)| target.state.exists()) {
-        hands.restore(path, target).map_err(at(path))?;
+
+    let moves = Vec::from_iter(targets.iter().filter_map(|target| target.arrives.clone().zip(target.goal.clone())));
+    let now_at = |path: &Name| {
+        let innermost = moves.iter().filter(|(from, _)| below(from, path).is_some()).max_by_key(|(from, _)| from.len());
+        innermost.and_then(|(from, to)| path.moved(from, to)).unwrap_or_else(|| path.clone())
+    };
+    let twins: HashMap<usize, Option<Name>> = fills
+        .iter()
+        .filter_map(|fill| if let Fill::Join(at) = fill { Some((*at, targets[*at].goal.clone())) } else { None })
+        .collect();
+    let (mut folders, mut files) = (Vec::new(), Vec::new());
+    for (Target { goal, want, arrives, .. }, fill) in targets.into_iter().zip(fills) {
+        match goal.zip(want) {
+            Some((path, want)) if want.is_folder() => folders.push((path, want, arrives)),
+            Some((path, want)) => files.push((path, want, fill)),
+            None => {}
+        }
     }
-    for (path, state) in std::mem::take(&mut hands.last).iter().rev() {
-        hands.set_attributes(path, state).map_err(at(path))?;
+    folders.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    for (path, _, arrives) in &folders {
+        writer.place_folder(path, arrives.as_ref()).map_err(|error| (path.clone(), error))?;
     }
-    Ok(())
+    files.sort_by_key(|(.., fill)| matches!(fill, Fill::Join(_)));
+    for (path, want, fill) in files {
+        let fill = match fill {
+            Fill::Link(holder) => Fill::Link(now_at(&holder)),
+            Fill::Join(at) => Fill::Link(twins.get(&at).cloned().flatten().unwrap_or_default()),
+            fill => fill,
+        };
+        writer.restore(&path, &want, fill).map_err(|error| (path.clone(), error))?;
+    }
+    for (path, want, _) in folders.iter().rev() {
+        writer.set_attributes(path, want).map_err(|error| (path.clone(), error))?;
+    }
+    not_empty.reverse();
+    Ok(not_empty)
 }
 
 /// An owner that this user cannot give is left, and then so are the bits that would run the file as this user.
-fn dress(file: &std::os::fd::OwnedFd, state: &State) -> io::Result<()> {
-    let now = State::from(rustix::fs::fstat(file)?);
+fn set_owner_and_mode(file: &OwnedFd, state: &State) -> io::Result<()> {
+    let now = State::of(file)?;
     let (user, group) = (Some(Uid::from_raw(state.owner.0)), Some(Gid::from_raw(state.owner.1)));
     let is_owned = now.owner == state.owner || rustix::fs::chownat(file, "", user, group, AtFlags::EMPTY_PATH).is_ok();
     if now.kind() != FileType::Symlink {
@@ -78,139 +116,145 @@ fn dress(file: &std::os::fd::OwnedFd, state: &State) -> io::Result<()> {
     Ok(())
 }
 
-impl Hands<'_> {
-    fn record(&self, step: Step, perform: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-        self.journal.record(step, perform)
+impl Writer<'_> {
+    fn record<T>(&self, step: Step, perform: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        self.journal.record(step, None, perform)
     }
 
-    /// Makes the folders above a path writable for now. With `create`, it also makes them.
-    fn open_way(&mut self, path: &[u8], create: bool) -> io::Result<()> {
-        if self.opened.contains(fs::parent_of(path)) {
-            return Ok(());
-        }
-        for folder in folders_of(self.roots, path) {
-            let now = State::of(folder)?;
-            if !now.is_folder() && !create {
+    /// Makes a call on a name in its folder.
+    fn at<T>(
+        &self,
+        step: fn(Spot) -> Step,
+        path: &[u8],
+        call: impl Fn(&OwnedFd, &[u8]) -> Result<T, Errno>,
+    ) -> io::Result<T> {
+        let (folder, name) = split(path)?;
+        self.record(step(spot(path)?), || Ok(permitted(&[&folder], || call(&folder, name))?))
+    }
+
+    fn remove(&self, path: &[u8]) -> io::Result<()> {
+        let Some(now) = State::at(path)? else { return Ok(()) };
+        let flags = if now.is_folder() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+        self.at(Step::Remove, path, |folder, name| rustix::fs::unlinkat(folder, name, flags))
+    }
+
+    fn rename(&self, from: &[u8], to: &[u8]) -> io::Result<()> {
+        let ((a, old), (b, new), moved) = (split(from)?, split(to)?, pin(from)?);
+        let rename = || Ok(permitted(&[&a, &b, &moved], || rustix::fs::renameat(&a, old, &b, new))?);
+        self.record(Step::Move(spot(from)?, spot(to)?), rename)
+    }
+
+    fn set_aside(&mut self, path: &Name, folder: &[u8]) -> io::Result<()> {
+        let aside = Name::from([folder, format!("/{}-{}", self.prefix, self.aside.len()).as_bytes()].concat());
+        self.rename(path, &aside).map(|()| _ = self.aside.insert(path.clone(), aside))
+    }
+
+    /// Makes the folders above a path, as far as they lie in a root.
+    fn make_way(&self, path: &[u8]) -> io::Result<()> {
+        let mut missing = Vec::new();
+        for folder in fs::from_bytes(path).ancestors().skip(1).map(fs::bytes) {
+            if !self.roots.iter().any(|root| below(root, folder).is_some())
+                || State::at(folder)?.is_some_and(|it| it.is_folder())
+            {
                 break;
-            } else if !now.is_folder() {
-                self.remove(folder, &now)?;
-                self.make_folder(folder, 0o777)?;
-            } else if now.mode & 0o700 != 0o700 && now.owner.0 == rustix::process::geteuid().as_raw() {
-                self.set_attributes(folder, &State { mode: now.mode | 0o700, ..now.clone() })?;
-                self.last.entry(folder.to_vec()).or_insert(now);
             }
-            self.opened.insert(folder.to_vec());
+            missing.push(folder);
         }
-        Ok(())
-    }
-
-    /// Removes what is at a path, unless it can be turned into `wanted` or replaced by it in one step.
-    fn clear(&mut self, path: &[u8], wanted: &State) -> io::Result<()> {
-        self.open_way(path, false)?;
-        let now = State::of(path)?;
-        if wanted.exists() && wanted.is_folder() == now.is_folder() { Ok(()) } else { self.remove(path, &now) }
-    }
-
-    fn remove(&mut self, path: &[u8], now: &State) -> io::Result<()> {
-        if now.exists() {
-            let (folder, name) = fs::split(fs::from_bytes(path))?;
-            let flags = if now.is_folder() { AtFlags::REMOVEDIR } else { AtFlags::empty() };
-            self.record(Step::Remove(spot(path, now)), || Ok(rustix::fs::unlinkat(folder, name, flags)?))?;
-            self.opened.remove(path);
-            self.last.remove(path);
-        }
-        Ok(())
+        missing.into_iter().rev().try_for_each(|folder| self.make_folder(folder, 0o777))
     }
 
     fn make_folder(&self, path: &[u8], mode: u32) -> io::Result<()> {
-        let (folder, name) = fs::split(fs::from_bytes(path))?;
-        let make = || Ok(rustix::fs::mkdirat(folder, name, Mode::from_raw_mode(mode))?);
-        self.record(Step::Create(Spot { path, inode: None }), make)
+        self.remove(path)?;
+        self.at(Step::Create, path, |folder, name| rustix::fs::mkdirat(folder, name, Mode::from_raw_mode(mode)))
+    }
+
+    fn place_folder(&self, path: &[u8], arrives: Option<&Name>) -> io::Result<()> {
+        self.make_way(path)?;
+        match arrives.and_then(|old| self.aside.get(old)) {
+            Some(aside) => self.rename(aside, path),
+            None if State::at(path)?.is_some_and(|now| now.is_folder()) => Ok(()),
+            None => self.make_folder(path, 0o700),
+        }
     }
 
     fn set_attributes(&self, path: &[u8], state: &State) -> io::Result<()> {
         let file = pin(path)?;
-        let now = State::from(rustix::fs::fstat(&file)?);
-        if now.kind() != state.kind() {
-            return Err(Errno::STALE.into());
+        match State::of(&file)? {
+            now if now.kind() != state.kind() => Err(Errno::STALE.into()),
+            now if (now.mode, now.owner) == (state.mode, state.owner) => Ok(()),
+            now => self.record(Step::Attributes(Spot::of(path, Some(&now))), || set_owner_and_mode(&file, state)),
         }
-        self.record(Step::Attributes(spot(path, &now)), || dress(&file, state))
     }
 
-    fn restore(&mut self, path: &[u8], Target { state, class, near, now: planned }: &Target) -> io::Result<()> {
-        self.open_way(path, true)?;
-        let (now, is_index) = (State::of(path)?, class.is_index(path));
-        if state.is_folder() {
-            self.last.insert(path.to_vec(), state.clone());
-            return if now.is_folder() { Ok(()) } else { self.make_folder(path, 0o700) };
-        }
-        // What the plan saw has its digest, if one is needed.
-        let now = State {
-            digest: planned.as_ref().filter(|seen| seen.stamp == now.stamp).and_then(|seen| seen.digest),
-            ..now
-        };
-        let is_one_file = now.is_file() && now.stamp.inode == state.stamp.inode;
-        // A change through another name of the file would change the mode there too.
-        if self.contents.has_bytes(&now, state, *near, is_index) && (is_one_file || now.links == 1) {
-            return self.set_attributes(path, state);
-        }
-        let content = || self.contents.open(state, *near, is_index).ok_or(io::Error::from(Errno::STALE));
-        let is_root = folders_of(self.roots, path).is_empty();
-        if state.is_file() && now.is_file() && (is_root || (is_one_file && (2..=state.links).contains(&now.links))) {
-            self.overwrite(path, &now, content()?)?;
-            self.set_attributes(path, state)?;
-        } else {
-            self.replace(path, &now, state, content)?;
-        }
-        if state.is_file() {
-            self.journal.restored(path, state.stamp);
-            self.restored.entry(state.stamp).or_insert_with(|| path.to_vec());
-        }
-        Ok(())
-    }
-
-    /// For a file whose other names were changed with it, or whose folder is not ours to write in.
-    fn overwrite(&self, path: &[u8], now: &State, mut content: File) -> io::Result<()> {
-        self.set_attributes(path, &State { mode: now.mode | 0o200, ..now.clone() })?;
-        self.record(Step::Write(spot(path, now)), || {
-            let file = fs::open_direct(fs::from_bytes(path), OFlags::WRONLY | OFlags::TRUNC | OFlags::NONBLOCK)?;
-            io::copy(&mut content, &mut File::from(file)).map(drop)
-        })
-    }
-
-    fn replace(
-        &self,
-        path: &[u8],
-        now: &State,
-        state: &State,
-        content: impl FnOnce() -> io::Result<File>,
-    ) -> io::Result<()> {
-        let (folder, name) = fs::split(fs::from_bytes(path))?;
-        let draft = fs::from_bytes(path).with_file_name(&self.draft);
-        let draft = fs::bytes(&draft);
-        let make = || -> io::Result<()> {
-            match (state.kind(), self.restored.get(&state.stamp)) {
-                (FileType::RegularFile, Some(twin)) => {
-                    let twin = pin(twin)?;
-                    rustix::fs::linkat(CWD, fs::link_to(&twin), &folder, &self.draft, AtFlags::SYMLINK_FOLLOW)?;
-                }
-                (FileType::RegularFile, None) => {
-                    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-                    let file = rustix::fs::openat(&folder, &self.draft, flags, Mode::RUSR | Mode::WUSR)?;
-                    io::copy(&mut content()?, &mut File::from(file))?;
-                }
-                (FileType::Symlink, _) => rustix::fs::symlinkat(&state.target.0[..], &folder, &self.draft)?,
-                (kind @ (FileType::Fifo | FileType::Socket), _) => {
-                    rustix::fs::mknodat(&folder, &self.draft, kind, Mode::empty(), 0)?
-                }
-                _ => return Err(Errno::OPNOTSUPP.into()),
+    fn restore(&self, path: &[u8], want: &State, fill: Fill) -> io::Result<()> {
+        self.make_way(path)?;
+        let content = |open: Option<Content>| open.or_else(|| Some(self.contents.find(want)?.0)).ok_or(Errno::STALE);
+        match fill {
+            Fill::Stay if want.is_file() => {}
+            Fill::InPlace(open) => {
+                let (content, flags) = (content(open)?, OFlags::WRONLY | OFlags::TRUNC);
+                self.record(Step::Write(spot(path)?), || content.copy_to(&access::open(path, flags)?))?;
             }
-            dress(&pin(draft)?, state)
-        };
-        let made = self.record(Step::Create(Spot { path: draft, inode: None }), make).and_then(|()| {
-            let step = Step::Move { from: spot(draft, &State::of(draft)?), to: spot(path, now), swaps: false };
-            self.record(step, || Ok(rustix::fs::renameat(&folder, &self.draft, &folder, name)?))
-        });
-        made.inspect_err(|_| _ = rustix::fs::unlinkat(&folder, &self.draft, AtFlags::empty()))
+            Fill::Take(old) => {
+                let (is_replacing, now) = (State::at(path)?.is_some(), Timespec { tv_sec: 0, tv_nsec: UTIME_NOW });
+                self.rename(self.aside.get(&old).ok_or(Errno::STALE)?, path)?;
+                // So that a build notices.
+                let touch = |folder: &OwnedFd, name: &[u8]| {
+                    rustix::fs::utimensat(
+                        folder,
+                        name,
+                        &Timestamps { last_access: now, last_modification: now },
+                        AtFlags::SYMLINK_NOFOLLOW,
+                    )
+                };
+                _ = is_replacing.then(|| self.at(Step::Times, path, touch));
+            }
+            Fill::Link(holder) => {
+                let file = pin(&holder)?;
+                let link = |folder: &OwnedFd, name: &[u8]| {
+                    rustix::fs::linkat(CWD, fs::link_to(&file), folder, name, AtFlags::SYMLINK_FOLLOW)
+                };
+                if State::at(path)?.is_none_or(|now| State::of(&file).is_ok_and(|it| it.inode() != now.inode())) {
+                    self.replace(path, false, |draft| self.at(Step::Create, draft, link))?;
+                }
+            }
+            Fill::Copy(open) => {
+                let (content, flags) =
+                    (content(open)?, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC);
+                self.replace(path, content.size() > SMALL, |draft| {
+                    let file =
+                        File::from(self.at(Step::Create, draft, |folder, name| {
+                            rustix::fs::openat(folder, name, flags, Mode::RUSR)
+                        })?);
+                    content.copy_to(&file).and_then(|()| set_owner_and_mode(&file.into(), want))
+                })?;
+            }
+            Fill::Stay | Fill::Join(_) => self.replace(path, false, |draft| {
+                self.at(Step::Create, draft, |folder, name| match (&want.target, want.kind()) {
+                    (Some(target), _) => rustix::fs::symlinkat(&target[..], folder, name),
+                    (_, kind @ (FileType::Fifo | FileType::Socket)) => {
+                        rustix::fs::mknodat(folder, name, kind, Mode::empty(), 0)
+                    }
+                    _ => Err(Errno::OPNOTSUPP),
+                })
+            })?,
+        }
+        self.set_attributes(path, want).map(|()| self.journal.restored(path, want))
+    }
+
+    /// `make` is given the path itself if that is free and the file quick to make, and otherwise one beside it.
+    fn replace(&self, path: &[u8], is_slow: bool, make: impl FnOnce(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        let beside =
+            (is_slow || State::at(path)?.is_some()).then(|| [parent_of(path), b"/", self.prefix.as_bytes()].concat());
+        let draft = beside.as_deref().unwrap_or(path);
+        let made = make(draft).and_then(|()| beside.as_ref().map_or(Ok(()), |draft| self.rename(draft, path)));
+        let is_ours = |error: &&io::Error| error.kind() != io::ErrorKind::AlreadyExists;
+        // The journal has its entry open still, and may have no room for more.
+        _ = made
+            .as_ref()
+            .err()
+            .filter(is_ours)
+            .map(|_| split(draft).map(|(folder, name)| rustix::fs::unlinkat(folder, name, AtFlags::empty())));
+        made
     }
 }

@@ -1,39 +1,53 @@
 //! Taking changes back. An undo is a change like any other, with a journal of its own, so it too can be taken back.
 
 mod apply;
-mod history;
+mod fill;
+mod groups;
+mod in_use;
 mod plan;
 mod repository;
+mod within;
 
+use std::collections::BTreeSet;
 use std::io;
-use std::path::Path;
 
 use envelope_types::{Denial, FileChange, ToolEnvelope};
 use rustix::fs::{FlockOperation, flock};
 
-pub(super) use self::history::History;
-pub use self::history::Selection;
-use self::plan::Plan;
-use super::class::Classes;
+use self::plan::{Plan, Why};
+use super::class::{Class, Classes};
 use super::contents::Contents;
+use super::effect::Effect;
+use super::error::UndoError;
 use super::format::{About, Kind};
 use super::journal::Journal;
-use super::store::{Record, Store};
-use super::summary::shown;
+use super::scope::{Change, Scope};
+use super::state::Name;
+use super::store::Store;
+use super::summary::{shown, summary};
 use crate::fs;
-use crate::git::Repository;
 use crate::guard::host_runs;
-use crate::host::Host;
 use crate::permissions::Grant;
 use crate::text::some_of;
 
-/// What an undo did.
+/// How to take changes back.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct UndoOptions<'a> {
+    /// Also replace what has changed since. That is kept, so a redo brings it back.
+    pub force: bool,
+    /// Only say what would be done.
+    pub dry_run: bool,
+    /// For an agent: do only what a command under this grant could.
+    pub within: Option<&'a Grant>,
+}
+
+/// What an undo did, or would do.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Undone {
-    /// The undo's own id.
+    /// The undo's own id. Empty for a dry run.
     pub id: String,
-    /// The changes that it took back, oldest first.
+    /// The changes that it took back, or for a redo made again, oldest first.
     pub undoes: Vec<String>,
     /// What it did to files and links, as a command's result would list it.
     pub changes: Vec<FileChange>,
@@ -45,7 +59,7 @@ pub struct Undone {
     pub left: Vec<String>,
     /// The paths that could not be brought back, because their content was not kept.
     pub lost: Vec<String>,
-    /// Whether all came back that git does not ignore.
+    /// Whether all old content is back, rebuildable folders aside.
     pub is_whole: bool,
     /// For an agent's undo: what it would have left for the host to run, which has been disarmed.
     pub denials: Vec<Denial>,
@@ -53,184 +67,200 @@ pub struct Undone {
     pub notes: Vec<String>,
 }
 
-/// Why nothing was taken back, or not everything.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum UndoError {
-    /// No change is kept, or all have been undone.
-    #[error("no change stands in this workspace")]
-    NoChange,
-    /// There is no undo to take back.
-    #[error("no undo stands in this workspace")]
-    NoUndo,
-    /// No change has this id.
-    #[error("this workspace has no change {:?}; it may have been pruned, and `leash-cli log` lists the ids", envelope_types::abridge(.0, 64))]
-    Unknown(String),
-    /// It has been taken back already.
-    #[error("change {0} has been undone already")]
-    Undone(String),
-    /// Its command has not ended.
-    #[error("the command of change {0} still runs; end it first, or name an earlier change")]
-    Running(String),
-    /// Its command was not observed, or nothing could be stored.
-    #[error(
-        "what command {0} changed was not recorded, because it ran with --unbridled, with no listener or with no room; \
-         earlier changes can be named by the ids that `leash-cli log` lists"
-    )]
-    Unrecorded(String),
-    /// These paths have changed since. Nothing was touched.
-    #[error("nothing was undone, because this has changed since: {}", .0.iter().take(50).cloned().collect::<Vec<_>>().join(", "))]
-    Conflict(Vec<String>),
-    /// The grant does not let a command change these paths. Nothing was touched.
-    #[error("nothing was undone, because the grant does not allow changing {}", some_of(.0))]
-    Refused(Vec<String>),
-    /// It failed half way, and can be run again.
-    #[error("cannot restore {path}: {source}; nothing is lost, and running this again finishes it")]
-    Stopped {
-        /// Where.
-        path: String,
-        /// What the system said.
-        source: io::Error,
-    },
-    /// The stored changes could not be read or added to. Nothing was touched.
-    #[error("cannot use the stored changes: {0}")]
-    Store(#[from] io::Error),
-}
-
-impl UndoError {
-    /// A short name for the kind of failure, for programs to match on.
-    pub fn code(&self) -> &'static str {
-        match self {
-            Self::NoChange | Self::NoUndo | Self::Unknown(_) | Self::Undone(_) => "no_change",
-            Self::Running(_) => "running",
-            Self::Unrecorded(_) => "unrecorded",
-            Self::Conflict(_) => "conflict",
-            Self::Refused(_) => "refused",
-            Self::Stopped { .. } | Self::Store(_) => "system",
-        }
-    }
-}
-
 pub(super) struct Request<'a> {
-    pub(super) host: &'a Host,
-    pub(super) workspace: Option<&'a Path>,
     pub(super) store: &'a Store,
-    pub(super) history: &'a History,
     pub(super) kind: Kind,
-    pub(super) force: bool,
-    /// An agent's.
-    pub(super) grant: Option<&'a Grant>,
+    pub(super) options: UndoOptions<'a>,
+    pub(super) classes: Classes,
+}
+
+/// The first and last numbers of each run of chosen entries.
+fn runs(chosen: &[bool]) -> Vec<[usize; 2]> {
+    let mut start = 0;
+    let run = |run: &[bool]| {
+        start += run.len();
+        run[0].then(|| [start - run.len(), start - 1])
+    };
+    chosen.chunk_by(|a, b| a == b).filter_map(run).collect()
 }
 
 impl Request<'_> {
-    fn shown<'p>(&self, paths: impl IntoIterator<Item = &'p Vec<u8>>) -> Vec<String> {
-        paths.into_iter().map(|path| shown(self.workspace.map(fs::bytes), path)).collect()
+    fn shown<'p>(&self, paths: impl IntoIterator<Item = &'p Name>) -> Vec<String> {
+        paths.into_iter().map(|path| shown(self.store.workspace.as_deref(), path)).collect()
     }
 
-    /// The selected changes with the undos that are part of them, and with earlier tries at this one.
-    fn gather(&self, places: &[usize], about: &mut About) -> Result<Vec<usize>, UndoError> {
-        let records = &self.history.records;
-        for record in places.iter().map(|at| &records[*at]) {
-            let id = record.id.clone();
+    /// Says what the undo is about. It also chooses the undos that are part of that, and earlier tries at this one.
+    fn aim(&self, scope: &mut Scope) -> Result<About, UndoError> {
+        let mut about = About { kind: self.kind, workspace: self.store.workspace.clone(), ..About::default() };
+        let (history, is_alone) = (scope.history, scope.selected().count() == 1);
+        for Change { record, entries, chosen } in scope.selected() {
+            let (id, stands) =
+                (record.id.clone(), |number: usize| !entries[number].is_same && !history.is_taken_back(record, number));
             match record.about.kind {
                 _ if record.is_running => return Err(UndoError::Running(id)),
-                _ if !self.history.stands(record) => return Err(UndoError::Undone(id)),
-                Kind::Unrecorded if places.len() == 1 => return Err(UndoError::Unrecorded(id)),
-                _ => about.undoes.push(id),
+                _ if !history.stands(record) => return Err(UndoError::Undone(id)),
+                Kind::Unrecorded if is_alone => return Err(UndoError::Unrecorded(id)),
+                _ if record.is_pruned() && is_alone => return Err(UndoError::Pruned(id)),
+                _ if (0..entries.len()).all(|number| chosen[number] || !stands(number)) => about.undoes.push(id),
+                _ => about.parts.extend(Some((id, runs(chosen))).filter(|(_, runs)| !runs.is_empty())),
             }
         }
-        let is_a_try = |record: &&Record| {
-            let has_the_aim = record.about.undoes.iter().any(|id| about.undoes.contains(id));
-            has_the_aim && record.is_cut_short() && self.history.stands(record)
-        };
-        about.resumes = records.iter().filter(is_a_try).map(|record| record.id.clone()).collect();
-        let parts: Vec<_> = places.iter().flat_map(|at| &records[*at].about.resumes).chain(&about.resumes).collect();
-        Ok((0..records.len()).filter(|at| places.contains(at) || parts.contains(&&records[*at].id)).collect())
+        let records = history.records.iter().filter(|record| record.is_cut_short() && history.stands(record));
+        let tries = records.filter(|record| record.about.aims().any(|id| about.aims().any(|aim| aim == id)));
+        about.resumes = tries.map(|record| record.id.clone()).collect();
+        let parts = Vec::from_iter(
+            scope.selected().flat_map(|change| &change.record.about.resumes).chain(&about.resumes).cloned(),
+        );
+        scope.add(&parts)?;
+        about.roots = BTreeSet::from_iter(scope.selected().flat_map(|change| change.record.about.roots.clone()))
+            .into_iter()
+            .collect();
+        Ok(about)
     }
 
-    pub(super) fn carry_out(&self, places: &[usize]) -> Result<Undone, UndoError> {
-        let mut about = About { kind: self.kind, ..About::default() };
-        let places = self.gather(places, &mut about)?;
-        let records = &self.history.records[places[0]..];
-        let places: Vec<_> = places.iter().map(|at| at - places[0]).collect();
-        for root in places.iter().flat_map(|at| &records[*at].about.roots) {
-            about.roots.extend((!about.roots.contains(root)).then(|| root.clone()));
-        }
-        // No command moves a folder meanwhile, so what is judged is what is changed.
-        let turn = self.grant.map(|grant| grant.spec().private.open_lock()).transpose()?;
-        turn.iter().try_for_each(|turn| flock(turn, FlockOperation::LockExclusive)).map_err(io::Error::from)?;
-        let snapshot = self.grant.map(Grant::snapshot).transpose().map_err(io::Error::other)?;
+    fn plan(&self, scope: &mut Scope, roots: &[Name], contents: &mut Contents) -> Plan {
+        let (force, mut unmoved) = (self.options.force, Vec::new());
+        // A folder that cannot come back stays where it is, which changes the paths of all that it holds.
+        let mut plan = loop {
+            match Plan::new(scope, roots, contents, force) {
+                Ok(plan) => break plan,
+                Err(blocked) => {
+                    for (at, number) in blocked {
+                        let Change { entries, chosen, .. } = &mut scope.changes[at as usize];
+                        let ends = number as usize - 1..=number as usize;
+                        unmoved.extend(entries[ends.clone()].iter().map(|end| (end.path.clone(), end.class)));
+                        chosen[ends].fill(false);
+                    }
+                }
+            }
+        };
+        unmoved.into_iter().for_each(|(path, class)| plan.leave(path, class, true));
+        let git_folder = self.classes.git_folder.as_deref();
+        git_folder.into_iter().for_each(|folder| repository::restore_refs(&mut plan, scope, folder, contents, force));
+        groups::hold_together(&mut plan, scope, contents, force);
+        repository::spare_objects(&mut plan, scope, contents);
+        let is_unknown = |change: &Change| {
+            change.record.is_torn || change.record.is_pruned() || change.record.about.kind == Kind::Unrecorded
+        };
+        plan.is_unknown = scope.selected().any(is_unknown);
+        (!force).then(|| plan.spare_added());
+        plan
+    }
 
-        let mut contents = Contents::of(records)?;
-        let mut plan = Plan::new(records, &places, &about.roots, &mut contents, self.force)?;
-        if !plan.conflicts.is_empty() && !self.force {
+    pub(super) fn carry_out(self, mut scope: Scope) -> Result<Undone, UndoError> {
+        let (UndoOptions { force, dry_run, within }, about) = (self.options, self.aim(&mut scope)?);
+        // No command moves a folder meanwhile, so what is judged is what is changed.
+        let lock = within.map(|grant| grant.spec().private.open_lock()).transpose()?;
+        lock.iter().try_for_each(|lock| flock(lock, FlockOperation::LockExclusive)).map_err(io::Error::from)?;
+        let snapshot = within.map(Grant::snapshot).transpose().map_err(io::Error::other)?;
+
+        let (mut contents, workspace) = (scope.contents(), self.store.workspace.as_deref());
+        let mut plan = self.plan(&mut scope, &about.roots, &mut contents);
+        if !plan.conflicts.is_empty() && !force {
             return Err(UndoError::Conflict(self.shown(&plan.conflicts)));
         }
-        let refused = snapshot.as_ref().map(|snapshot| plan.refused_by(snapshot, &contents)).unwrap_or_default();
+        let refused = snapshot.as_ref().map(|snapshot| within::refused(&plan, snapshot, &contents)).unwrap_or_default();
         if !refused.is_empty() {
             return Err(UndoError::Refused(self.shown(&refused)));
         }
+        in_use::check(&mut plan, workspace)?;
+        let fills = fill::choose(&plan, &about.roots, workspace, &contents)?;
+        let mut undone = self.explain(&scope, &about, &plan);
+        drop(scope);
+        if dry_run {
+            let moves = plan.targets.iter().filter_map(|target| target.arrives.as_ref().zip(target.goal.as_ref()));
+            undone.notes.extend(moves.map(|(from, to)| {
+                format!("It would move {}/ back to {}/.", shown(workspace, from), shown(workspace, to))
+            }));
+            let effects = plan
+                .targets
+                .into_iter()
+                .filter_map(|it| Some((it.goal.or(it.real)?, Effect::new(it.class, it.now, it.want))));
+            return Ok(undone.with_changes(summary(workspace, &effects.collect(), None, &self.classes)));
+        }
 
-        let repository = self.workspace.and_then(|workspace| Repository::find(self.host, workspace).ok()?);
-        let classes = Classes::new(self.host, self.workspace, repository.as_ref());
-        let (undoes, roots) = (about.undoes.clone(), about.roots.clone());
-        let journal = Journal::for_undo(about, self.workspace, classes, self.store.clone())?;
-        let (id, folder) = journal.place().unwrap_or_default();
-        contents.folders.push(folder);
-        let applied = apply::apply(&mut plan, &roots, &contents, &journal, &id);
-        let changed: Vec<_> = plan.targets.keys().map(|path| fs::from_bytes(path).to_owned()).collect();
+        let changed = snapshot.iter().flat_map(|_| &plan.targets).filter_map(|target| target.goal.as_ref());
+        let changed = Vec::from_iter(changed.map(|path| fs::from_bytes(path).to_owned()));
+        let (roots, journal) =
+            (about.roots.clone(), Journal::for_undo(about, self.classes.afresh(), self.store.clone())?);
+        undone.id = journal.id().unwrap_or_default();
+        let explained: BTreeSet<Name> = plan.missing.into_keys().collect();
+        let applied = apply::apply(plan.targets, fills, &roots, contents, &journal, &undone.id);
         let review = snapshot.map(|snapshot| host_runs::review(&snapshot, &changed, true)).unwrap_or_default();
-        if let Err((path, source)) = applied {
+        let mut not_empty = applied.map_err(|(path, source)| {
             journal.abandon();
-            return Err(UndoError::Stopped { path: shown(self.workspace.map(fs::bytes), &path), source });
+            UndoError::Stopped { path: shown(workspace, &path), source }
+        })?;
+        not_empty.retain(|folder| {
+            !explained
+                .range(folder.clone()..)
+                .take_while(|it| it.starts_with(folder))
+                .any(|it| it.get(folder.len()) == Some(&b'/'))
+        });
+        if !not_empty.is_empty() {
+            undone
+                .notes
+                .push(format!("Not removed, because it holds other files: {}.", some_of(&self.shown(&not_empty))));
+            undone.left.extend(self.shown(&not_empty));
         }
         journal.finish();
         let mut envelope = ToolEnvelope::default();
         journal.fill(&mut envelope);
-        let mut undone = Undone {
-            id,
-            undoes,
-            changes: envelope.changes,
-            changes_dropped: envelope.changes_dropped,
-            changes_unlisted: envelope.changes_unlisted,
-            left: self.shown(&plan.left),
-            lost: self.shown(&plan.lost),
-            is_whole: plan.is_whole,
-            denials: review.denials,
-            notes: review.notes,
-        };
-        undone.explain(places.iter().map(|at| &records[*at]), &self.shown(&plan.conflicts), &self.shown(&plan.spared));
-        Ok(undone)
+        undone.notes.extend(review.notes);
+        Ok(Undone { denials: review.denials, ..undone.with_changes(envelope) })
     }
-}
 
-impl Undone {
-    fn explain<'a>(&mut self, records: impl Iterator<Item = &'a Record>, forced: &[String], spared: &[String]) {
-        for Record { id, about, .. } in records {
-            if about.kind == Kind::Unrecorded || about.unseen > 0 {
-                self.is_whole = false;
-                self.notes.push(format!("Not all that command {id} changed was recorded, and the rest stays."));
-            } else if about.kind == Kind::Command && about.ended.is_none() {
-                self.notes.push(format!(
+    fn explain(&self, scope: &Scope, about: &About, plan: &Plan) -> Undone {
+        let (mut notes, mut undoes) = (Vec::new(), Vec::new());
+        for Change { record, .. } in scope.selected().filter(|change| about.aims().any(|id| *id == change.record.id)) {
+            let id = &record.id;
+            undoes.extend(if self.kind == Kind::Redo {
+                record.about.aims().cloned().collect()
+            } else {
+                vec![id.clone()]
+            });
+            if record.is_pruned() {
+                notes.push(format!("Change {id} has been pruned, and what it did stays."));
+            } else if record.about.kind == Kind::Unrecorded || record.is_torn {
+                notes.push(format!("Not all that command {id} changed was recorded, and the rest stays."));
+            } else if record.about.kind == Kind::Command && record.about.ended.is_none() {
+                notes.push(format!(
                     "The record of {id} was cut short, so a later edit to its files may have been taken for its own. \
                      `leash-cli redo` brings that back."
                 ));
             }
         }
-        let remarks = [
-            (&self.left[..], "Left as it is, because it has changed since or holds other files"),
-            (
-                &self.lost,
-                "Not brought back, because its content was not kept (over [undo] max_size, no room, or pruned)",
-            ),
-            (spared, "Not removed, because it may hold what could not be brought back"),
-            (forced, "Replaced though it had changed since, which `leash-cli redo` takes back"),
-        ];
-        let remarks = remarks.into_iter().filter(|(paths, _)| !paths.is_empty());
-        self.notes.extend(remarks.map(|(paths, what)| format!("{what}: {}.", some_of(paths))));
-        if forced.is_empty() && !(self.left.is_empty() && spared.is_empty()) {
-            self.notes
-                .push("To replace or remove such files too, run `leash-cli redo` and then undo with --force.".into());
+        let named = |wanted: Why| {
+            let missing = plan.missing.iter().filter(|(_, it)| it.why == wanted && it.class != Class::Rebuildable);
+            self.shown(missing.map(|(path, _)| path))
+        };
+        let [left, lost, spared] = [Why::Changed, Why::Lost, Why::Spared].map(named);
+        let forced = self.shown(plan.conflicts.iter().filter(|path| !plan.missing.contains_key(*path)));
+        let stale = plan.missing.values().filter(|missing| missing.class == Class::Rebuildable).count();
+        for (paths, what) in [
+            (&left, "Left as it is, because it has changed since"),
+            (&lost, "Not brought back, because its content was not kept (too large, no room, or pruned)"),
+            (&spared, "Not removed, because it may hold what could not be brought back"),
+            (&self.shown(&plan.merged), "Merged with the edits made since"),
+            (&forced, "Replaced though it had changed since, which `leash-cli redo` takes back"),
+        ] {
+            notes.extend((!paths.is_empty()).then(|| format!("{what}: {}.", some_of(paths))));
         }
+        notes.extend(
+            (stale > 0)
+                .then(|| format!("{stale} paths in rebuildable folders stay as they are; build or install again.")),
+        );
+        if !self.options.force && !(left.is_empty() && spared.is_empty()) {
+            notes.push("To replace or remove such files too, run `leash-cli redo` and then undo with --force.".into());
+        }
+        Undone { undoes, left, lost, is_whole: plan.is_whole(), notes, ..Undone::default() }
+    }
+}
+
+impl Undone {
+    fn with_changes(mut self, envelope: ToolEnvelope) -> Self {
+        let ToolEnvelope { changes, changes_dropped, changes_unlisted, disclosure, .. } = envelope;
+        self.notes.extend(disclosure.notes);
+        Self { changes, changes_dropped, changes_unlisted, ..self }
     }
 }

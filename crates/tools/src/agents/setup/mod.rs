@@ -18,8 +18,8 @@ use super::shell_rules;
 
 /// The tools that `--approve` covers. `verify` is not one, since a config can take its checks out of the sandbox.
 #[rustfmt::skip]
-const CONFINED: [&str; 11] = [
-    "bash", "job", "read_file", "write_file", "edit_file", "read_output", "undo", "request_access", "recall",
+const CONFINED: [&str; 12] = [
+    "bash", "job", "read_file", "write_file", "edit_file", "read_output", "undo", "diff", "request_access", "recall",
     "run_sandbox", "describe_policies",
 ];
 

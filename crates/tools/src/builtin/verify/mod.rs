@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use envelope_types::{Denial, FileChange, ToolEnvelope};
+use envelope_types::{Denial, FileChange, IgnoredChange, RefChange, ToolEnvelope};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
@@ -88,6 +88,12 @@ pub struct VerifyResult {
     /// Changed files that are git's own, ignored, or outside the workspace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changes_unlisted: Option<u64>,
+    /// Ignored content that was removed or modified, rebuildable folders aside.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changes_ignored: Vec<IgnoredChange>,
+    /// Git's branches, tags and stash that were added, moved or removed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changes_refs: Vec<RefChange>,
     /// Of the last check that changed anything. The transcript has each one's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub change_id: Option<String>,
@@ -102,7 +108,7 @@ impl VerifyResult {
     fn new(verdict: Option<Verdict>, transcript: String, envelope: &ToolEnvelope) -> Self {
         let [changes_dropped, changes_unlisted] =
             [envelope.changes_dropped, envelope.changes_unlisted].map(|count| (count > 0).then_some(count));
-        let ToolEnvelope { job_id, denials, changes, change_id, .. } = envelope.clone();
+        let ToolEnvelope { job_id, denials, changes, changes_ignored, changes_refs, change_id, .. } = envelope.clone();
         Self {
             verdict,
             transcript,
@@ -112,6 +118,8 @@ impl VerifyResult {
             changes,
             changes_dropped,
             changes_unlisted,
+            changes_ignored,
+            changes_refs,
             change_id,
         }
     }

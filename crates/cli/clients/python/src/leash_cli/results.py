@@ -59,6 +59,58 @@ class FileChange:
 
 
 @dataclass(kw_only=True, frozen=True)
+class FileReport:
+    """
+    What became of one file or link.
+    """
+
+    added: int
+    """
+    How many lines were added.
+    """
+    binary: bool
+    """
+    It is no text.
+    """
+    kind: Literal["added", "modified", "removed"]
+    """
+    What became of it.
+    """
+    path: str
+    """
+    Relative to the workspace.
+    """
+    removed: int
+    """
+    How many lines were removed.
+    """
+    patch: str | None = None
+    """
+    In git's form. Absent if it is left out for its size.
+    """
+
+
+@dataclass(kw_only=True, frozen=True)
+class IgnoredChange:
+    """
+    Ignored content that was there before a command, and that it removed or modified.
+    """
+
+    files: int
+    """
+    How many they are.
+    """
+    kind: Literal["added", "modified", "removed"]
+    """
+    What became of these files.
+    """
+    path: str
+    """
+    The topmost ignored path, relative to the workspace.
+    """
+
+
+@dataclass(kw_only=True, frozen=True)
 class JobSummary:
     """
     One job in a list.
@@ -288,6 +340,10 @@ class EditResult:
     """
     Changes beyond those that `changes` keeps.
     """
+    changes_ignored: list[IgnoredChange] = field(default_factory=list)
+    """
+    Ignored content that was removed or modified, rebuildable folders aside.
+    """
     changes_unlisted: int = 0
     """
     Changed files that are git's own, ignored, or outside the workspace.
@@ -436,6 +492,10 @@ class ReadResult:
     """
     Changes beyond those that `changes` keeps.
     """
+    changes_ignored: list[IgnoredChange] = field(default_factory=list)
+    """
+    Ignored content that was removed or modified, rebuildable folders aside.
+    """
     changes_unlisted: int = 0
     """
     Changed files that are git's own, ignored, or outside the workspace.
@@ -491,11 +551,39 @@ class RecallResult:
 
 
 @dataclass(kw_only=True, frozen=True)
+class RefChange:
+    """
+    A command's net effect on a branch, a tag or the stash.
+    """
+
+    kind: Literal["added", "moved", "removed"]
+    """
+    What became of it.
+    """
+    name: str
+    """
+    Such as `refs/heads/main`.
+    """
+    new: str | None = None
+    """
+    The object that it names now.
+    """
+    old: str | None = None
+    """
+    The object that it named before.
+    """
+
+
+@dataclass(kw_only=True, frozen=True)
 class UndoReport:
     """
     What an undo did.
     """
 
+    change_id: str | None = None
+    """
+    The undo's own id. Absent for a dry run.
+    """
     changes: list[FileChange] = field(default_factory=list)
     """
     What that did to files and links.
@@ -530,7 +618,7 @@ class UndoReport:
     """
     whole: bool = False
     """
-    Whether all came back that git does not ignore.
+    Whether all old content is back, rebuildable folders aside.
     """
 
 
@@ -551,6 +639,14 @@ class VerifyResult:
     changes_dropped: int | None = None
     """
     Changes beyond those that `changes` keeps.
+    """
+    changes_ignored: list[IgnoredChange] = field(default_factory=list)
+    """
+    Ignored content that was removed or modified, rebuildable folders aside.
+    """
+    changes_refs: list[RefChange] = field(default_factory=list)
+    """
+    Git's branches, tags and stash that were added, moved or removed.
     """
     changes_unlisted: int | None = None
     """
@@ -620,6 +716,10 @@ class WriteResult:
     """
     Changes beyond those that `changes` keeps.
     """
+    changes_ignored: list[IgnoredChange] = field(default_factory=list)
+    """
+    Ignored content that was removed or modified, rebuildable folders aside.
+    """
     changes_unlisted: int = 0
     """
     Changed files that are git's own, ignored, or outside the workspace.
@@ -675,6 +775,14 @@ class CommandResult:
     changes_dropped: int = 0
     """
     Changes beyond those that `changes` keeps.
+    """
+    changes_ignored: list[IgnoredChange] = field(default_factory=list)
+    """
+    Ignored content that was removed or modified, rebuildable folders aside.
+    """
+    changes_refs: list[RefChange] = field(default_factory=list)
+    """
+    Git's branches, tags and stash that were added, moved or removed.
     """
     changes_unlisted: int = 0
     """
@@ -759,4 +867,36 @@ class CommandResult:
     timed_out: bool | None = None
     """
     Whether the timeout ended the command.
+    """
+
+
+@dataclass(kw_only=True, frozen=True)
+class DiffReport:
+    """
+    What some changes did.
+    """
+
+    change_ids: list[str] = field(default_factory=list)
+    """
+    The changes that are shown, oldest first.
+    """
+    changes: list[FileReport] = field(default_factory=list)
+    """
+    Their net effect on files and links.
+    """
+    changes_ignored: list[IgnoredChange] = field(default_factory=list)
+    """
+    Ignored content that was removed or modified, and is not shown.
+    """
+    changes_refs: list[RefChange] = field(default_factory=list)
+    """
+    Git's branches, tags and stash that were added, moved or removed.
+    """
+    notes: list[str] = field(default_factory=list)
+    """
+    What else there is to know.
+    """
+    output_id: str | None = None
+    """
+    If the patch outgrew the cap: the name under which `read_output` gives all of it.
     """
