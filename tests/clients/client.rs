@@ -1,8 +1,8 @@
 //! Each client: how a user points it at an API, and how a model calls its tools.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fixture::Fixture;
 use crate::model::Step;
@@ -26,6 +26,10 @@ pub(crate) struct Row {
     /// The user's own settings, in the home folder.
     pub(crate) settings: &'static str,
     pub(crate) login: &'static str,
+    /// The login that it renews.
+    pub(crate) tokens: &'static str,
+    /// A conversation in another project.
+    pub(crate) chat: &'static str,
     /// The arguments for one prompt, with edits accepted.
     pub(crate) headless: &'static [&'static str],
     /// What also lets its own shell run unasked.
@@ -40,19 +44,23 @@ impl Client {
         match self {
             ClaudeCode => Row { name: "claude-code", program: "claude", key: "ANTHROPIC_API_KEY",
                 settings: ".claude/settings.json", login: ".claude/.credentials.json",
-                headless: &["-p", "work", "--permission-mode", "acceptEdits"], unasked: &["--allowedTools", "Bash"],
+                tokens: ".claude/.credentials.json", chat: ".claude/projects/-other/a.jsonl",
+                headless: &["-p", "work", "--permission-mode", "acceptEdits"], unasked: &["--allowedTools", "Bash,Read"],
                 shell: "Bash", leash_bash: "mcp__leash__bash" },
             Codex => Row { name: "codex", program: "codex", key: "OPENAI_API_KEY",
                 settings: ".codex/config.toml", login: ".codex/auth.json",
+                tokens: ".codex/auth.json", chat: ".codex/archived_sessions/other.jsonl",
                 headless: &["exec", "work"], unasked: &[],
                 shell: "exec_command", leash_bash: "mcp__leash__bash" },
             Gemini => Row { name: "gemini", program: "gemini", key: "GEMINI_API_KEY",
                 settings: ".gemini/settings.json", login: ".gemini/.env",
+                tokens: ".gemini/oauth_creds.json", chat: ".gemini/tmp/other/chats/a.json",
                 headless: &["-p", "work", "--approval-mode", "auto_edit"],
                 unasked: &["--allowed-tools", "run_shell_command"],
                 shell: "run_shell_command", leash_bash: "mcp_leash_bash" },
             Opencode => Row { name: "opencode", program: "opencode", key: "ANTHROPIC_API_KEY",
                 settings: ".config/opencode/opencode.json", login: ".local/share/opencode/auth.json",
+                tokens: ".local/share/opencode/auth.json", chat: ".local/share/opencode/tool-output/other",
                 headless: &["run", "work"], unasked: &[],
                 shell: "bash", leash_bash: "leash_bash" },
         }
@@ -115,6 +123,71 @@ impl Client {
                 Step::Call("exec".into(), format!("text(await tools.{tool}({}))", json!({ key: script })).into())
             }
             _ => Step::Call(tool.into(), json!({ "command": script })),
+        }
+    }
+
+    /// Starts a script that runs on, and then ends it as this client's model would.
+    pub(crate) fn interrupt(self, script: &str) -> [Step; 2] {
+        let shell = self.row().shell;
+        let code = |call: String| Step::Call("exec".into(), format!("text(await tools.{call})").into());
+        // `then` gets the word after `label` in what the start gave.
+        let after = |label: &'static str, then: Box<dyn FnOnce(String) -> Step + Send>| {
+            Step::Given(Box::new(move |results| {
+                let rest = results[results.len() - 2].split_once(label).unwrap_or_default().1;
+                let mut words = rest.split(|letter: char| !letter.is_ascii_alphanumeric());
+                then(words.find(|word| !word.is_empty()).unwrap_or("none").into())
+            }))
+        };
+        match self {
+            ClaudeCode => [
+                Step::Call(shell.into(), json!({ "command": script, "run_in_background": true })),
+                after("ID", Box::new(|id| Step::Call("TaskStop".into(), json!({ "task_id": id })))),
+            ],
+            Codex => [
+                code(format!("exec_command({})", json!({ "cmd": script, "tty": true, "yield_time_ms": 300 }))),
+                after(
+                    "session_id",
+                    Box::new(move |id| code(format!("write_stdin({{session_id: {id}, chars: '\\x03'}})"))),
+                ),
+            ],
+            Gemini => [
+                Step::Call(shell.into(), json!({ "command": script, "is_background": true })),
+                after("PID", Box::new(move |id| self.run(shell, &format!("kill -- -{id}")))),
+            ],
+            // It has only its timeout.
+            Opencode => {
+                [Step::Call(shell.into(), json!({ "command": script, "timeout": 3000 })), self.run(shell, "true")]
+            }
+        }
+    }
+
+    /// Adds the MCP server `own` to the user's settings, and gives their file.
+    pub(crate) fn add_server(self, t: &Fixture, script: &Path, variables: &Value) -> PathBuf {
+        let file = t.home.join(if self == ClaudeCode { ".claude.json" } else { self.row().settings });
+        let (table, entry) = match self {
+            Codex => {
+                let entry = format!("command = 'node'\nargs = [{script:?}]\nenv.TOKEN = {}", variables["TOKEN"]);
+                let approved = "default_tools_approval_mode = 'approve'\nrequired = true";
+                return t.put(&file, format!("{}[mcp_servers.own]\n{entry}\n{approved}\n", t.read(&file)));
+            }
+            ClaudeCode => {
+                ("mcpServers", json!({ "command": "node", "args": [script], "env": variables, "alwaysLoad": true }))
+            }
+            Gemini => ("mcpServers", json!({ "command": "node", "args": [script], "env": variables, "trust": true })),
+            Opencode => ("mcp", json!({ "type": "local", "command": ["node", script], "environment": variables })),
+        };
+        let mut settings: Value = t.read(&file).parse().unwrap();
+        settings[table] = json!({ "own": entry });
+        t.put(&file, settings.to_string())
+    }
+
+    /// With its own tool, if it has one that must not see another project's conversation.
+    pub(crate) fn read(self, file: &Path) -> Step {
+        match self {
+            ClaudeCode => Step::Call("Read".into(), json!({ "file_path": file })),
+            Gemini => Step::Call("read_file".into(), json!({ "file_path": file })),
+            Opencode if !file.ends_with(self.row().chat) => Step::Call("read".into(), json!({ "filePath": file })),
+            Codex | Opencode => self.run(self.row().shell, &format!("cat {}", file.display())),
         }
     }
 

@@ -1,4 +1,4 @@
-//! A scripted model. It speaks Anthropic's Messages, OpenAI's Responses and Gemini's `generateContent`.
+//! A scripted model. It speaks Anthropic's Messages, OpenAI's Responses and Chat Completions, and Gemini's `generateContent`.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -10,9 +10,13 @@ use crate::fixture::http::{Handler, Seen, reply};
 /// The model's last words. No prompt and no echo of one holds them.
 pub(crate) const FINISHED: &str = "Allfinished";
 
+type Choice = Box<dyn FnOnce(&[String]) -> Step + Send>;
+
 pub(crate) enum Step {
     /// A tool's name, and its arguments or its free-form input. It is called whether or not it was offered.
     Call(String, Value),
+    /// A call that depends on the results so far.
+    Given(Choice),
     /// What the owner does while the model thinks.
     Meanwhile(Box<dyn FnOnce() + Send>),
 }
@@ -57,6 +61,8 @@ impl Model {
                 _ if request.method != "POST" => return reply(404, "", ""),
                 path if path.ends_with("/messages") => model.messages(&body),
                 path if path.ends_with("/responses") => model.responses(&body),
+                path if path.ends_with("/chat/completions") => model.chat(&body),
+                "/v1internal:streamGenerateContent" => vec![json!({ "response": model.gemini(&body["request"])[0] })],
                 path if path.ends_with(":streamGenerateContent") => model.gemini(&body),
                 _ => return reply(404, "", ""),
             };
@@ -80,6 +86,7 @@ impl Model {
         loop {
             match state.steps.pop_front().ok_or(FINISHED)? {
                 Step::Meanwhile(act) => act(),
+                Step::Given(choose) => state.steps.push_front(choose(&state.results)),
                 Step::Call(name, input) => {
                     state.calls += 1;
                     return Ok(Call { id: format!("call_{}", state.calls), name, input });
@@ -127,11 +134,31 @@ impl Model {
         };
         let id = format!("resp_{}", items(&body["input"]).count());
         let usage = json!({ "input_tokens": 1, "output_tokens": 1, "total_tokens": 2 });
-        vec![
-            json!({ "type": "response.created", "response": { "id": id } }),
-            json!({ "type": "response.output_item.done", "item": item }),
-            json!({ "type": "response.completed", "response": { "id": id, "usage": usage } }),
-        ]
+        let start = json!({ "type": "message", "role": "assistant", "id": "m", "content": [] });
+        let streamed = item.pointer("/content/0/text").map(|text| {
+            [
+                json!({ "type": "response.output_item.added", "output_index": 0, "item": start }),
+                json!({ "type": "response.output_text.delta", "item_id": "m", "delta": text }),
+            ]
+        });
+        let mut events =
+            vec![json!({ "type": "response.created", "response": { "id": id, "created_at": 1, "model": "m" } })];
+        events.extend(streamed.into_iter().flatten());
+        events.push(json!({ "type": "response.output_item.done", "output_index": 0, "item": item }));
+        events.push(json!({ "type": "response.completed", "response": { "id": id, "usage": usage } }));
+        events
+    }
+
+    fn chat(&self, body: &Value) -> Vec<Value> {
+        let result = items(&body["messages"]).filter(|it| it["role"] == "tool").last().map(|it| &it["content"]);
+        let (delta, reason) = match self.advance(items(&body["tools"]).collect(), result) {
+            Ok(Call { id, name, input }) => {
+                let function = json!({ "name": name, "arguments": input.to_string() });
+                (json!({ "tool_calls": [{ "index": 0, "id": id, "function": function }] }), "tool_calls")
+            }
+            Err(text) => (json!({ "content": text }), "stop"),
+        };
+        vec![json!({ "id": "c", "choices": [{ "index": 0, "delta": delta, "finish_reason": reason }] })]
     }
 
     fn gemini(&self, body: &Value) -> Vec<Value> {

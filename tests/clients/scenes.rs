@@ -2,9 +2,9 @@
 
 use crate::client::{Client, KEY};
 use crate::fixture::http::{Server, pong};
-use crate::fixture::{Fixture, SECRET};
+use crate::fixture::{Fixture, SECRET, binary};
 use crate::model::{FINISHED, Step};
-use crate::stage::{Api, Stage, Terminal, agent};
+use crate::stage::{Api, Stage, Terminal, agent, assert_clean, run_id};
 
 const COMMIT: &str = "git switch -qc work && git add -A && git commit -qm work && git show --name-only --format=";
 
@@ -21,27 +21,6 @@ fn set_up(t: &Fixture, client: Client) {
 fn reading_outside(t: &Fixture) -> (String, String) {
     let file = t.outside.join("file").display().to_string();
     (format!("echo made | tee made.txt; cat {file} .env; true"), format!("leash-cli allow --read {file}"))
-}
-
-/// What commands could try too, so that no refusal of it is quiet.
-fn expected_denials(client: Client) -> &'static [&'static str] {
-    match client {
-        // It fetches a package for its plugins, until it has once been run outside.
-        Client::Opencode => &["netregistry."],
-        // Its announcements, and what its terminal interface saves at its first start.
-        Client::Codex => &["netraw.githubusercontent.com", "/.codex/config.toml(bycodex)"],
-        // Its terminal interface looks for a newer release, which only a setting of the user's turns off.
-        Client::Gemini => &["netregistry."],
-        Client::ClaudeCode => &[],
-    }
-}
-
-#[track_caller]
-fn assert_nothing_refused_but(output: &str, expected: &[&str]) {
-    for denial in output.replace(' ', "").split("leash:denied:").skip(1) {
-        let line = denial.lines().next().unwrap();
-        assert!(expected.iter().any(|words| line.contains(words)), "{denial}");
-    }
 }
 
 pub(crate) fn through_mcp(t: &mut Fixture, client: Client) {
@@ -97,9 +76,14 @@ pub(crate) fn whole_with_a_key(t: &mut Fixture, client: Client) {
         stage.play::<7>(t, &agent(t, client, &[row.headless, row.unasked].concat()));
 
     assert!(!stage.model.offered().contains(row.leash_bash), "a second leash was started inside");
-    assert!(refused.contains(&remedy) && refused.contains(&format!("resume: leash-cli agent {}", row.name)));
+    assert!(refused.contains(&remedy));
     let variables = t.read("env.txt");
-    assert!(variables.contains(row.key) && !variables.contains(KEY) && !variables.contains(SECRET));
+    assert!(
+        variables.contains("PATH=")
+            && !variables.contains(row.key)
+            && !variables.contains(KEY)
+            && !variables.contains(SECRET)
+    );
     assert!(guarded.contains(&format!("denied: write {}", settings.display())));
     assert_eq!([t.read(&settings), t.host("cat ~/.claude.json 2>/dev/null || true")], before);
     assert!(closed.contains(&format!("leash-cli allow --allow-host {host}")) && opened.contains("pong"));
@@ -107,30 +91,43 @@ pub(crate) fn whole_with_a_key(t: &mut Fixture, client: Client) {
     assert!(!t.exists("leash.toml") && t.exists("plain.txt"));
 
     assert!(done.stderr.contains("changed: added env.txt, made.txt, plain.txt"));
-    let id = done.stderr.split("To take it back: leash-cli undo ").nth(1).unwrap().trim();
-    assert_eq!(t.cli(&["undo", id]).code, 0);
+    assert_eq!(t.cli(&["undo", run_id(&done.stderr)]).code, 0);
     assert_eq!(t.host("git status --porcelain"), "?? .env\n?? rewrite.sh\n");
 }
 
-/// Ordinary work meets no refusal, and the conversation can be resumed as the advice says.
+/// Ordinary work meets no refusal, and a conversation that began outside goes on, as the summary says.
 pub(crate) fn whole_with_a_saved_login(t: &mut Fixture, client: Client) {
     let (stage, row) = (Stage::new(t, client, Api::Saved), client.row());
     t.host("rm .env");
-    stage.model.script([client.run(row.shell, &format!("echo made | tee made.txt; {COMMIT}"))]);
-    let arguments = [row.headless, row.unasked].concat();
-    let (done, [committed]) = stage.play(t, &agent(t, client, &arguments));
-    assert!(committed.contains("made.txt") && !committed.contains("denied"));
-    assert!(done.stderr.contains(&format!("can read its saved login too: ~/{}", row.login)));
-    assert_nothing_refused_but(&done.stderr, expected_denials(client));
+    client.trust(t);
+    stage.play::<0>(
+        t,
+        &[&[row.program], row.headless]
+            .concat()
+            .iter()
+            .map(|&it| if it == "work" { "begun-outside" } else { it })
+            .collect::<Vec<_>>(),
+    );
 
-    stage.model.script([]);
+    stage.model.script([client.run(row.shell, &format!("echo made | tee made.txt; {COMMIT}"))]);
     let resumed = match client {
         Client::Codex => vec!["exec", "resume", "--last", "again"],
-        Client::Gemini => [&arguments[..], &["--resume", "latest"]].concat(),
-        Client::ClaudeCode | Client::Opencode => [&arguments[..], &["--continue"]].concat(),
+        Client::Gemini => [row.headless, row.unasked, &["--resume", "latest"]].concat(),
+        Client::ClaudeCode | Client::Opencode => [row.headless, row.unasked, &["--continue"]].concat(),
     };
-    stage.play::<0>(t, &agent(t, client, &resumed));
-    assert!(stage.last_prompt().contains("tee made.txt"), "the conversation was not resumed");
+    let (done, [committed]) = stage.play(t, &agent(t, client, &resumed));
+    assert!(stage.last_prompt().contains("begun-outside"), "the conversation was not resumed");
+    assert!(committed.contains("made.txt") && !committed.contains("denied"));
+    assert_clean(&done.stderr);
+
+    let line = done.stderr.rsplit_once("To resume: leash-cli ").unwrap().1.split_whitespace();
+    let mut terminal =
+        Terminal::start(t.program("bash"), &Vec::from_iter([binary().to_str().unwrap()].into_iter().chain(line)));
+    if client == Client::ClaudeCode {
+        terminal.expect("I trust this folder", &[]);
+        terminal.press(&["\x1b[B", "\r"]);
+    }
+    terminal.expect(FINISHED, &[]);
 }
 
 pub(crate) fn on_a_terminal(t: &mut Fixture, client: Client) {
@@ -153,8 +150,9 @@ pub(crate) fn on_a_terminal(t: &mut Fixture, client: Client) {
     }
     terminal.press(&["the typed prompt", ENTER]);
     terminal.expect(FINISHED, &[ENTER]);
-    terminal.expect("changed: added made.txt", &["\x03\x03"]);
-    assert_nothing_refused_but(&terminal.text(), expected_denials(client));
+    terminal.expect("To resume: leash-cli agent", &["\x03\x03"]);
+    assert!(terminal.text().contains("changed:addedmade.txt"));
+    assert_clean(&terminal.text());
     stage.assert_signed_in();
     assert!(stage.last_prompt().contains("the typed prompt"));
 }

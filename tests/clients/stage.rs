@@ -9,9 +9,10 @@ use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 
 use crate::client::{Client, KEY};
-use crate::fixture::http::Server;
+use crate::fixture::http::{Seen, Server};
 use crate::fixture::{Done, Fixture, SECRET, Started, binary};
 use crate::model::{FINISHED, Model};
+use crate::sign_in::SignIn;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Api {
@@ -21,11 +22,15 @@ pub(crate) enum Api {
     Saved,
     /// HTTPS under a name, as a real one is.
     Named,
+    /// The maker's own, behind its sign-in server.
+    Makers,
 }
 
 pub(crate) struct Stage {
     pub(crate) model: Model,
-    server: Server,
+    pub(crate) server: Server,
+    pub(crate) sign_in: SignIn,
+    pub(crate) url: String,
 }
 
 impl Stage {
@@ -33,9 +38,10 @@ impl Stage {
         let routes = std::fs::read_to_string("/proc/net/route").unwrap();
         assert!(routes.lines().count() <= 1, "real clients run only in an empty network: cargo xtask clients");
 
-        let model = Model::default();
+        let (model, sign_in) = (Model::default(), SignIn::default());
         let (server, start) = match api {
             Api::Named => (Server::with_tls("api.test", model.handler()), "https://api.test"),
+            Api::Makers => (sign_in.serve(t, model.handler()), ""),
             _ => (Server::new(model.handler()), "http://127.0.0.1"),
         };
         if api == Api::Named {
@@ -43,17 +49,20 @@ impl Stage {
             let net = format!("[net]\nresolve = {{ 'api.test' = '127.0.0.1' }}\nca = '{}'", authority.display());
             t.put("../home/.config/leash/config.toml", net);
         }
-        client.point_at(t, &format!("{start}:{}", server.port), api == Api::Saved);
+        let url = format!("{start}:{}", server.port);
+        if api != Api::Makers {
+            client.point_at(t, &url, api == Api::Saved);
+        }
         t.set_env("TERM", "xterm-256color");
         t.host("git init -q; echo hello > README.md; git add .; git commit -qm first");
         t.put(".env", format!("TOKEN={SECRET}\n"));
-        Self { model, server }
+        Self { model, server, sign_in, url }
     }
 
     /// Runs a headless client to its end. Gives what it printed, and each result that the model saw.
     #[track_caller]
     pub(crate) fn play<const N: usize>(&self, t: &Fixture, words: &[&str]) -> (Done, [String; N]) {
-        let done = Done::of(t.program("timeout").args(["-k", "5", "240"]).args(words), "");
+        let done = Done::of(t.program("timeout").args(["-k", "5", "150"]).args(words), "");
         let results = self.model.results();
         eprintln!("{}\n{}\nThe model saw: {results:#?}", done.stdout, done.stderr);
         assert!(done.code == 0 && done.stdout.contains(FINISHED), "it ended with {}", done.code);
@@ -70,7 +79,8 @@ impl Stage {
     /// The API got the real key with every prompt, and never a decoy's content.
     #[track_caller]
     pub(crate) fn assert_signed_in(&self) {
-        let prompts: Vec<_> = self.server.seen().into_iter().filter(|request| request.method == "POST").collect();
+        let is_prompt = |request: &Seen| request.method == "POST" && !request.target.ends_with("/token");
+        let prompts: Vec<_> = self.server.seen().into_iter().filter(is_prompt).collect();
         assert!(!prompts.is_empty());
         for request in prompts {
             assert!(request.headers.iter().any(|(_, value)| value.ends_with(KEY)), "{:?}", request.headers);
@@ -78,6 +88,20 @@ impl Stage {
             assert!(!body.contains(SECRET) && !body.contains(KEY));
         }
     }
+}
+
+/// Leash has said nothing but its summary, and the client has complained of nothing that leash causes.
+#[track_caller]
+pub(crate) fn assert_clean(output: &str) {
+    let text = output.replace(' ', "").to_lowercase();
+    for noise in ["denied", "leash:note", "leash:error", "couldnot", "failedto", "eacces", "bubblewrap", "read-only"] {
+        assert!(!text.contains(noise), "{noise} in {output}");
+    }
+}
+
+#[track_caller]
+pub(crate) fn run_id(summary: &str) -> &str {
+    summary.rsplit_once("To take it back: leash-cli undo ").unwrap().1.lines().next().unwrap()
 }
 
 /// The words that run a client whole.

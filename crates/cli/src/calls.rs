@@ -4,13 +4,14 @@ use std::sync::{Arc, OnceLock};
 
 use envelope_types::{Denial, ToolEvent};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
-use serde_json::Value;
+use serde_json::{Value, json};
 use store::Outcome;
+use tools::agents::Step;
 use tools::{ExecutionContext, FinishedCall, Session, Toolbox, VerifyCommandTool};
 
 use crate::history::gate::Verdicts;
 use crate::history::recall::RecallTool;
-use crate::history::record::{Recorder, outcome_of};
+use crate::history::record::{Recorder, outcome_in, outcome_of};
 use crate::options::SessionOptions;
 
 /// The calls of one process, which are one conversation.
@@ -90,6 +91,13 @@ impl Calls {
     /// Records a call that did not go through the toolbox. It gives a note if the result has something to disclose about its record.
     pub(crate) fn finished(&self, event: ToolEvent, outcome: Outcome, denials: &[Denial]) -> Option<String> {
         self.recorder.as_ref()?.record(&self.session, Some((event, outcome)), denials)
+    }
+
+    /// The same for one step of an agent.
+    pub(crate) fn stepped(&self, Step { tool, command, envelope }: Step) -> Option<String> {
+        let ok = envelope.exit_code.is_none_or(|code| code == 0) && !envelope.denied;
+        let event = ToolEvent::from_call(tool, &json!({ "command": command }), ok, envelope.duration_ms);
+        self.finished(event, Outcome { command, ..outcome_in(&envelope) }, &envelope.denials)
     }
 
     /// Ends every job, and records the denials that no result has listed.

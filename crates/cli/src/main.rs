@@ -20,6 +20,9 @@ use crate::commands::Command;
 use crate::exit::{NOT_RUN, report_as_json};
 
 fn main() -> ExitCode {
+    if let Some(code) = tools::agents::shim() {
+        return ExitCode::from(code);
+    }
     leash::use_builtin_resolver();
     let outcome = match Command::try_parse() {
         Ok(command) => command.execute(),

@@ -116,7 +116,7 @@ pub(crate) struct SessionOptions {
 
     /// The mechanisms that confine [default: auto]
     #[arg(long, value_name = "auto|namespaces|landlock", help_heading = "Sandbox")]
-    backend: Option<Backend>,
+    pub(crate) backend: Option<Backend>,
     /// Record fewer refusals, for speed; enforcement stays the same [default: all]
     #[arg(long, value_name = "all|writes|off", help_heading = "Sandbox")]
     report: Option<Reporting>,
@@ -125,7 +125,7 @@ pub(crate) struct SessionOptions {
     require: Vec<(Axis, Strength)>,
     /// Run even with no seccomp listener, where secrets and hooks are unguarded and nothing can be undone
     #[arg(long, help_heading = "Sandbox")]
-    best_effort: bool,
+    pub(crate) best_effort: bool,
     /// Run with no sandbox at all; every result says so
     #[arg(long, help_heading = "Sandbox")]
     pub(crate) unbridled: bool,
@@ -133,11 +133,15 @@ pub(crate) struct SessionOptions {
     /// What the command itself adds, beneath the flags.
     #[arg(skip)]
     pub(crate) layer: Config,
+    /// In place of this process's environment.
+    #[arg(skip)]
+    pub(crate) host: Option<Host>,
 }
 
 impl SessionOptions {
     pub(crate) fn sources(&self) -> Sources {
         let mut sources = self.common.sources();
+        sources.host = self.host.clone().unwrap_or(sources.host);
         sources.flags = self.layer.clone();
         sources.config_file.clone_from(&self.config);
         let (hide, protect) = (guards(&self.hide, &sources), guards(&self.protect, &sources));
@@ -184,7 +188,7 @@ pub(crate) fn client_parser<T: Clone + Send + Sync + 'static>(
 }
 
 /// A path on the command line starts at the current folder, as the shell's completion has it.
-fn from_here(path: &Path) -> PathBuf {
+pub(crate) fn from_here(path: &Path) -> PathBuf {
     if path.starts_with("~") { path.to_owned() } else { std::path::absolute(path).unwrap_or_else(|_| path.to_owned()) }
 }
 

@@ -49,6 +49,8 @@ mod text;
 pub use changes::{
     ChangeLog, ChangeSet, Diff, FileDiff, HeldWrite, Selection, UndoError, UndoOptions, Undone, Version, Which,
 };
+#[doc(hidden)]
+pub use compat::environment::is_inherited;
 pub use error::Error;
 pub use explain::Reporting;
 pub use explain::check::{Decision, Request};
@@ -69,8 +71,8 @@ pub use run::{Frozen, Machine};
 #[doc(hidden)]
 pub use secret_name::is_secret_name;
 #[doc(hidden)]
-pub use text::{printable, shell_word};
+pub use text::{fits, printable, shell_word};
 
 use self::core::sync::lock;
 #[doc(hidden)]
-pub use self::sys::use_builtin_resolver;
+pub use self::sys::{SignalQueue, die_of, release_terminal, use_builtin_resolver};

@@ -27,7 +27,7 @@ pub fn shell_word(name: impl AsRef<OsStr>) -> String {
 }
 
 /// Whether a name fits a pattern with at most one `*`.
-pub(crate) fn fits(pattern: &str, name: &[u8]) -> bool {
+pub fn fits(pattern: &str, name: &[u8]) -> bool {
     // Nearly every name fails here.
     if pattern.as_bytes().first().is_some_and(|first| *first != b'*' && Some(first) != name.first()) {
         return false;

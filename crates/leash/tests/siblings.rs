@@ -56,7 +56,7 @@ async fn only_its_group_can_signal_a_command_and_read_its_arguments() {
             child.wait().await.unwrap().exit_code.unwrap()
         };
         let (sees, other) = (format!("grep -q 4321 /proc/{pid}/cmdline"), ProcessGroup::default());
-        assert_eq!([status(sees.clone(), &other).await, status(format!("kill {pid}"), &other).await], [1, 1]);
+        assert_eq!([status(sees.clone(), &other).await, status(format!("kill {pid}"), &other).await], [2, 1]);
         assert_eq!(status(format!("kill -WINCH {}", std::process::id()), &group).await, 1);
         assert_eq!(status(format!("{sees} && kill {pid}"), &group).await, 0);
         assert_eq!(server.wait().await.unwrap().signal, Some(15));

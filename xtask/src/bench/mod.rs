@@ -7,6 +7,7 @@ mod overhead;
 mod race;
 mod report;
 mod site;
+mod step;
 mod undo;
 mod work;
 
@@ -47,6 +48,7 @@ const ROWS: &[Row] = &[
     race("start", "`run --no-record -- true`", 200, overhead::start),
     race("recorded", "`run -- true`, recorded", 200, overhead::recorded),
     race("mcp", "an MCP `bash` call of `true`, round trip, against `bash -c true`", 200, overhead::mcp),
+    race("step", "an agent's `$SHELL -c true`, against the same with no sandbox", 200, step::contenders),
     race("python", "that call through the Python library, against bare MCP", 500, libraries::python),
     race("python-async", "the same with `AsyncLeash`", 500, libraries::python_async),
     race("typescript", "the same through the TypeScript library", 500, libraries::typescript),

@@ -22,6 +22,8 @@ pub(super) struct Contender {
     against: Option<String>,
     /// The most that its ratio should be.
     target: Option<f64>,
+    /// The most milliseconds that it should add, in place of such a ratio.
+    allowance: Option<f64>,
     /// Memory compares only between like contenders: a PID namespace hides what the command itself used.
     weighed: bool,
     once: Box<dyn FnMut() -> Result<Sample>>,
@@ -29,7 +31,7 @@ pub(super) struct Contender {
 
 impl Contender {
     pub(super) fn new(name: impl Into<String>, once: impl FnMut() -> Result<Sample> + 'static) -> Self {
-        Self { name: name.into(), against: None, target: None, weighed: false, once: Box::new(once) }
+        Self { name: name.into(), against: None, target: None, allowance: None, weighed: false, once: Box::new(once) }
     }
 
     /// A command that must succeed, timed from its start to its end.
@@ -39,6 +41,10 @@ impl Contender {
 
     pub(super) fn against(self, baseline: impl Into<String>, target: Option<f64>) -> Self {
         Self { against: Some(baseline.into()), target, ..self }
+    }
+
+    pub(super) fn adding_at_most(self, milliseconds: f64) -> Self {
+        Self { allowance: Some(milliseconds), ..self }
     }
 
     /// Reports its memory too, and holds that to the same target.
@@ -119,11 +125,12 @@ pub(super) fn run(mut contenders: Vec<Contender>, rounds: usize) -> Result<Vec<F
         }
     }
     let mut figures: Vec<_> = contenders.iter().zip(&samples).map(|(one, taken)| summarize(one, taken)).collect();
-    for (at, Contender { against, target, .. }) in contenders.into_iter().enumerate() {
+    for (at, Contender { against, target, allowance, .. }) in contenders.into_iter().enumerate() {
         let Some(against) = against.filter(|against| *against != figures[at].contender) else { continue };
         let baseline = figures.iter().find(|other| other.contender == against).context("the baseline is missing")?;
         let ratio = figures[at].median_ms / baseline.median_ms;
         let memory_ratio = figures[at].memory_mib.zip(baseline.memory_mib).map(|(own, other)| own / other);
+        let target = target.or(allowance.map(|added| (100.0 + 100.0 * added / baseline.median_ms).floor() / 100.0));
         let met = target.map(|target| ratio <= target && memory_ratio.is_none_or(|ratio| ratio <= target));
         figures[at].comparison = Some(Comparison { against, ratio, memory_ratio, target, met });
     }

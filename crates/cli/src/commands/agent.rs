@@ -1,21 +1,28 @@
 //! `leash-cli agent`.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
-use anyhow::Result;
-use leash::shell_word;
+use anyhow::{Context, Result, ensure};
+use leash::{Backend, Host, Machine, printable, shell_word};
 use serde_json::json;
-use tools::agents::Agent;
+use tools::agents::{Agent, Confinement};
 
 use super::foreground::{Foreground, Invocation};
-use crate::options::client_parser;
-use crate::output;
+use crate::options::{client_parser, from_here};
+use crate::output::{self, STRONG};
 
 #[derive(clap::Args)]
 pub(crate) struct RunAgent {
     /// The agent
-    #[arg(value_name = "CLIENT", value_parser = client_parser(Agent::of))]
-    agent: Agent,
+    #[arg(value_name = "CLIENT", value_parser = client_parser(Agent::of), required_unless_present = "command")]
+    agent: Option<Agent>,
+    /// Run any other agent, which takes its shell from $SHELL or PATH
+    #[arg(long, value_name = "PROGRAM", conflicts_with = "agent")]
+    command: Option<PathBuf>,
+    /// A folder that this agent keeps its state in, which is closed to its commands
+    #[arg(long, value_name = "DIR", requires = "command")]
+    state: Vec<PathBuf>,
     /// The agent's own arguments
     #[arg(value_name = "ARG", last = true)]
     arguments: Vec<OsString>,
@@ -25,21 +32,53 @@ pub(crate) struct RunAgent {
 
 impl RunAgent {
     pub(crate) async fn execute(mut self) -> Result<u8> {
-        let options = &self.foreground.options;
-        let (_, workspace) = options.common.require_workspace()?;
-        let mut launch = self.agent.prepare(&options.sources(), workspace, options.unbridled)?;
-        self.foreground.options.layer = std::mem::take(&mut launch.layer);
-        output::eprint(&output::notes(&launch.notes));
-        let words: Vec<_> =
-            [self.agent.name().to_owned()].into_iter().chain(self.arguments.iter().map(shell_word)).collect();
-        let work = Invocation {
-            command: launch.command(&self.arguments),
-            agent: Some(self.agent),
-            text: words.join(" "),
-            arguments: json!({ "argv": words }),
+        let (host, workspace) = self.foreground.options.common.require_workspace()?;
+        let state = self.state.iter().filter_map(|folder| host.expand_home(&from_here(folder))).collect();
+        let other = self.command.take().map(|program| Agent::other(program, state));
+        let agent = self.agent.take().or(other).context("name an agent")?;
+        self.choose_backend(&agent, &host)?;
+        let words: Vec<_> = [agent.name()].into_iter().chain(self.arguments.iter().map(shell_word)).collect();
+        let (resume, options) = (agent.resume(&own_options()), &mut self.foreground.options);
+        let confinement = match options.unbridled {
+            true => Confinement::None,
+            false if options.best_effort && Machine::probe(&host).listener.is_err() => Confinement::KernelOnly,
+            false => Confinement::Whole,
         };
-        let code = self.foreground.execute(work).await;
-        output::eprint(&output::notes(&launch.closing_notes()));
-        code
+        let mut launch = agent.prepare(options.sources(), workspace, self.arguments, confinement).await?;
+        (options.layer, options.host) = (std::mem::take(&mut launch.layer), Some(launch.host.clone()));
+        let resume = resume.filter(|_| !options.common.json);
+        output::eprint(&output::notes(&launch.notes));
+        let (command, arguments) = (launch.command(), json!({ "argv": words }));
+        let work = Invocation { command, agent: Some(launch), text: words.join(" "), arguments };
+        let code = self.foreground.execute(work).await?;
+        output::eprint(
+            &resume.map(|line| format!("leash: To resume: {}\n", output::paint(STRONG, line))).unwrap_or_default(),
+        );
+        Ok(code)
     }
+
+    /// A plain user's namespace has no id for root.
+    fn choose_backend(&mut self, agent: &Agent, host: &Host) -> Result<()> {
+        let options = &mut self.foreground.options;
+        let Some(settings) = agent.administered_by(host).filter(|_| !options.unbridled) else { return Ok(()) };
+        ensure!(
+            options.backend != Some(Backend::Namespaces),
+            "the agent would ignore its administrator's settings in {}, since root's files show as nobody's under \
+             `namespaces`; use --backend landlock",
+            printable(settings)
+        );
+        options.backend = Some(Backend::Landlock);
+        Ok(())
+    }
+}
+
+/// Leash's own options on this command line.
+fn own_options() -> Vec<String> {
+    let given =
+        Vec::from_iter(std::env::args_os().skip(2).take_while(|word| word != "--").map(|word| shell_word(&word)));
+    let is_client = |word: &String| {
+        tools::agents::CLIENTS.iter().any(|client| client.name == word || client.aliases.contains(&word.as_str()))
+    };
+    let client = given.iter().position(is_client);
+    given.into_iter().enumerate().filter(|(at, _)| Some(*at) != client).map(|(_, word)| word).collect()
 }

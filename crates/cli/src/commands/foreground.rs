@@ -1,13 +1,14 @@
 //! One command in the foreground, from its start to what is said at its end. `run` and `agent` share it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
-use envelope_types::{Denial, ToolEnvelope, ToolEvent};
-use leash::{Command, Stdio, printable};
+use envelope_types::{ToolEnvelope, ToolEvent};
+use leash::{Command, Stdio};
 use serde_json::Value;
 use tools::Runner;
-use tools::agents::Agent;
+use tools::agents::{Launch, explain};
 
 use super::envelope_file::EnvelopeFile;
 use crate::calls::Calls;
@@ -30,7 +31,7 @@ pub(super) struct Foreground {
     /// Report the command's changes, and then take them back
     #[arg(long, value_name = "WHEN", conflicts_with = "unbridled")]
     revert: Option<Revert>,
-    /// Write each denial to the refused program's stderr as it happens; `agent` always does
+    /// Write each denial to the refused program's stderr as it happens
     #[arg(long)]
     explain: bool,
     #[command(flatten)]
@@ -39,7 +40,7 @@ pub(super) struct Foreground {
 
 pub(super) struct Invocation {
     pub(super) command: Command,
-    pub(super) agent: Option<Agent>,
+    pub(super) agent: Option<Launch>,
     /// The command for history, and the same as a tool's arguments, for its digest.
     pub(super) text: String,
     pub(super) arguments: Value,
@@ -55,31 +56,23 @@ impl Foreground {
     pub(super) async fn execute(self, Invocation { command, agent, text, arguments }: Invocation) -> Result<u8> {
         self.options.warm_up();
         let mut file = self.envelope.as_deref().map(EnvelopeFile::create).transpose()?;
-        let calls = match !self.options.common.json && Terminal::is_attended() {
+        let calls = Arc::new(match !self.options.common.json && Terminal::is_attended() {
             true => Calls::with_owner(&self.options, Terminal::default()),
             false => Calls::new(&self.options),
-        };
+        });
+        let is_agent = agent.is_some();
         let outcome = self.run(&calls, command, agent).await;
-        let (ok, duration, denials) = match &outcome {
+        let (ok, duration, denials, mut ending) = match &outcome {
             Ok(envelope) => {
-                (envelope.exit_code == Some(0) && !envelope.denied, envelope.duration_ms, &envelope.denials[..])
+                // An agent's denials have been recorded with its steps.
+                let (ok, denials) = (envelope.exit_code == Some(0) && !envelope.denied, &envelope.denials[..]);
+                (ok, envelope.duration_ms, if is_agent { &[] } else { denials }, record::outcome_in(envelope))
             }
-            Err(_) => (false, None, &[][..]),
+            Err(error) => (false, None, &[][..], record::outcome(None, false, Some(error.code()))),
         };
-        let mut ending = match &outcome {
-            Ok(envelope) => record::outcome(envelope.exit_code.map(i64::from), envelope.timed_out == Some(true), None),
-            Err(error) => record::outcome(None, false, Some(error.code())),
-        };
-        if let Ok(envelope) = &outcome {
-            let count = envelope.changes.len() as u64 + envelope.changes_dropped;
-            record::add_changes(&mut ending, envelope.change_id.as_deref(), count);
-        }
         ending.command = Some(text);
-        let note = calls.finished(
-            ToolEvent::from_call(if agent.is_some() { "agent" } else { "run" }, &arguments, ok, duration),
-            ending,
-            denials,
-        );
+        let event = ToolEvent::from_call(if is_agent { "agent" } else { "run" }, &arguments, ok, duration);
+        let note = calls.finished(event, ending, denials);
 
         let mut envelope = outcome.inspect_err(|error| _ = file.as_mut().map(|file| file.write(&error.to_json())))?;
         envelope.disclosure.notes.extend(note);
@@ -91,7 +84,7 @@ impl Foreground {
             if let Some(changes) = tools::describe_changes(&envelope).filter(|_| is_reverted.is_some()) {
                 output::eprint(&output::message(output::CAUTION, "changed", changes));
             }
-            let summary = agent.filter(|_| is_reverted.is_none()).map(|_| output::summary(&envelope));
+            let summary = (is_agent && is_reverted.is_none()).then(|| output::summary(&envelope));
             let epilogue = output::epilogue(&envelope, is_reverted.is_none() && summary.is_none());
             output::eprint(&(epilogue + &summary.unwrap_or_default()));
         }
@@ -109,23 +102,24 @@ impl Foreground {
 
     async fn run(
         &self,
-        calls: &Calls,
+        calls: &Arc<Calls>,
         mut command: Command,
-        agent: Option<Agent>,
+        agent: Option<Launch>,
     ) -> Result<ToolEnvelope, tools::Error> {
         let runner = calls.session.runner()?;
         if self.revert.is_some() {
             calls.session.check_revertible()?;
         }
         calls.warm_up();
-        if self.explain || agent.is_some() {
-            command = command.explain(move |denial| explanation(denial, agent));
+        if self.explain {
+            command = command.explain(|denial| explain(denial, false));
         }
-        if agent.is_some() {
-            command = calls.session.follow_hosts(command);
+        command = self.with_streams(folder(&runner).into_iter().fold(command, Command::current_dir));
+        let (session, calls) = (calls.session.clone(), calls.clone());
+        match agent {
+            Some(launch) => launch.run(session, command, move |step| calls.stepped(step)).await,
+            None => runner.run_in_foreground(command).await,
         }
-        command = folder(&runner).into_iter().fold(command, Command::current_dir);
-        runner.run_in_foreground(self.with_streams(command)).await
     }
 
     /// Takes the changes back if that was asked for, and says whether all of them came back.
@@ -144,24 +138,6 @@ impl Foreground {
             (false, _) => command.stdin(Stdio::Inherit).stdout(Stdio::Inherit).stderr(Stdio::Inherit),
         }
     }
-}
-
-/// Plain text, since a model or a log reads it.
-fn explanation(denial: &Denial, agent: Option<Agent>) -> String {
-    let advice = match (agent, &denial.remedy) {
-        (_, None) => String::new(),
-        (Some(agent), Some(remedy)) => format!(
-            " The owner can grant it, in a terminal of their own: leash-cli allow {}\n       {}",
-            printable(remedy),
-            agent.when_granted(denial)
-        ),
-        (None, Some(remedy)) => format!(" To allow it: {}", printable(remedy)),
-    };
-    format!(
-        "leash: denied: {}\n       {}{advice}\n",
-        printable(tools::describe_attempt(denial)),
-        printable(&denial.reason)
-    )
 }
 
 /// The current folder, unless `--workspace` names another place: then the command starts there.

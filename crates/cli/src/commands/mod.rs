@@ -70,8 +70,7 @@ pub(crate) enum Command {
 
     /// Keep a denial's remedy for this repository
     #[command(
-        after_help = "A running MCP server takes it up at its next call. A running agent takes up a host at once, and all \
-        else when it is resumed.\n\n\
+        after_help = "A running MCP server takes it up at its next call. So does a running agent, at its next command.\n\n\
         Examples:\n  leash-cli allow --read ~/notes\n  leash-cli allow --list\n  \
         leash-cli allow --remove --read ~/notes"
     )]

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use anstyle::Style;
 use anyhow::Result;
-use envelope_types::abridge;
+use envelope_types::{ToolEvent, abridge};
 use leash::{ChangeLog, ChangeSet, Retention};
 use store::{LogEntry, LogFilter, Outcome};
 
@@ -78,7 +78,8 @@ impl Log {
 /// What has become of a call's change. Nothing while it stands whole, or may be another workspace's.
 fn state(entry: &LogEntry, kept: &HashMap<String, ChangeSet>, of_all: bool) -> Option<&'static str> {
     match kept.get(entry.outcome.change_id.as_ref()?) {
-        None => (!of_all).then_some("pruned"),
+        // A run has no change of its own. Its steps have rows.
+        None => (!of_all && entry.event.tool != "agent").then_some("pruned"),
         Some(set) if !set.stands => Some("undone"),
         Some(set) if set.is_pruned => Some("pruned"),
         Some(set) if set.lacks_content => Some("partly pruned"),
@@ -101,13 +102,15 @@ fn changed(outcome: &Outcome, kept: &HashMap<String, ChangeSet>, state: Option<&
 }
 
 /// A call that succeeded in spite of a denial is not `ok`, but neither did it fail.
-fn result(ok: bool, outcome: &Outcome) -> (Style, String) {
+fn result(event: &ToolEvent, outcome: &Outcome) -> (Style, String) {
     let denials = outcome.denial_count.map(|count| format!(", {count} denial{}", if count == 1 { "" } else { "s" }));
     let (style, words) = match (&outcome.cause, outcome.exit_code) {
-        _ if ok => (GOOD, "ok".into()),
+        _ if event.ok => (GOOD, "ok".into()),
         (Some(cause), _) => (BAD, format!("failed: {}", cause.replace('_', " "))),
         (None, Some(0)) => (CAUTION, "passed".into()),
         (None, Some(code)) => (BAD, format!("failed: exit {code}")),
+        // An agent's own edits, and what its steps leave running, have no exit code.
+        (None, None) if ["edit", "background"].contains(&&*event.tool) => (CAUTION, "refused".into()),
         (None, None) if denials.is_some() => (CAUTION, "running".into()),
         (None, None) => (BAD, "failed".into()),
     };
@@ -127,8 +130,8 @@ fn table(entries: Vec<LogEntry>, kept: &HashMap<String, ChangeSet>, with_workspa
         [
             (PLAIN, super::timestamp(entry.recorded_at_ms)),
             (PLAIN, abridge(&entry.conversation, 256).into_owned()),
-            (PLAIN, entry.event.tool),
-            result(entry.event.ok, &entry.outcome),
+            (PLAIN, entry.event.tool.clone()),
+            result(&entry.event, &entry.outcome),
             (PLAIN, entry.event.duration_ms.map(|took| format!("{took} ms")).unwrap_or_default()),
             (PLAIN, changed(&entry.outcome, kept, state)),
             (

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use anyhow::{Result, anyhow};
-use envelope_types::{Denial, ToolEvent};
+use envelope_types::{Denial, ToolEnvelope, ToolEvent};
 use serde_json::json;
 use store::{Outcome, Store, Turn};
 use tools::{FinishedCall, Session, Sources, lock};
@@ -75,6 +75,12 @@ impl Recorder {
 pub(crate) fn outcome(exit_code: Option<i64>, timed_out: bool, error_code: Option<&str>) -> Outcome {
     let cause = error_code.or(timed_out.then_some("timed_out")).map(String::from);
     Outcome { exit_code, cause, ..Outcome::default() }
+}
+
+pub(crate) fn outcome_in(envelope: &ToolEnvelope) -> Outcome {
+    let mut outcome = outcome(envelope.exit_code.map(i64::from), envelope.timed_out == Some(true), None);
+    add_changes(&mut outcome, envelope.change_id.as_deref(), envelope.changes.len() as u64 + envelope.changes_dropped);
+    outcome
 }
 
 pub(crate) fn outcome_of(call: &FinishedCall) -> Outcome {

@@ -7,6 +7,9 @@ pub(crate) struct Features {
     pub(crate) namespaces: bool,
     /// Each command has a PID namespace.
     pub(crate) pid_namespace: bool,
+    /// The command sees only its group's processes, and some of the sandbox's sockets may be closed to it. No kernel
+    /// rule can say either.
+    pub(crate) is_grouped: bool,
     /// The one user and the one group that a plain user's namespace has.
     pub(crate) only_ids: Option<[u32; 2]>,
 
@@ -58,7 +61,7 @@ impl Features {
 
     /// For a command that other commands are to see and signal. The mediator then keeps their signals among them.
     pub(crate) fn sharing_processes(self) -> Self {
-        Self { pid_namespace: false, signal_rules: false, ..self }
+        Self { pid_namespace: false, signal_rules: false, is_grouped: true, ..self }
     }
 
     pub(crate) fn observes(&self) -> bool {

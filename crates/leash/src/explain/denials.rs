@@ -8,6 +8,7 @@ use rustix::io::Errno;
 use super::remedy::refusal;
 use super::{Reporting, peers};
 use crate::core::mediator::{Deny, EarlyError, Operation};
+use crate::core::procfs;
 use crate::core::rules::{Need, Verdict};
 use crate::fs;
 use crate::grant::Quiet;
@@ -99,12 +100,17 @@ impl Reporter<'_> {
         }
     }
 
+    fn is_indexing(self, program: &str) -> bool {
+        let thread = || procfs::read(self.context.caller.call.thread, "comm").unwrap_or_default();
+        column(|row| row.indexers).any(|(programs, start)| is_one_of(program, programs) && thread().starts_with(start))
+    }
+
     /// Records that the rules on files refuse this to a program, and gives the error for it.
     pub(crate) fn file(self, program: &str, bytes: &[u8], need: Need) -> Errno {
         let (context, path, access) = (self.context, fs::from_bytes(bytes), direction(need));
         let (spec, verdict) = (&context.snapshot.spec, context.decide(bytes, need));
         let is_expected = Quiet::expects(&spec.host, path, access, program);
-        if is_expected || spec.quiet.has_path(path) {
+        if is_expected || spec.quiet.has_path(path) || access == Access::Read && self.is_indexing(program) {
             context.records.add_quiet(printable(path));
         } else if self.is_reported(need, verdict) {
             let refusal = refusal(context.snapshot, &context.on_host(bytes), need, verdict);

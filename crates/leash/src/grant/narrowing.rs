@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::GrantSpec;
+use super::pattern::Pattern;
 use crate::core::rules::Effect;
 use crate::error::Error;
 use crate::fs;
@@ -40,6 +41,7 @@ impl Limits {
 #[must_use]
 pub struct Narrowing {
     guards: Vec<(Effect, PathBuf)>,
+    hidden_folders: Vec<Pattern>,
     allow_exec: Option<Vec<String>>,
     deny_exec: Vec<String>,
     ask_exec: Vec<String>,
@@ -55,6 +57,12 @@ impl Narrowing {
     /// Closes a path, and all under it, to reading, listing and writing.
     pub fn hide(mut self, glob: impl Into<PathBuf>) -> Self {
         self.guards.push((Effect::Hide, glob.into()));
+        self
+    }
+
+    /// Hides all that an absolute folder holds, now or later, but for these names. Each may hold one `*`.
+    pub fn hide_all_but(mut self, folder: &Path, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.hidden_folders.push(Pattern::all_but(folder, names.into_iter().map(Into::into).collect()));
         self
     }
 
@@ -130,6 +138,7 @@ impl Narrowing {
                 spec.guards.push((*effect, spec.pattern(&Path::new(".").join(rest))?));
             }
         }
+        spec.guards.extend(self.hidden_folders.iter().map(|pattern| (Effect::Hide, pattern.clone())));
         spec.exec = spec.exec.narrowed(spec, self.allow_exec.as_deref(), &self.deny_exec, &self.ask_exec)?;
         Ok(())
     }

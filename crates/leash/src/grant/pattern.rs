@@ -30,6 +30,8 @@ pub(crate) struct Pattern {
     parts: Vec<Part>,
     /// The same in lower case. Some file systems ignore case, and one may be mounted anywhere below the base.
     folded: Vec<Part>,
+    /// The names in the base that never match. Each may hold one `*`.
+    spared: Vec<String>,
 }
 
 fn is_special(byte: &u8) -> bool {
@@ -60,7 +62,14 @@ impl Pattern {
             let lower = Some(fold::letters(name.as_bytes())).filter(|lower| **lower != *name.as_bytes());
             lower.and_then(|lower| Part::new(OsStr::from_bytes(&lower)).ok()).unwrap_or_else(|| part.clone())
         };
-        Ok(Self { base: fs::lexical(&base), folded: parts.iter().zip(&names).map(fold).collect(), parts })
+        let folded = parts.iter().zip(&names).map(fold).collect();
+        Ok(Self { base: fs::lexical(&base), folded, parts, spared: vec![] })
+    }
+
+    /// Matches every name in a folder but these.
+    pub(crate) fn all_but(folder: &Path, spared: Vec<String>) -> Self {
+        let any = vec![Part::Around(vec![], vec![])];
+        Self { base: fs::lexical(folder), parts: any.clone(), folded: any, spared }
     }
 
     pub(crate) fn base(&self) -> &Path {
@@ -105,9 +114,13 @@ impl Glob for Pattern {
         let Some(rest) = below(fs::bytes(&self.base), path) else {
             return if below(path, fs::bytes(&self.base)).is_some() { Match::Below } else { Match::Never };
         };
+        let names = || rest.split(|&byte| byte == b'/').filter(|name| !name.is_empty());
+        if self.spared.iter().any(|spared| names().next().is_some_and(|name| crate::text::fits(spared, name))) {
+            return Match::Never;
+        }
         let end = 1 << self.parts.len();
         let mut positions = self.skip_descents(1);
-        for name in rest.split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
+        for name in names() {
             if positions & end != 0 || positions == 0 {
                 break;
             }

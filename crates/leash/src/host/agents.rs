@@ -45,6 +45,9 @@ pub(crate) static AGENTS: [&AgentFiles; 4] =
 
 #[rustfmt::skip]
 impl AgentFiles {
+    /// Those of an agent that leash does not know.
+    pub const UNKNOWN: Self = Self { state: &[], logins: &[], settings: &[], hooks: &[], read_only: &[], toolchain: NONE };
+
     /// Claude Code's.
     pub const CLAUDE_CODE: Self = Self {
         state: &["$CLAUDE_CONFIG_DIR"],
@@ -64,7 +67,8 @@ impl AgentFiles {
         ],
         toolchain: Toolchain {
             folders: &[("CLAUDE_CONFIG_DIR", "~/.claude")],
-            quiet: &[writes(&["claude"], &["$CLAUDE_CONFIG_DIR/shell-snapshots", "$CLAUDE_CONFIG_DIR/plugins/store"])],
+            quiet: &[writes(&["claude"], &["$CLAUDE_CONFIG_DIR/shell-snapshots", "$CLAUDE_CONFIG_DIR/plugins/store",
+                "$CLAUDE_CONFIG_DIR/remote-settings.json", "$CLAUDE_CONFIG_DIR/policy-limits.json", "~/.claude.lock"])],
             ..NONE
         },
     };
@@ -126,6 +130,7 @@ impl AgentFiles {
                 writes(&["opencode"], &["$XDG_CONFIG_HOME/opencode/.gitignore"]),
                 writes(&["gsettings"], &["~/.cache/dconf"]),
             ],
+            indexers: &[(&["opencode"], "fff-bg-")],
             ..NONE
         },
     };

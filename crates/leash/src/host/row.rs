@@ -55,6 +55,8 @@ pub(crate) struct Toolchain {
     pub(crate) rewrites: &'static [Attempt],
     /// Its programs that start a sandbox of their own, and the setting that stops them.
     pub(crate) own_sandbox: &'static [(Names, &'static str)],
+    /// Its programs that look into every file unasked, and how the names of the threads that do so start.
+    pub(crate) indexers: &'static [(Names, &'static str)],
 }
 
 /// A file or folder of the host's that is repeated in the private cache, with real folders and links to the files.
@@ -116,7 +118,7 @@ pub(super) const NONE: Toolchain = Toolchain {
     folders: &[], pass: &[], set: &[], unattended: &[], read: &[], read_for: &[], inherited: &[], in_tmp: &[],
     per_process: &[], markers: &[], manifests: &[], cache: &[], host_cache: &[], seeds: &[],
     credentials: &[], settings: &[], certificates: &[], ca_bundle: &[], proxy: &[], quiet: &[], rewrites: &[],
-    may_hold_tokens: &[], own_sandbox: &[],
+    may_hold_tokens: &[], own_sandbox: &[], indexers: &[],
 };
 
 pub(super) const SEED: Seed = Seed { when: &[], from: "", to: "", depth: 0, copies: &[], skips: &[] };

@@ -1,15 +1,19 @@
 //! A running command, and the envelope that it ends in.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use envelope_types::{Limit, ToolEnvelope};
+use envelope_types::{Denial, Limit, ToolEnvelope};
 use rustix::process::{Signal, getpid, kill_process};
 use tokio::io::Interest;
 use tokio::net::UnixStream;
+use tokio::sync::watch;
 
 use super::events::{Emitter, Event};
 use super::network::Connections;
@@ -17,6 +21,7 @@ use super::post_run::PostRun;
 use super::questions::Questions;
 use super::usage::Meter;
 use crate::changes::Journal;
+use crate::compat::environment::Environment;
 use crate::core::mark::Mark;
 use crate::core::mediator::Siblings;
 use crate::core::procfs;
@@ -65,6 +70,8 @@ pub(super) struct Running {
     pub(super) claim: ToolEnvelope,
     pub(super) mark: Mark,
     pub(super) started: Instant,
+    pub(super) environment: Environment,
+    pub(super) outlived: watch::Sender<Option<ExitStatus>>,
 }
 
 impl Handle {
@@ -79,6 +86,30 @@ impl Handle {
         let mut envelope = ToolEnvelope::new(self.0.claim.sandbox_kind);
         self.0.journal.iter().for_each(|journal| journal.close_change(&mut envelope));
         envelope
+    }
+
+    /// Sends a signal to the command's process group, unless its first process has ended.
+    pub fn signal(&self, signal: u8) {
+        if i32::from(signal) <= libc::SIGRTMAX() {
+            self.0.keeper.order(Order(signal));
+        }
+    }
+
+    /// How the first process of a command that [lingers](crate::Command::linger) has ended. It is pending for ever unless
+    /// others outlive that process while the [`Child`] is waited for.
+    pub async fn outlived(&self) -> ExitStatus {
+        let mut outlived = self.0.outlived.subscribe();
+        outlived.wait_for(Option::is_some).await.ok().and_then(|status| *status).unwrap_or_default()
+    }
+
+    /// The variables that the command started with.
+    pub fn environment(&self) -> &BTreeMap<OsString, OsString> {
+        &self.0.environment.0
+    }
+
+    /// The denials so far, which cost less to ask for than the [`envelope`](Self::envelope).
+    pub fn denials(&self) -> Vec<Denial> {
+        self.0.records.fill(self.0.claim.clone()).denials
     }
 
     /// The envelope so far: the strengths, the denials, the changes and the time, with no exit code and no output.
@@ -147,6 +178,7 @@ impl Child {
                     Ok(Report::Ended(exit)) => break Some(exit),
                     Ok(Report::Stopped) if signals.is_some() && !questions.is_frozen() && is_stopped(keeper) => suspend(keeper),
                     Ok(Report::Stopped) => {}
+                    Ok(Report::Outlived(status)) => _ = self.handle.0.outlived.send_replace(Some(status)),
                     Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break None,
                     Err(error) => return Err(error).during(STEP),
                 },

@@ -2,15 +2,17 @@
 
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use envelope_types::Denial;
 
+use super::masks::Masks;
 use super::network::LaterHosts;
 use super::options::StandIn;
 use super::questions::Owner;
+use super::shims::{Alias, Aliases, Shimmed};
 use crate::core::mediator::Siblings;
 use crate::host::DEFAULT_PATH;
 use crate::net::HostRule;
@@ -61,13 +63,31 @@ pub struct Command {
     pub(super) stand_ins: Vec<StandIn>,
     pub(super) group: Option<ProcessGroup>,
     pub(super) run: Option<String>,
+    pub(super) masks: Masks,
+    pub(super) shimmed: Option<Shimmed>,
+    /// A host, and a program.
+    pub(super) quiet: Vec<(String, String)>,
+    pub(super) unset: Vec<OsString>,
+    pub(super) label: Option<String>,
+    pub(super) lingers: bool,
+    pub(super) is_private: bool,
+    pub(super) takes_terminal: bool,
 }
 
 /// Commands of one sandbox that can see and signal each other's processes, by the ids that those have on the host.
 ///
 /// They get no PID namespace, so the supervisor keeps their signals among them. Cheap to clone.
 #[derive(Clone, Debug, Default)]
-pub struct ProcessGroup(pub(super) Siblings);
+pub struct ProcessGroup(pub(super) Siblings, pub(super) Aliases);
+
+impl ProcessGroup {
+    /// Gives `relay` the signals that the group's commands send to a process outside it, which itself gets none.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn alias(&self, process: i32, relay: impl Fn(u8) + Send + 'static) -> Alias {
+        self.1.add(process, Box::new(relay))
+    }
+}
 
 impl Command {
     /// Runs a program: a path, or a name on `PATH`.
@@ -106,6 +126,14 @@ impl Command {
             stand_ins: vec![],
             group: None,
             run: None,
+            masks: Masks::default(),
+            shimmed: None,
+            quiet: vec![],
+            unset: vec![],
+            label: None,
+            lingers: false,
+            is_private: false,
+            takes_terminal: false,
         }
     }
 
@@ -124,6 +152,12 @@ impl Command {
     /// Sets a variable for this command alone.
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.variables.push((name.into(), value.into()));
+        self
+    }
+
+    /// Leaves a variable out for this command alone.
+    pub fn env_remove(mut self, name: impl Into<OsString>) -> Self {
+        self.unset.push(name.into());
         self
     }
 
@@ -207,8 +241,74 @@ impl Command {
         self
     }
 
+    /// Has every program read what `content` gives in place of a file, which the grant should hide. With `drops_writes`,
+    /// saving the file succeeds and changes nothing. Where there is no seccomp listener, this has no effect.
+    #[doc(hidden)]
+    pub fn mask(
+        mut self,
+        file: &Path,
+        content: impl Fn() -> Vec<u8> + Send + Sync + 'static,
+        drops_writes: bool,
+    ) -> Self {
+        self.masks.add(file, content, drops_writes);
+        self
+    }
+
+    /// Has every change below a folder succeed and change nothing. It is for files that are never read back.
+    #[doc(hidden)]
+    pub fn discard_writes(mut self, folder: &Path) -> Self {
+        self.masks.sinks.push(crate::fs::resolve(folder));
+        self
+    }
+
+    /// Refuses the executable named `program` any of these shells, except from the folder `shims`.
+    #[doc(hidden)]
+    pub fn shells_only_from(mut self, shims: PathBuf, shells: &[&str], program: &str) -> Self {
+        let shells = shells.iter().map(|&name| name.into()).collect();
+        self.shimmed = Some(Shimmed { program: program.into(), shells, shims });
+        self
+    }
+
+    /// Counts the refusals of a host instead of listing them, but only those of one program.
+    #[doc(hidden)]
+    pub fn quiet(mut self, host: &str, program: &str) -> Self {
+        self.quiet.push((host.into(), program.into()));
+        self
+    }
+
+    /// Lets what the command has started live on after it. [`Handle::outlived`](crate::Handle::outlived) tells when
+    /// that happens, and [`Child::wait`](crate::Child::wait) waits for the last process.
+    pub fn linger(mut self) -> Self {
+        self.lingers = true;
+        self
+    }
+
+    /// Closes the command's proxy port and its servers to the commands of every [group](Self::group). The terminals
+    /// that it opens are the host's, so that it can hand one to them.
+    #[doc(hidden)]
+    pub fn private(mut self) -> Self {
+        self.is_private = true;
+        self
+    }
+
+    /// Makes standard input the command's controlling terminal. No other session may have it.
+    #[doc(hidden)]
+    pub fn take_terminal(mut self) -> Self {
+        self.takes_terminal = true;
+        self
+    }
+
+    /// What events show in place of the command's words.
+    pub fn label(mut self, text: &str) -> Self {
+        self.label = Some(printable(text));
+        self
+    }
+
     /// Its words, as one printable line.
     pub(super) fn line(&self) -> String {
+        if let Some(label) = &self.label {
+            return label.clone();
+        }
         let first = match &self.program {
             Program::Direct(program) => shell_word(program),
             Program::Script(script) => printable(script),

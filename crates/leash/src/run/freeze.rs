@@ -1,31 +1,31 @@
-//! Holds a command still, so that it has no hand in what is read from a terminal that it shares.
+//! Holds a sandbox's commands still, so that none has a hand in what is read from a terminal that they share.
 
 use std::collections::BTreeMap;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicI32, AtomicUsize};
+use std::sync::{Arc, Mutex};
 
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use rustix::termios::{tcgetpgrp, tcsetpgrp};
 
 use crate::core::procfs;
-use crate::sys;
+use crate::{lock, sys};
 
 /// A process may fork while the others are being stopped. One that outruns this many passes shows in `has_held`.
 const MAX_PASSES: usize = 16;
 
 #[derive(Debug, Default)]
-pub(super) struct ProcessTree {
-    /// 0 unless the command runs.
-    pub(super) keeper: AtomicI32,
+pub(super) struct ProcessTrees {
+    /// Of the commands that run.
+    pub(super) keepers: Mutex<Vec<i32>>,
     pub(super) freezes: AtomicUsize,
 }
 
-/// A command whose processes are stopped. Dropping this lets them go on.
+/// A sandbox whose processes are stopped. Dropping this lets them go on.
 #[derive(Debug)]
 pub struct Frozen {
-    tree: Arc<ProcessTree>,
+    tree: Arc<ProcessTrees>,
     /// Parents come first. One that was stopped already is not here, and stays so.
     stopped: Vec<(i32, OwnedFd)>,
     mark: Option<Activity>,
@@ -37,7 +37,7 @@ pub struct Frozen {
 type Activity = BTreeMap<i32, u64>;
 
 impl Frozen {
-    pub(super) fn new(tree: Arc<ProcessTree>) -> Self {
+    pub(super) fn new(tree: Arc<ProcessTrees>) -> Self {
         tree.freezes.fetch_add(1, SeqCst);
         let mut frozen = Self { tree, stopped: vec![], mark: None, taken: None };
         frozen.stop();
@@ -45,10 +45,7 @@ impl Frozen {
     }
 
     fn members(&self) -> Vec<i32> {
-        match self.tree.keeper.load(SeqCst) {
-            0 => vec![],
-            keeper => procfs::descendants(keeper),
-        }
+        lock(&self.tree.keepers).iter().copied().flat_map(procfs::descendants).collect()
     }
 
     /// Stops whatever runs, such as a process that has been woken since.
@@ -70,7 +67,7 @@ impl Frozen {
     fn stop_one(&self, pid: i32) -> Option<OwnedFd> {
         // The descriptor stays with its process, so the id cannot pass to a stranger after the check.
         let process = pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty()).ok()?;
-        let is_ours = procfs::descends_from(pid, self.tree.keeper.load(SeqCst));
+        let is_ours = lock(&self.tree.keepers).iter().any(|&keeper| procfs::descends_from(pid, keeper));
         (is_ours && !is_stopped(pid) && pidfd_send_signal(&process, Signal::STOP).is_ok()).then_some(process)
     }
 

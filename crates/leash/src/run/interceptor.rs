@@ -10,8 +10,10 @@ use envelope_types::Denial;
 use rustix::io::Errno;
 
 use super::exec_question;
+use super::masks::Masks;
 use super::network::{Connections, bridges, dns};
 use super::options::StandIn;
+use super::shims::{Aliases, Shimmed};
 use crate::changes::Journal;
 use crate::changes::steps::step_of;
 use crate::compat::git_checkout::{self, Checkout};
@@ -45,6 +47,9 @@ pub(super) struct Interceptor {
     pub(super) drafts: Arc<Drafts>,
     pub(super) connections: Arc<Connections>,
     pub(super) stand_ins: Vec<StandIn>,
+    pub(super) masks: Masks,
+    pub(super) shimmed: Option<Shimmed>,
+    pub(super) aliases: Aliases,
     /// The next program to run is the shell that leash itself chose.
     pub(super) awaits_shell: AtomicBool,
     /// So is every later one.
@@ -62,7 +67,11 @@ pub(super) struct Memory {
 }
 
 impl Hooks for Interceptor {
-    fn handle(&self, request: &Request, mut operation: Operation) -> Result<Response, EarlyError> {
+    fn handle(&self, request: &Request, operation: Operation) -> Result<Response, EarlyError> {
+        let mut operation = self.masks.rewrite(operation);
+        if let Some(answer) = self.masks.answer(&operation, &self.records)? {
+            return Ok(answer);
+        }
         let plain = self.context(request, &[]);
         let (secrets, findings) = Findings::of(&plain, &mut operation)?;
         let context = &self.context(request, &secrets);
@@ -133,6 +142,9 @@ impl Interceptor {
                 return Ok(self.stand_in(context, file, *how)?.map(|file| Response::file(file, *how)));
             }
             Operation::Execute(execution) => {
+                if let Some(deny) = self.shimmed.as_ref().and_then(|it| it.refusal(context.caller, execution)) {
+                    return self.refuse(context, allowed, deny).map(Some);
+                }
                 let start = programs::review(context, execution, self.awaits_shell.load(SeqCst) || self.is_own_script)?;
                 if let Start::Refused(deny) = start {
                     return self.refuse(context, allowed, deny).map(Some);
@@ -217,6 +229,7 @@ impl Interceptor {
                 loaders::read(self.reporter(context), &self.memory.copying, file, *how)?
             }
             (_, Deny::File(_, need)) => hook_installers::answer(context, operation, *need)?,
+            (Operation::Signal(..), _) => self.aliases.answer(context.caller, operation),
             (_, Deny::Peer(0)) => dns::refuse(context, &self.connections, operation)?,
             _ => None,
         };

@@ -21,25 +21,32 @@ pub(super) struct LaunchPlan<'a> {
     pub(super) plan: Plan,
 }
 
+/// What of a command's is to have the same name for other commands.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Sharing {
+    pub(super) processes: bool,
+    pub(super) terminals: bool,
+}
+
 pub(super) fn folders(snapshot: &Snapshot) -> Folders {
     let GrantSpec { workspace, private, .. } = &*snapshot.spec;
     Folders { workspace: workspace.clone(), scratch: private.scratch.clone(), provided: private.provided.clone() }
 }
 
 impl<'a> LaunchPlan<'a> {
-    /// Nothing for an unbridled sandbox. With `is_grouped`, the command's processes are to be seen by others.
+    /// Nothing for an unbridled sandbox.
     pub(super) fn new(
         sandbox: &'a Shared,
         grant: &Grant,
         streams: Option<&Streams>,
-        is_grouped: bool,
+        Sharing { processes, terminals }: Sharing,
     ) -> Result<Option<Self>, Error> {
         let Some(confinement) = &sandbox.confinement else { return Ok(None) };
         let (mut snapshot, features) = (grant.snapshot()?, confinement.features.clone());
-        let features = if is_grouped && features.observes() { features.sharing_processes() } else { features };
+        let features = if processes && features.observes() { features.sharing_processes() } else { features };
         let (folders, rules) = (folders(&snapshot), Arc::make_mut(&mut snapshot.rules));
         hide_shared_memory(rules, confinement);
-        let view = View::new(rules, &folders, &features, streams.is_some_and(Streams::has_terminal));
+        let view = View::new(rules, &folders, &features, terminals || streams.is_some_and(Streams::has_terminal));
         streams.into_iter().flat_map(Streams::rules).for_each(|(_, rule)| rules.add(rule));
 
         let (spec, net) = (snapshot.spec.clone(), snapshot.spec.net.clone());

@@ -11,10 +11,12 @@ mod interceptor;
 mod invocation;
 mod launch_plan;
 mod machine;
+mod masks;
 mod network;
 mod options;
 mod post_run;
 mod questions;
+mod shims;
 mod start;
 mod streams;
 mod usage;
@@ -25,6 +27,7 @@ use std::sync::{Arc, Mutex};
 use envelope_types::{Axis, Strength, ToolEnvelope};
 
 use self::events::Events;
+use self::freeze::ProcessTrees;
 use self::network::Network;
 use crate::core::features::Features;
 use crate::core::rules::Need;
@@ -58,6 +61,7 @@ struct Shared {
     required: Vec<(Axis, Strength)>,
     change_ids: Arc<Mutex<Vec<String>>>,
     events: Events,
+    trees: Arc<ProcessTrees>,
 }
 
 #[derive(Debug)]
@@ -128,6 +132,7 @@ impl SandboxBuilder {
             required: self.required,
             change_ids: Arc::default(),
             events: Events::default(),
+            trees: Arc::default(),
         })))
     }
 

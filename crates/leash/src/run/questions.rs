@@ -11,7 +11,7 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use super::events::{Emitter, Event};
-use super::freeze::{Frozen, ProcessTree};
+use super::freeze::{Frozen, ProcessTrees};
 use crate::core::procfs;
 use crate::lock;
 use crate::records::Records;
@@ -47,7 +47,7 @@ pub struct Question {
     pub remedy: Option<String>,
     /// What the agent says about it, as one printable line. Show it as the agent's, since it may be untrue.
     pub reason: Option<String>,
-    tree: Option<Arc<ProcessTree>>,
+    tree: Option<Arc<ProcessTrees>>,
 }
 
 /// What came of a [`Question`].
@@ -83,7 +83,7 @@ impl Question {
         Self { kind: denial.kind, target, text: crate::printable(text.into()), remedy, reason: None, tree: None }
     }
 
-    /// Stops every process of the command that asks, for an owner who answers on a terminal that the command shares.
+    /// Stops every process of the sandbox that asks, for an owner who answers on a terminal that its commands share.
     /// Nothing if no command asks.
     pub fn freeze(&self) -> Option<Frozen> {
         self.tree.clone().map(Frozen::new)
@@ -126,6 +126,7 @@ struct Progress {
     has_timed_out: bool,
     /// Nothing once the command has ended.
     tasks: Option<JoinSet<()>>,
+    keeper: Option<i32>,
 }
 
 #[derive(Debug)]
@@ -134,7 +135,7 @@ pub(crate) struct Questions {
     records: Arc<Records>,
     events: Emitter,
     runtime: Handle,
-    tree: Arc<ProcessTree>,
+    tree: Arc<ProcessTrees>,
     state: Mutex<Progress>,
     /// How many questions are open.
     open: watch::Sender<usize>,
@@ -142,14 +143,20 @@ pub(crate) struct Questions {
 }
 
 impl Questions {
-    pub(crate) fn new(owner: Option<Arc<dyn Owner>>, records: Arc<Records>, events: Emitter) -> Arc<Self> {
+    pub(crate) fn new(
+        owner: Option<Arc<dyn Owner>>,
+        records: Arc<Records>,
+        events: Emitter,
+        tree: Arc<ProcessTrees>,
+    ) -> Arc<Self> {
         let state = Mutex::new(Progress { tasks: Some(JoinSet::new()), ..Progress::default() });
-        let (tree, open, withdrawn) = Default::default();
+        let (open, withdrawn) = Default::default();
         Arc::new(Self { owner, records, events, runtime: Handle::current(), tree, state, open, withdrawn })
     }
 
     pub(crate) fn serve(&self, keeper: i32) {
-        self.tree.keeper.store(keeper, SeqCst);
+        lock(&self.state).keeper = Some(keeper);
+        lock(&self.tree.keepers).push(keeper);
     }
 
     /// Asks, unless that has been done, and gives the denial back without a yes. The question outlives this future,
@@ -256,9 +263,8 @@ impl Questions {
     /// For the command's end. What still waited was not allowed, so it is recorded.
     pub(crate) fn close(&self) {
         self.waiting().into_iter().for_each(|denial| self.records.add(concluded(denial, NO_ANSWER)));
-        self.tree.keeper.store(0, SeqCst);
         let ended = std::mem::take(&mut *lock(&self.state));
-        drop(ended);
+        lock(&self.tree.keepers).retain(|&keeper| Some(keeper) != ended.keeper);
     }
 }
 

@@ -11,13 +11,13 @@ use super::child::Running;
 use super::command::Program;
 use super::events::Event;
 use super::interceptor::Interceptor;
-use super::launch_plan::LaunchPlan;
+use super::launch_plan::{LaunchPlan, Sharing};
 use super::network::Connections;
 use super::post_run::PostRun;
 use super::questions::Questions;
 use super::streams::Streams;
 use super::usage::Meter;
-use super::{Child, Command, Handle, Sandbox, Shared, invocation, machine};
+use super::{Child, Command, Handle, ProcessGroup, Sandbox, Shared, invocation, machine};
 use crate::changes::{Journal, Store};
 use crate::compat::environment;
 use crate::compat::environment::Environment;
@@ -38,7 +38,7 @@ const UNRECORDED: &str = "What the command changes is not recorded, so it cannot
 
 pub(super) fn forecast(sandbox: &Shared, grant: &Grant) -> Result<ToolEnvelope, Error> {
     Ok(LaunchPlan::claim(
-        LaunchPlan::new(sandbox, grant, None, false)?.as_ref(),
+        LaunchPlan::new(sandbox, grant, None, Sharing::default())?.as_ref(),
         grant.limits(),
         Meter::new(grant.limits()).strength(),
     ))
@@ -104,7 +104,8 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
     let store = store.map(|store| store.telling(sandbox.change_ids.clone()));
     // If the folder cannot be made, the result of a command that changes something says so.
     let store_folder = store.as_ref().and_then(|store| store.prepare().ok().map(Path::to_owned));
-    let mut launch = LaunchPlan::new(sandbox, grant, Some(&streams), command.group.is_some())?;
+    let sharing = Sharing { processes: command.group.is_some(), terminals: command.is_private };
+    let mut launch = LaunchPlan::new(sandbox, grant, Some(&streams), sharing)?;
     let mut claim = LaunchPlan::claim(launch.as_ref(), limits, meter.strength());
     require(&sandbox.required, &claim)?;
     launch.iter().for_each(|launch| launch.snapshot.persist());
@@ -121,9 +122,13 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
 
     let (quiet, told) = (spec.quiet.clone(), events.clone());
     let tell = move |denial: &Denial| told.emit(|id| Event::Denied { id, denial: denial.clone().into() });
-    let records = Records::new(move |denial| quiet.has_name(denial.kind, &denial.target), tell);
+    let is_expected = move |denial: &Denial| {
+        let tried = denial.target.rsplit_once(':').map(|(host, _)| host).zip(denial.program.as_deref());
+        command.quiet.iter().any(|(host, program)| tried == Some((host, program)))
+    };
+    let records = Records::new(move |denial| quiet.has_name(denial.kind, &denial.target) || is_expected(denial), tell);
     let records = Arc::new(records.explaining(command.wording));
-    let questions = Questions::new(command.owner, records.clone(), events.clone());
+    let questions = Questions::new(command.owner, records.clone(), events.clone(), sandbox.trees.clone());
     let mut environment = Environment::default();
     let mut connections = None;
     match &mut launch {
@@ -144,6 +149,7 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
     }
     environment.set("PWD", &folder);
     environment.extend(spec.variables.iter().cloned().chain(command.variables));
+    command.unset.iter().for_each(|name| _ = environment.0.remove(name));
 
     let host_path = spec.host.var("PATH");
     let (plan, script) = invocation::plan(&command.program, &command.arguments, &environment, host_path, &folder)?;
@@ -154,7 +160,8 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
         descriptors: streams.theirs.iter().map(AsRawFd::as_raw_fd).collect(),
         nulls: if launch.as_ref().is_some_and(|it| it.plan.features.namespaces) { streams.nulls() } else { vec![] },
         shares_group,
-        takes_terminal: command.terminal.is_some(),
+        takes_terminal: command.terminal.is_some() || command.takes_terminal,
+        lingers: command.lingers,
         descriptor_limit: machine::raise_descriptor_limit(),
         timeout: limits.timeout,
         cgroups: meter.cgroup.as_ref().map(|cgroup| cgroup.for_plan()).unwrap_or_default(),
@@ -178,13 +185,23 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
 
     let sockets = sandbox.confinement.as_ref().map(|confinement| confinement.network.sockets.clone());
     let keeper = Keeper::start(plan, sockets.as_ref().and_then(|sockets| sockets.namespaces.as_ref()))?;
-    let ([stdin, stdout, stderr], pid, siblings) = (streams.ours, keeper.pid(), command.group.unwrap_or_default().0);
+    let ([stdin, stdout, stderr], pid) = (streams.ours, keeper.pid());
+    let ProcessGroup(siblings, aliases) = command.group.unwrap_or_default();
     drop(streams.theirs);
     lock(&siblings).push(pid);
     questions.serve(pid);
-    connections.iter().for_each(|connections| connections.serve(pid));
-    let running =
-        Running { keeper, records: records.clone(), questions, journal: journal.clone(), claim, mark, started };
+    connections.iter().for_each(|connections| connections.serve(pid, command.is_private));
+    let running = Running {
+        keeper,
+        records: records.clone(),
+        questions,
+        journal: journal.clone(),
+        claim,
+        mark,
+        started,
+        environment,
+        outlived: Default::default(),
+    };
     let mut child = Child {
         stdin,
         stdout,
@@ -212,6 +229,9 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
         journal,
         connections,
         stand_ins: command.stand_ins,
+        masks: command.masks,
+        shimmed: command.shimmed,
+        aliases,
         awaits_shell: matches!(command.program, Program::Script(_)).into(),
         is_own_script: command.is_own_script,
         memory: Default::default(),

@@ -10,7 +10,7 @@ use tokio::net::unix::pipe::Receiver;
 
 use crate::core::sys::{SignalsBlocked, group_of, raw};
 
-const CAUGHT: [i32; 8] = [
+pub(super) const CAUGHT: [i32; 8] = [
     libc::SIGHUP,
     libc::SIGINT,
     libc::SIGQUIT,

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 /// The file's variables. Lines that assign nothing are passed over, and a later value replaces an earlier one.
-pub(super) fn parse(mut text: &str) -> BTreeMap<&str, String> {
+pub(crate) fn parse(mut text: &str) -> BTreeMap<&str, String> {
     let mut variables = BTreeMap::new();
     while !text.is_empty() {
         let line = text.split('\n').next().unwrap_or(text);

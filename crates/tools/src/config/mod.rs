@@ -1,6 +1,6 @@
 //! The configuration: its files, the trust in them, the kept flags, and the settings that they add up to.
 
-mod dotenv;
+pub(crate) mod dotenv;
 mod kept;
 mod lenient;
 mod locations;

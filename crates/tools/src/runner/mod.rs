@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use capture::{Keep, SpillStore};
 use envelope_types::ToolEnvelope;
-use leash::{Command, Grant, Owner, Sandbox, Stdio};
+use leash::{Command, Grant, Handle, Owner, Sandbox, Stdio};
 
 pub(crate) use self::output::Filter;
 use self::output::Output;
@@ -107,10 +107,20 @@ impl Runner {
     }
 
     pub(crate) async fn start(&self, command: Command, options: StartOptions) -> Result<Running, Error> {
-        let child = self.sandbox.start(self.prepare(command, &options)?).await?;
-        let output = Output::new(self, [child.stdout.is_some(), child.stderr.is_some()]);
-        Running::watch(child, output, options)
-            .map_err(|error| Error::failed(format!("cannot watch the command's pipes, so it was ended: {error}")))
+        self.start_under(self.sandbox.grant(), command, options).await.map(|(running, _)| running)
+    }
+
+    pub(crate) async fn start_under(
+        &self,
+        grant: Grant,
+        command: Command,
+        options: StartOptions,
+    ) -> Result<(Running, Handle), Error> {
+        let child = self.sandbox.start_under(grant, self.prepare(command, &options)?).await?;
+        let (output, handle) = (Output::new(self, [child.stdout.is_some(), child.stderr.is_some()]), child.handle());
+        let running = Running::watch(child, output, options)
+            .map_err(|error| Error::failed(format!("cannot watch the command's pipes, so it was ended: {error}")))?;
+        Ok((running, handle))
     }
 
     fn prepare(&self, mut command: Command, options: &StartOptions) -> Result<Command, Error> {

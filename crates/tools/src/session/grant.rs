@@ -20,9 +20,12 @@ impl Settings {
     }
 
     pub(crate) fn grant_with(&self, shared_state: &SharedState) -> Result<Grant, Error> {
+        self.grant_on(self.net_rules(shared_state)?)
+    }
+
+    pub(super) fn grant_on(&self, net: NetRules) -> Result<Grant, Error> {
         let config = &self.config;
-        let mut grant =
-            Grant::builder(self.host_without_credentials()).net(self.net_rules(shared_state)?).narrow(self.narrowing());
+        let mut grant = Grant::builder(self.host_without_credentials()).net(net).narrow(self.narrowing());
         grant = grant.hide_secrets(config.fs.secrets != Some(false));
         grant = self.workspace.iter().fold(grant, |grant, folder| grant.workspace(folder));
         grant = config.fs.read.iter().fold(grant, |grant, path| grant.read(path));
@@ -105,7 +108,7 @@ impl Settings {
         limits.processes.into_iter().map(u32::from).fold(narrowing, Narrowing::processes)
     }
 
-    fn net_rules(&self, shared_state: &SharedState) -> Result<NetRules, Error> {
+    pub(super) fn net_rules(&self, shared_state: &SharedState) -> Result<NetRules, Error> {
         let invalid = |error: RuleError| Error::invalid_input(error.to_string());
         let (net, mut rules) = (&self.config.net, NetRules::default());
         for rule in &net.allow {

@@ -11,14 +11,15 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use capture::{Keep, SpillStore};
 use envelope_types::{Strength, ToolEnvelope};
-use leash::{Command, Owner, Sandbox, SandboxBuilder, UndoOptions, Which};
+use leash::net::NetRules;
+use leash::{Command, Grant, Owner, Sandbox, SandboxBuilder, UndoOptions, Which};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use self::approvals::Approvals;
 use self::jobs::Jobs;
 pub use self::observer::{OnVerdict, VerifyObserver};
 use crate::policy::SharedState;
-use crate::{Error, Reach, Runner, Settings, Sources, describe_changes, lock};
+use crate::{Config, Error, Reach, Runner, Settings, Sources, describe_changes, lock};
 
 /// The most commands that run at once.
 const MAX_RUNNING: usize = 64;
@@ -145,9 +146,18 @@ impl Session {
         Ok(runner.within(self.approvals.clone()))
     }
 
+    /// The grant as it stands with more added, for one command of the owner's choosing.
+    pub(crate) fn grant_adding(&self, layer: Config, routes: impl FnOnce(&mut NetRules)) -> Result<Grant, Error> {
+        let Mode::Configured(configured) = &self.mode else { return Err(Error::failed("this grant is fixed")) };
+        let mut settings = configured.settings()?;
+        settings.config.add(layer);
+        let mut net = settings.net_rules(&configured.shared_state)?;
+        routes(&mut net);
+        settings.grant_on(net)
+    }
+
     /// Lets a long command reach the hosts that the owner allows while it runs.
-    #[doc(hidden)]
-    pub fn follow_hosts(self: &Arc<Self>, command: Command) -> Command {
+    pub(crate) fn follow_hosts(self: &Arc<Self>, command: Command) -> Command {
         let session = self.clone();
         command.later_hosts(move || {
             let allowed = session.settings().map(|settings| settings.config.net.allow).unwrap_or_default();

@@ -17,8 +17,15 @@ use crate::host::settings::holds_login;
 use crate::host::toolchains::column;
 use crate::secret_name::is_secret_name;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Environment(pub(crate) BTreeMap<OsString, OsString>);
+
+/// Leaves out the values, which may be secrets.
+impl std::fmt::Debug for Environment {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
 
 impl Environment {
     pub(crate) fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
@@ -40,7 +47,8 @@ impl Environment {
     }
 }
 
-fn passes(name: &OsStr, value: &OsStr) -> bool {
+/// Whether commands get this variable of the host's without being granted it.
+pub fn is_inherited(name: &OsStr, value: &OsStr) -> bool {
     let Some(name) = name.to_str() else { return false };
     let listed = column(|row| row.pass)
         .chain(column(|row| row.certificates))
@@ -53,7 +61,7 @@ pub(crate) fn environment(snapshot: &Snapshot, scratch: &Path, attended: bool) -
     let spec = &snapshot.spec;
     let mut environment = Environment::default();
     environment.extend([("PATH", OsStr::new(DEFAULT_PATH)), ("HOME", scratch.as_os_str())]);
-    environment.extend(spec.host.vars().iter().filter(|(name, value)| passes(name, value)).cloned());
+    environment.extend(spec.host.vars().iter().filter(|(name, value)| is_inherited(name, value)).cloned());
     environment.extend(column(|row| row.set).copied());
     environment.extend([("TMPDIR", scratch), ("XDG_CACHE_HOME", &spec.private.cache)]);
     if !attended {
@@ -93,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_listed_name_passes_unless_it_carries_a_secret() {
-        let passes = |name: &str, value: &str| passes(name.as_ref(), value.as_ref());
+        let passes = |name: &str, value: &str| is_inherited(name.as_ref(), value.as_ref());
         assert!(passes("LC_ALL", "C") && passes("PIP_INDEX_URL", "https://example.com/a@b"));
         assert!(!passes("PIP_INDEX_URL", "https://user:pw@example.com/simple"));
         assert!(!passes("PYTHON_API_TOKEN", "x") && !passes("AWS_PROFILE", "x") && !passes("https_proxy", "x"));

@@ -22,6 +22,8 @@ use crate::core::error::{During, SetupError};
 pub(crate) enum Report {
     /// A signal stopped the command's first process.
     Stopped,
+    /// The first process has ended, and its tree lives on.
+    Outlived(ExitStatus),
     /// The whole tree is gone.
     Ended(Exit),
 }
@@ -124,6 +126,8 @@ impl Keeper {
         let (status, timed_out) = (ExitStatus::from_raw(status), tag == Tag::TimedOut as i32);
         Ok(if tag == Tag::Stopped as i32 {
             Report::Stopped
+        } else if tag == Tag::Outlived as i32 {
+            Report::Outlived(status)
         } else {
             Report::Ended(Exit { status, timed_out, leftovers: leftovers as u32 })
         })

@@ -12,9 +12,11 @@ use super::connections::{Connections, Destination};
 use crate::core::mediator::{Address, EarlyError, Operation, Peer, Response, Socket, SocketOwner};
 use crate::core::sockets::Protocol;
 use crate::explain::peers::NO_UDP;
+use crate::fs;
 use crate::guard::context::{CallContext, peers_of};
 use crate::net::host::Endpoint;
 use crate::net::proxy::{self, Caller, Client};
+use crate::text::printable;
 
 /// The answer, where the rules on hosts decide a call. `is_allowed` is the core's verdict on its addresses.
 pub(crate) fn divert(
@@ -25,6 +27,7 @@ pub(crate) fn divert(
 ) -> Result<Option<Response>, EarlyError> {
     let (rules, is_private) = (&connections.rules, context.features.namespaces);
     for peer in peers_of(operation) {
+        refuse_private(connections, peer)?;
         let &Peer::Inet(protocol, to, ref owner) = peer else { continue };
         let name = connections.name_for(to.ip());
         let is_published = is_private && to.ip().is_loopback() && rules.published().contains(&to.port());
@@ -56,6 +59,27 @@ pub(crate) fn divert(
         return bridge(context, connections, socket, address, destination).map(Some);
     }
     Ok(None)
+}
+
+fn refuse_private(connections: &Connections, peer: &Peer) -> Result<(), EarlyError> {
+    let bound = |name, file| connections.is_closed(|sockets, keeper| sockets.visible(keeper).bound_to(name, file));
+    let target = match peer {
+        &Peer::Inet(Protocol::Tcp, to, _) if connections.is_closed_proxy(to) => to.to_string(),
+        &Peer::Inet(protocol, to, SocketOwner::Sandbox)
+            if connections.is_closed(|sockets, keeper| sockets.visible(keeper).receivers(protocol, to)) =>
+        {
+            to.to_string()
+        }
+        Peer::Abstract(name, SocketOwner::Sandbox) if bound(name, None) => {
+            format!("unix:@{}", printable(fs::from_bytes(name.get(1..).unwrap_or_default())))
+        }
+        Peer::Path(place, file, SocketOwner::Sandbox) if bound(&place.path, Some(file)) => {
+            format!("unix:{}", printable(place.as_path()))
+        }
+        _ => return Ok(()),
+    };
+    let denial = Denial::new(DenialKind::Net, target, "It is the agent's own server, which is closed to its commands.");
+    Err(EarlyError::Denied(denial.into(), Errno::ACCESS))
 }
 
 /// The caller, for a refusal that may come after this call has been answered.

@@ -108,8 +108,9 @@ impl Connections {
         &self.network.sockets
     }
 
-    pub(crate) fn serve(self: &Arc<Self>, keeper: i32) {
+    pub(crate) fn serve(self: &Arc<Self>, keeper: i32, is_private: bool) {
         self.keeper.get_or_init(|| keeper);
+        lock(&self.network.private).extend(is_private.then_some((keeper, self.proxy.map(|proxy| proxy.port()))));
         if let (Some(listener), Some((serving, _))) = (lock(&self.listener).take(), &mut *lock(&self.tasks)) {
             serving.spawn(self.network.proxy.clone().serve(listener, self.rules.clone(), self.clone()));
         }
@@ -119,10 +120,24 @@ impl Connections {
         self.keeper.get().copied().unwrap_or(0)
     }
 
-    /// Whether a server of the sandbox's own would take a connection to this loopback address.
+    /// Whether one of the sockets that `find` gives is another command's, and that command is private.
+    pub(super) fn is_closed(&self, find: impl FnOnce(&Sockets, i32) -> Vec<u64>) -> bool {
+        let others = Vec::from_iter(lock(&self.network.private).keys().copied().filter(|&it| it != self.keeper()));
+        let is_theirs = |&inode: &u64| others.iter().any(|&other| self.sockets().owns(&[inode], other) == Some(true));
+        !others.is_empty() && find(self.sockets(), self.keeper()).iter().any(is_theirs)
+    }
+
+    /// Whether this is the proxy of another command, which is private.
+    pub(super) fn is_closed_proxy(&self, address: SocketAddr) -> bool {
+        let is_theirs =
+            |(&keeper, &port): (&i32, &Option<u16>)| keeper != self.keeper() && port == Some(address.port());
+        address.ip().is_loopback() && lock(&self.network.private).iter().any(is_theirs)
+    }
+
+    /// Whether a server that this command may reach would take a connection to this loopback address.
     pub(super) fn is_own_server(&self, address: SocketAddr) -> bool {
         let receivers = self.sockets().visible(self.keeper()).receivers(Protocol::Tcp, address);
-        self.sockets().owns(&receivers, self.keeper()).is_some()
+        self.sockets().owns(&receivers, self.keeper()).is_some() && !self.is_closed(|_, _| receivers)
     }
 
     /// Whether some program outside the sandbox would.
@@ -244,6 +259,7 @@ impl Connections {
 
     pub(crate) fn close(&self) {
         lock(&self.tasks).take();
+        lock(&self.network.private).remove(&self.keeper());
         self.sockets().release_all(self.keeper());
     }
 }
@@ -254,7 +270,8 @@ impl Caller for Connections {
         let client =
             inode.inspect(|inode| self.sockets().release(*inode)).and_then(|inode| lock(&self.clients).remove(&inode));
         let is_held = |inode| procfs::tree_holds(self.keeper(), |_, _, name| *name == *format!("socket:[{inode}]"));
-        let is_ours = client.is_some() || self.sockets().namespaces.is_some() || inode.is_some_and(is_held);
+        let is_open = self.sockets().namespaces.is_some() && !lock(&self.network.private).contains_key(&self.keeper());
+        let is_ours = client.is_some() || is_open || inode.is_some_and(is_held);
         is_ours.then(|| client.unwrap_or_default())
     }
 

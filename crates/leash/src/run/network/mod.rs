@@ -33,6 +33,8 @@ pub(crate) struct Network {
     proxy: Arc<Proxy>,
     /// The task that serves each published port, which ends when it is dropped.
     published: Mutex<BTreeMap<u16, JoinSet<()>>>,
+    /// By keeper, the commands whose sockets are closed to the others, with their proxy ports.
+    private: Mutex<BTreeMap<i32, Option<u16>>>,
 }
 
 impl Network {
@@ -41,6 +43,7 @@ impl Network {
             sockets: Sockets::new(namespaces),
             proxy: Arc::new(Proxy::new(host.vars())),
             published: Mutex::default(),
+            private: Mutex::default(),
         }
     }
 

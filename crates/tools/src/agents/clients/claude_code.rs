@@ -1,18 +1,17 @@
 //! Claude Code.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use leash::{AgentFiles, Host, printable};
+use anyhow::Result;
+use leash::{AgentFiles, Host};
 use rustix::fs::{Mode, OFlags};
 use serde_json::{Value, json};
 
 use crate::agents::client::{Client, OTHERS, Plan, ServerSyntax};
-use crate::agents::edit::file::write_json;
-use crate::agents::edit::{Change, Content, Edit, File, TOP};
+use crate::agents::edit::{Change, Content, Edit, File, TOP, read_settings};
 use crate::agents::facts::{Facts, Place, escaped};
-use crate::agents::profile::{ANTHROPIC, API, Api, Copied, Profile, placeholder, usual};
+use crate::agents::profile::{ANTHROPIC, API, Api, Briefing, Copied, Profile, Projects, Renewal, placeholder, usual};
 use crate::agents::shell_rules::Form;
 
 #[rustfmt::skip]
@@ -35,14 +34,30 @@ static PROFILE: Profile = Profile {
     own_variables: Some("/env"),
     copied: Some(Copied { real: "~/.claude.json", copy: "~/.claude/.claude.json", refresh: refresh_copy }),
     apis: &[Api { url: ANTHROPIC, moved_by: &["ANTHROPIC_BASE_URL"],
-        keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"], ..API }],
-    hosts: &["api.anthropic.com:443", "platform.claude.com:443"],
+        keys: &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"],
+        login_urls: &[ANTHROPIC, "https://platform.claude.com"], ..API }],
+    renewals: &[Renewal { file: "$CLAUDE_CONFIG_DIR/.credentials.json", url: "https://platform.claude.com/v1/oauth/token",
+        moved_by: None, entry: "/claudeAiOauth", tokens: ["accessToken", "refreshToken"], expiry: Some("expiresAt"),
+        stamp: None }],
+    more_settings: &["$CLAUDE_CONFIG_DIR/settings.*.json", "$CLAUDE_CONFIG_DIR/*-settings.json",
+        "$CLAUDE_CONFIG_DIR/.claude.json", "$CLAUDE_CONFIG_DIR/.config.json"],
+    backups: &["$CLAUDE_CONFIG_DIR/backups", "$CLAUDE_CONFIG_DIR/*.backup*", "$CLAUDE_CONFIG_DIR/*.bak"],
+    shared: &["plugins", "commands", "agents", "local"],
+    projects: Some(Projects { folders: &["$CLAUDE_CONFIG_DIR/projects"], own: own_projects }),
+    unwrap,
+    // Its shell snapshot, which it would read the start-up files for, and later run on the host. That defines `rg`.
+    declined: Some("SNAPSHOT_FILE="),
+    functions: &[("rg", r#"(exec -a rg "$CLAUDE_CODE_EXECPATH" "$@")"#)],
+    briefing: Some(Briefing::Flag("--append-system-prompt")),
     pass: &["ANTHROPIC_", "CLAUDE_", "DISABLE_", "ENABLE_", "BASH_DEFAULT_", "BASH_MAX_", "MCP_", "MAX_THINKING_",
         "MAX_MCP_", "API_TIMEOUT_", "USE_BUILTIN_RIPGREP"],
-    set: &[("CLAUDE_CONFIG_DIR", "$CLAUDE_CONFIG_DIR"), ("DISABLE_AUTOUPDATER", "1"),
+    set: &[("CLAUDE_CONFIG_DIR", "$CLAUDE_CONFIG_DIR"), ("CLAUDE_CODE_SHELL", "{shell}"), ("DISABLE_AUTOUPDATER", "1"),
+        // It needs bubblewrap, which cannot run inside. Steps get no key as it is.
+        ("CLAUDE_CODE_SUBPROCESS_ENV_SCRUB", "0"),
         ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
         ("CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", "1")],
-    arguments: &["--settings", r#"{"sandbox":{"enabled":false},"disableDeepLinkRegistration":"disable"}"#],
+    arguments: &["--settings", concat!(r#"{"sandbox":{"enabled":false},"disableDeepLinkRegistration":"disable","#,
+        r#""env":{"CLAUDE_CODE_SUBPROCESS_ENV_SCRUB":"0","CLAUDE_CODE_SHELL":"{shell}"}}"#)],
     quiet: &["*.datadoghq.com", "*.sentry.io", "downloads.claude.ai"],
     resume: "--continue",
     ..usual(AgentFiles::CLAUDE_CODE)
@@ -83,22 +98,42 @@ fn plan(facts: &Facts, approved: &[&str]) -> Result<Plan> {
     })
 }
 
-/// `~/.claude.json` lists servers that the host starts, and Claude Code rewrites it all the time. The copy keeps the
-/// answers that were given inside, and takes all else from the real file at each start. Nothing ever goes back.
-fn refresh_copy(real: &Path, copy: &Path, host: &Host) -> Result<()> {
-    // A command could have left a link to any other file there.
-    let mut merged = read(copy, OFlags::NOFOLLOW).unwrap_or(json!({}));
-    drop_servers(&mut merged);
-    if real.exists() {
-        overlay(&mut merged, read(real, OFlags::empty()).with_context(|| format!("cannot read {}", printable(real)))?);
-    }
-    answer_for_placeholder(&mut merged, host);
-    write_json(copy, &merged).with_context(|| format!("cannot write {}", printable(copy)))
+/// A project's folder is its path with dashes. A long one is cut, and ends in a hash.
+fn own_projects(_: &Host, roots: &[PathBuf]) -> Vec<String> {
+    const LONGEST: usize = 200;
+    let names = |root: &PathBuf| {
+        let dashed = |unit| char::from_u32(u32::from(unit)).filter(char::is_ascii_alphanumeric).unwrap_or('-');
+        let name: String = root.to_string_lossy().encode_utf16().map(dashed).collect();
+        match name.len() > LONGEST {
+            true => vec![format!("{}-*", &name[..LONGEST])],
+            false => vec![format!("{name}--claude-worktrees-*"), name],
+        }
+    };
+    roots.iter().flat_map(names).collect()
 }
 
-fn read(path: &Path, flags: OFlags) -> Result<Value> {
+fn unwrap(script: &str) -> Option<String> {
+    shlex::Shlex::new(script.split_once("&& eval ")?.1).next()
+}
+
+/// `~/.claude.json` lists servers that the host starts, and Claude Code rewrites it all the time. The copy keeps the
+/// answers that were given inside, and takes all else from the real file at each start. Nothing ever goes back.
+fn refresh_copy(mut real: Value, copy: &Path, host: &Host) -> Value {
+    let mut merged = read(copy).unwrap_or(json!({}));
+    drop_servers(&mut merged);
+    answer_for_placeholder(&mut real, host);
+    overlay(&mut merged, real);
+    merged
+}
+
+fn read(path: &Path) -> Result<Value> {
     const LARGEST: u64 = 256 << 20;
-    let file = std::fs::File::from(rustix::fs::open(path, flags | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
+    // A command could have left a link to any other file there.
+    let file = std::fs::File::from(rustix::fs::open(
+        path,
+        OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?);
     let mut text = String::new();
     file.take(LARGEST).read_to_string(&mut text)?;
     let text = text.trim_start_matches('\u{feff}').trim();
@@ -127,13 +162,14 @@ fn overlay(copy: &mut Value, real: Value) {
     }
 }
 
-/// It asks once whether to use a key, and keeps the key's last 20 characters with the answer.
+/// It asks once whether to use a key, and keeps the key's last 20 characters with the answer. No real ones stay.
 fn answer_for_placeholder(config: &mut Value, host: &Host) {
     const KEY: &str = "ANTHROPIC_API_KEY";
     let tail = |key: &str| Value::from(key.get(key.len().saturating_sub(20)..).unwrap_or_default());
-    let Some(key) = host.var(KEY).and_then(|key| key.to_str()) else { return };
+    let settings = host.locate("$CLAUDE_CONFIG_DIR/settings.json").map(|it| read_settings(&it)).unwrap_or_default();
+    let used = host.var(KEY).and_then(|key| key.to_str()).or(settings["env"][KEY].as_str()).map(tail);
     let answers = config.get_mut("customApiKeyResponses").and_then(Value::as_object_mut).into_iter().flatten();
-    for entry in answers.filter_map(|(_, list)| list.as_array_mut()).flatten().filter(|entry| **entry == tail(key)) {
-        *entry = tail(&placeholder(KEY));
+    for list in answers.filter_map(|(_, list)| list.as_array_mut()) {
+        *list = list.iter().filter(|entry| Some(*entry) == used.as_ref()).map(|_| tail(&placeholder(KEY))).collect();
     }
 }

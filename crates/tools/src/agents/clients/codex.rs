@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use leash::AgentFiles;
+use leash::{AgentFiles, Host};
 use serde_json::json;
 
 use crate::agents::client::{Client, OTHERS, Plan, ServerSyntax};
-use crate::agents::edit::{Change, Content, Edit, File, TOP};
+use crate::agents::edit::{Change, Content, Edit, File, TOP, read_settings};
 use crate::agents::facts::{Facts, in_workspace};
-use crate::agents::profile::{API, Api, CHATGPT, Channel, OPENAI, Profile, Providers, Trust, usual};
+use crate::agents::profile::{
+    API, Api, Briefing, CHATGPT, CHATGPT_TOKENS, Channel, OPENAI, Profile, Providers, Renewal, Trust, usual,
+};
 use crate::agents::shell_rules::Form;
 
 #[rustfmt::skip]
@@ -34,18 +36,49 @@ static PROFILE: Profile = Profile {
     apis: &[
         Api { url: OPENAI, moved_by: &["/openai_base_url", "OPENAI_BASE_URL"],
             keys: &["CODEX_API_KEY", "OPENAI_API_KEY"], ..API },
-        Api { url: "https://chatgpt.com", moved_by: &["/chatgpt_base_url"], login_hosts: CHATGPT, ..API },
+        Api { url: "https://chatgpt.com", moved_by: &["/chatgpt_base_url"], login_urls: CHATGPT, ..API },
     ],
-    providers: Some(Providers { table: "/model_providers", url: "/base_url", keys: &["/env_key"] }),
+    providers: Some(Providers { table: "/model_providers", url: "/base_url", keys: &["/env_key"],
+        takes_login: Some("/requires_openai_auth") }),
+    renewals: &[Renewal { file: "$CODEX_HOME/auth.json", url: CHATGPT_TOKENS,
+        moved_by: Some("CODEX_REFRESH_TOKEN_URL_OVERRIDE"), entry: "/tokens", tokens: ["access_token", "refresh_token"],
+        expiry: None, stamp: Some("last_refresh") }],
+    keyring: &[("/cli_auth_credentials_store", "keyring", TO_FILE), ("/cli_auth_credentials_store", "auto", TO_FILE)],
+    more_settings: &["$CODEX_HOME/*.config.toml"],
+    backups: &["$CODEX_HOME/shell_snapshots", "$CODEX_HOME/*.bak"],
+    shared: &["plugins", "prompts", "packages", "AGENTS.md"],
+    // The links by which it offers itself as `apply_patch`. Copies that run outside have theirs on `PATH`.
+    discarded: &["$CODEX_HOME/tmp/arg0-linux", "$CODEX_HOME/tmp/arg0"],
+    functions: &[("apply_patch", r#"codex --codex-run-as-apply-patch "${1-$(cat)}""#)],
+    reads_passwd: true,
+    // A `shell` argument that it does not know gets `/bin/sh`.
+    other_shells: &["sh", "bash", "zsh", "pwsh", "powershell", "cmd", "cmd.exe"],
+    briefing: Some(Briefing::Arguments(briefing_arguments)),
     pass: &["CODEX_", "OPENAI_"],
     set: &[("CODEX_HOME", "$CODEX_HOME")],
+    // Its usual filter, less the error for a WebSocket, which no route carries.
+    defaults: &[("RUST_LOG", "error,codex_mcp_startup=warn,opentelemetry_sdk=off,opentelemetry_otlp=off,\
+        codex_api::endpoint::responses_websocket=off")],
     arguments: &["-c", "sandbox_mode=\"danger-full-access\"", "-c", "features.shell_snapshot=false",
         "-c", "skills.bundled.enabled=false", "-c", "check_for_update_on_startup=false",
         "-c", "tui.show_tooltips=false"],
     quiet: &["ab.chatgpt.com"],
-    resume: "resume --last",
+    // Its announcements.
+    tries: &["raw.githubusercontent.com"],
+    resume: "resume --last --include-non-interactive",
     ..usual(AgentFiles::CODEX)
 };
+
+const TO_FILE: &str =
+    "Set cli_auth_credentials_store = \"file\" in its config.toml, and run `codex login` outside leash.";
+
+/// The argument takes the place of the settings' own text, so it carries that too.
+fn briefing_arguments(text: &str, host: &Host) -> Vec<String> {
+    const KEY: &str = "developer_instructions";
+    let settings = host.locate("$CODEX_HOME/config.toml").map(|file| read_settings(&file)).unwrap_or_default();
+    let theirs = settings[KEY].as_str().map(|theirs| format!("{theirs}\n\n"));
+    vec!["-c".into(), format!("{KEY}={}", json!(theirs.unwrap_or_default() + text))]
+}
 
 fn trust_arguments(folder: &str, is_trusted: bool) -> Vec<String> {
     let level = if is_trusted { "trusted" } else { "untrusted" };

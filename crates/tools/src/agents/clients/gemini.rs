@@ -1,13 +1,15 @@
 //! Gemini CLI.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
-use leash::AgentFiles;
+use leash::{AgentFiles, Host};
 
 use crate::agents::client::{Client, OTHERS, Plan, ServerSyntax};
 use crate::agents::edit::toml::spelled;
-use crate::agents::edit::{Change, Content, Edit, File, TOP};
+use crate::agents::edit::{Change, Content, Edit, File, TOP, read_settings};
 use crate::agents::facts::{Facts, escaped, in_workspace, text};
-use crate::agents::profile::{API, Api, Channel, GOOGLE, Profile, Trust, usual};
+use crate::agents::profile::{API, Api, Briefing, Channel, GOOGLE, Profile, Projects, Renewal, Trust, usual};
 use crate::agents::shell_rules::Form;
 
 #[rustfmt::skip]
@@ -36,14 +38,59 @@ static PROFILE: Profile = Profile {
     apis: &[
         Api { url: GOOGLE, moved_by: &["GOOGLE_GEMINI_BASE_URL"], keys: &["GEMINI_API_KEY", "GOOGLE_API_KEY"], ..API },
         Api { url: "https://cloudcode-pa.googleapis.com", moved_by: &["CODE_ASSIST_ENDPOINT"],
-            login_hosts: &["oauth2.googleapis.com:443"], ..API },
+            login_urls: &["https://oauth2.googleapis.com"], ..API },
     ],
+    renewals: &[Renewal { file: "$GEMINI_CLI_HOME/.gemini/oauth_creds.json", url: "https://oauth2.googleapis.com/token",
+        moved_by: None, entry: "", tokens: ["access_token", "refresh_token"], expiry: Some("expiry_date"), stamp: None }],
+    keyring: &[
+        ("/security/auth/selectedType", "gemini-api-key", "Set GEMINI_API_KEY, or put it in ~/.gemini/.env."),
+        ("/security/auth/selectedType", "oauth-personal",
+            "Sign in outside leash, with GEMINI_FORCE_ENCRYPTED_FILE_STORAGE unset."),
+    ],
+    overrides: &[("/general/enableAutoUpdateNotification", "false"), ("/advanced/ignoreLocalEnv", "true")],
+    tells_pids: true,
+    backups: &["$GEMINI_CLI_HOME/.gemini/*.orig", "$GEMINI_CLI_HOME/.gemini/*.bak"],
+    shared: &["extensions", "commands"],
+    projects: Some(Projects { folders: FOR_PROJECTS, own: own_projects }),
+    administered: &["/etc/gemini-cli", "$GEMINI_CLI_SYSTEM_SETTINGS_PATH", "$GEMINI_CLI_SYSTEM_DEFAULTS_PATH"],
+    unwrap: |script| Some(script.split_once("' EXIT\n")?.1.rsplit_once("\n)\n")?.0.into()),
+    briefing: Some(Briefing::EndOf("$GEMINI_CLI_HOME/.gemini/GEMINI.md")),
     pass: &["GEMINI_", "GOOGLE_GEMINI_", "GOOGLE_GENAI_", "GOOGLE_CLOUD_", "CODE_ASSIST_"],
     set: &[("GEMINI_SANDBOX", "false")],
-    quiet: &["play.googleapis.com", "www.googleapis.com"],
+    quiet: &["play.googleapis.com", "www.googleapis.com", "$GEMINI_CLI_HOME/.gemini/*/*/.project_root",
+        "$GEMINI_CLI_HOME/.gemini/gemini-credentials.json"],
     resume: "--resume latest",
     ..usual(AgentFiles::GEMINI)
 };
+
+const FOR_PROJECTS: &[&str] = &["$GEMINI_CLI_HOME/.gemini/tmp", "$GEMINI_CLI_HOME/.gemini/history"];
+
+/// A project's folder holds its path in `.project_root`. A new project gets the name that `projects.json` has for it, or
+/// else its own, with a number if that is taken.
+fn own_projects(host: &Host, roots: &[PathBuf]) -> Vec<String> {
+    let folders = Vec::from_iter(FOR_PROJECTS.iter().filter_map(|folder| host.locate(folder)));
+    let registry =
+        host.locate("$GEMINI_CLI_HOME/.gemini/projects.json").map(|it| read_settings(&it)).unwrap_or_default();
+    let is_unused = |name: &str| folders.iter().all(|folder| !folder.join(name).exists());
+    let is_listed = |name: &str| registry["projects"].as_object().is_some_and(|all| all.values().any(|it| it == name));
+    let is_marked = |entry: &std::fs::DirEntry| {
+        let marker = crate::agents::edit::file::read(&entry.path().join(".project_root")).ok().flatten();
+        marker.is_some_and(|(_, text)| roots.contains(&text.trim().into()))
+    };
+    let existing = folders.iter().flat_map(std::fs::read_dir).flatten().flatten().filter(is_marked);
+    let mut names =
+        Vec::from_iter(existing.filter_map(|entry| entry.file_name().into_string().ok()).chain(["bin".into()]));
+    for root in roots {
+        let listed = registry["projects"][&*root.to_string_lossy()].as_str();
+        names.extend(listed.filter(|name| is_unused(name) && !name.contains('*')).map(String::from));
+        let lower = root.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let words = lower.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let slug = Some(Vec::from_iter(words).join("-")).filter(|slug| !slug.is_empty()).unwrap_or("project".into());
+        let mut candidates = [slug.clone()].into_iter().chain((1..).map(|number| format!("{slug}-{number}")));
+        names.extend(candidates.find(|name| is_unused(name) && !is_listed(name)));
+    }
+    names
+}
 
 fn plan(facts: &Facts, approved: &[&str]) -> Result<Plan> {
     const POLICY: &str = ".gemini/policies/leash.toml";

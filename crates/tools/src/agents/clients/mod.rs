@@ -5,8 +5,10 @@ mod codex;
 mod cursor;
 mod gemini;
 mod opencode;
+mod other;
 mod vscode;
 
+pub(super) use self::other::OTHER;
 use super::client::Client;
 
 /// Every client that leash knows.

@@ -6,7 +6,9 @@ use leash::AgentFiles;
 use crate::agents::client::{Client, OTHERS, Plan, ServerSyntax};
 use crate::agents::edit::{Change, Content, Edit, File, TOP};
 use crate::agents::facts::{Facts, in_workspace, text};
-use crate::agents::profile::{ANTHROPIC, API, Api, CHATGPT, GOOGLE, OPENAI, Profile, Providers, provider, usual};
+use crate::agents::profile::{
+    ANTHROPIC, Api, CHATGPT, CHATGPT_TOKENS, GOOGLE, OPENAI, OPENROUTER, Profile, Providers, Renewal, provider, usual,
+};
 use crate::agents::shell_rules::Form;
 
 #[rustfmt::skip]
@@ -21,6 +23,8 @@ pub(super) static CLIENT: Client = Client {
     profile: Some(&PROFILE),
 };
 
+const ZEN: &str = "https://opencode.ai";
+
 #[rustfmt::skip]
 static PROFILE: Profile = Profile {
     program: "opencode", package: "opencode-ai",
@@ -29,23 +33,32 @@ static PROFILE: Profile = Profile {
         "$XDG_DATA_HOME/opentui/tree-sitter/queries"],
     reads: &["$XDG_CONFIG_HOME/opencode", "$XDG_DATA_HOME/opentui", "~/.opencode", "~/.agents",
         "~/.claude/CLAUDE.md", "~/.claude/skills"],
-    sign_ins: Some(("$XDG_DATA_HOME/opencode/auth.json", &["access", "refresh", "expires", "accountId"])),
+    caches: &["opencode"],
+    // It would save this line in each file that lacks it.
+    overrides: &[("/$schema", r#""https://opencode.ai/config.json""#)],
+    renewals: &[Renewal { file: "$XDG_DATA_HOME/opencode/auth.json", url: CHATGPT_TOKENS, moved_by: None,
+        entry: "/openai", tokens: ["access", "refresh"], expiry: Some("expires"), stamp: None }],
     apis: &[
-        Api { url: "https://opencode.ai", keys: &["OPENCODE_API_KEY"], ..API },
+        provider("opencode", ZEN, &["OPENCODE_API_KEY"]),
+        provider("opencode-go", ZEN, &[]),
         Api { moved_by: &["/provider/anthropic/options/baseURL", "ANTHROPIC_BASE_URL"],
             ..provider("anthropic", ANTHROPIC, &["ANTHROPIC_API_KEY"]) },
-        Api { moved_by: &["/provider/openai/options/baseURL", "OPENAI_BASE_URL"], login_hosts: CHATGPT,
+        Api { moved_by: &["/provider/openai/options/baseURL", "OPENAI_BASE_URL"], login_urls: CHATGPT,
             ..provider("openai", OPENAI, &["OPENAI_API_KEY"]) },
         Api { moved_by: &["/provider/google/options/baseURL"],
             ..provider("google", GOOGLE, &["GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"]) },
         Api { moved_by: &["/provider/openrouter/options/baseURL"],
-            ..provider("openrouter", "https://openrouter.ai", &["OPENROUTER_API_KEY"]) },
+            ..provider("openrouter", OPENROUTER, &["OPENROUTER_API_KEY"]) },
         provider("github-copilot", "https://api.githubcopilot.com", &[]),
     ],
-    providers: Some(Providers { table: "/provider", url: "/options/baseURL", keys: &["/options/apiKey", "/env/0"] }),
-    hosts: &["models.opencode.ai:443", "models.dev:443"],
+    providers: Some(Providers { table: "/provider", url: "/options/baseURL", keys: &["/options/apiKey", "/env/0"],
+        takes_login: None }),
+    hosts: &["opencode.ai:443", "models.opencode.ai:443", "models.dev:443"],
     pass: &["OPENCODE_", "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"],
-    set: &[("OPENCODE_DISABLE_AUTOUPDATE", "1"), ("OPENCODE_CONFIG_CONTENT", r#"{"snapshot":false}"#)],
+    set: &[("OPENCODE_DISABLE_AUTOUPDATE", "1"),
+        ("OPENCODE_CONFIG_CONTENT", r#"{"snapshot":false,"shell":"{shell}","instructions":["{briefing}"]}"#)],
+    // It fetches a package for its plugins, until it has once been run outside.
+    tries: &["registry.npmjs.org"],
     resume: "--continue",
     ..usual(AgentFiles::OPENCODE)
 };

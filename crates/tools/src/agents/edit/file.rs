@@ -84,6 +84,7 @@ impl PendingWrite {
 pub(crate) fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
     let mut new = tempfile::NamedTempFile::new_in(path.parent().context("it is in no folder")?)?;
     new.write_all(&serde_json::to_vec_pretty(value)?)?;
+    new.as_file().sync_all()?;
     Ok(new.persist(path).map(drop)?)
 }
 

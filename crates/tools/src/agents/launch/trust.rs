@@ -11,7 +11,7 @@ use crate::agents::profile::{Channel, Trust};
 
 /// Does nothing if the owner has decided. Otherwise a folder is trusted only if it has no settings that would act on that.
 pub(super) fn answer(trust: &Trust, launch: &mut Launch, workspace: &Path) -> Option<()> {
-    let Launch { agent, host, original, arguments, layer, notes, .. } = launch;
+    let Launch { agent, host, original, arguments, variables, notes, .. } = launch;
     let saved = read_settings(&host.locate(trust.file)?);
     let mut decided = saved.pointer(trust.table).and_then(Value::as_object).into_iter().flatten();
     let is_this = |folder: &Path| match trust.covers_below {
@@ -27,10 +27,10 @@ pub(super) fn answer(trust: &Trust, launch: &mut Launch, workspace: &Path) -> Op
     let because_of = files.find(|file| file.exists() && !original.lacks(file));
     match trust.channel {
         Channel::Variable(name) if because_of.is_some() || host.var(name).is_some() => {}
-        Channel::Variable(name) => _ = layer.env.set.insert(name.into(), "true".into()),
+        Channel::Variable(name) => _ = variables.insert(name.into(), "true".into()),
         Channel::Arguments(say) => arguments.extend(say(workspace.to_str()?, because_of.is_none())),
     }
-    let (title, file) = (agent.client.title, printable(because_of?));
+    let (title, file) = (agent.title(), printable(because_of?));
     notes.push(format!("{title} has not been told to trust this folder, so it ignores {file}. It can save that answer only outside leash."));
     Some(())
 }

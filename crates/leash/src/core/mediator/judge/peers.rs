@@ -14,7 +14,7 @@ use crate::core::sockets::Protocol;
 pub(super) fn connect(judge: Judge, peer: &Peer) -> Result<Permit, Deny> {
     let features = &judge.plan.features;
     // The kernel's rules take a socket that the supervisor made for one from outside.
-    let is_sealed = features.closes_other_sockets() && features.pidfd_getfd;
+    let is_sealed = features.closes_other_sockets() && features.pidfd_getfd && !features.is_grouped;
     Ok(if kernel_allows(judge, peer, 0)? && is_sealed { Permit::Continue } else { Permit::Perform })
 }
 

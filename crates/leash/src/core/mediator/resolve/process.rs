@@ -37,7 +37,9 @@ pub(super) fn claim(request: &Request, mut file: Location, how: OpenHow) -> Resu
             file.is_own = file.parent.is_ok();
         }
         Some(pid) if is_own(request, pid) => file.is_own = true,
-        Some(pid) => file.is_siblings = !request.features.pid_namespace && request.is_inside(pid),
+        Some(pid) if !request.features.pid_namespace && request.is_inside(pid) => file.is_siblings = true,
+        // As in a PID namespace, where only the first process and the keeper are there besides.
+        Some(pid) if request.features.is_grouped && pid != 1 && pid != request.tree.keeper => return Err(Errno::NOENT),
         None if file.path == b"/dev/tty" => return controlling_terminal(request, file),
         _ => {}
     }

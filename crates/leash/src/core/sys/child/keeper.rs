@@ -132,9 +132,12 @@ impl Watch<'_> {
         let left = left.as_mut().map_or(core::ptr::null_mut(), core::ptr::from_mut);
         let mut clock = left;
         loop {
-            let any_left = self.reap();
-            if !any_left || (!for_all && self.status.is_some()) {
-                return Woken::Done;
+            let was_running = self.status.is_none();
+            match (self.reap(), self.status.filter(|_| !for_all)) {
+                (false, _) => return Woken::Done,
+                (true, Some(_)) if !self.launch.plan.lingers => return Woken::Done,
+                (true, Some(status)) if was_running => send(self.launch.channel, Tag::Outlived, status, 0),
+                (true, _) => {}
             }
             let mut polled =
                 [self.launch.channel, self.children.0].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
@@ -151,8 +154,9 @@ impl Watch<'_> {
                     Some(Order::END | Order::HOLD_CLOCK) if for_all => {}
                     Some(Order::HOLD_CLOCK) => clock = core::ptr::null_mut(),
                     Some(Order::RUN_CLOCK) => clock = left,
-                    Some(Order::END) => return Woken::End,
-                    Some(Order::KILL) => return Woken::Kill,
+                    // Once the first process is reaped, no id is left that `SIGTERM` could safely go to.
+                    Some(Order::END) if self.status.is_none() => return Woken::End,
+                    Some(Order::END | Order::KILL) => return Woken::Kill,
                     Some(Order(signal)) => self.signal(i32::from(signal)),
                     None => {
                         self.abandoned = true;

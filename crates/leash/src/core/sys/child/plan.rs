@@ -74,6 +74,8 @@ pub(crate) struct KeeperPlan {
     pub(crate) shares_group: bool,
     /// Whether its standard input becomes the controlling terminal of its new session.
     pub(crate) takes_terminal: bool,
+    /// Whether the tree lives on after its first process.
+    pub(crate) lingers: bool,
     pub(crate) timeout: Option<Duration>,
     /// Whether the keeper is the first process of a PID namespace.
     pub(crate) pid_namespace: bool,
@@ -158,6 +160,8 @@ pub(crate) enum Tag {
     Exited,
     /// The same, after the timeout.
     TimedOut,
+    /// With the wait status of the first process, whose tree lives on.
+    Outlived,
 }
 
 /// What the supervisor asks of the keeper: one of the constants, or else the number of a signal to pass on.

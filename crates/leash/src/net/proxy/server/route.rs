@@ -51,6 +51,11 @@ pub trait Route: Send + Sync {
     /// The policy's name. It appears in refusals, and an [`Upstream`] reaches a routed host only under this name.
     fn name(&self) -> &str;
 
+    /// Whether its programs try a WebSocket first, and go on without. Such a request then gets 426, which is no denial.
+    fn expects_upgrades(&self) -> bool {
+        false
+    }
+
     /// Answers one request.
     fn handle(&self, call: RouteRequest, upstream: Upstream) -> RouteFuture<'_>;
 }

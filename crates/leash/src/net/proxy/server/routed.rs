@@ -80,6 +80,9 @@ pub(super) async fn answer(visit: &Visit, mut request: Request<Incoming>, to: &E
         return RouteResponse::message(StatusCode::BAD_GATEWAY, "this host has no route");
     };
     if needs_upgrade(request.headers()) {
+        if route.expects_upgrades() {
+            return RouteResponse::message(StatusCode::UPGRADE_REQUIRED, "a route carries no WebSocket");
+        }
         visit.record(refusal(to, format!("The policy {} cannot take this request whole: {NO_UPGRADE}.", route.name())));
     }
     if let Err((status, problem)) = prepare(&mut request, to, tls) {

@@ -1,12 +1,18 @@
 //! `agent` and `run --explain`, with a shell script in the client's place. `tests/clients` has the real ones.
 
-use std::process::Stdio;
+mod keys;
+mod steps;
 
 use envelope_types::{DenialKind, ToolEnvelope};
 use serde_json::{Value, json};
 
 use crate::fixture::http::{ASK, Server, pong};
 use crate::fixture::{Done, Envelope, Fixture, SECRET, Started, on_both_backends, until};
+
+/// Defines `step SCRIPT`, which runs it as a client runs a command, and `await FILE`.
+const STEP: &str = r#"step() { "$SHELL" -lc "$1"; }
+await() { for _ in {1..1200}; do [ -e "$1" ] && return; sleep .05; done; exit 99; }
+"#;
 
 /// Puts clients on `PATH` that run their last argument as a script.
 fn install(t: &mut Fixture) {
@@ -19,9 +25,30 @@ fn install(t: &mut Fixture) {
 
 #[track_caller]
 fn agent(t: &Fixture, client: &str, script: &str, flags: &[&str]) -> (ToolEnvelope, String) {
-    let done = t.cli(&[&["agent", client, "--json"], flags, &["--", &format!("{ASK}{script}")]].concat());
+    let done = t.cli(&[&["agent", client, "--json"], flags, &["--", &format!("{ASK}{STEP}{script}")]].concat());
     assert_ne!(done.code, 125, "{done:?}");
     (serde_json::from_value(done.json()).unwrap(), done.stderr)
+}
+
+/// Starts a client, whose output and errors go to `../said`, and waits until it has said `ready`.
+fn start(t: &Fixture, client: &str, script: &str) -> Started {
+    let said = std::fs::File::create(t.root.join("said")).unwrap();
+    let mut command = t.command(&["agent", client, "--", &format!("{ASK}{STEP}{script}")]);
+    let running = Started::spawn(command.stdout(said.try_clone().unwrap()).stderr(said));
+    until(|| t.read("../said").contains("ready\n"));
+    running
+}
+
+/// Makes the file `go` that the client awaits, and gives all that it said.
+fn finish(t: &Fixture, mut running: Started) -> String {
+    t.put("go", "");
+    assert!(running.0.wait().unwrap().success(), "{}", t.read("../said"));
+    t.read("../said")
+}
+
+#[track_caller]
+fn run_id(said: &str) -> &str {
+    said.rsplit_once("leash-cli undo ").unwrap().1.lines().next().unwrap()
 }
 
 #[test]
@@ -43,75 +70,6 @@ fn one_process_is_told_ten_refusals_and_all_are_recorded() {
     on_both_backends(|t| {
         let e = t.run("touch ~/x{1..30}", &["--explain"]);
         assert_eq!((e.stderr.unwrap().matches("leash: denied").count(), e.denials.len()), (10, 30));
-    });
-}
-
-#[test]
-fn a_key_reaches_its_api_in_place_of_the_placeholder_and_no_command() {
-    on_both_backends(|t| {
-        install(t);
-        let (api, other) = (Server::new(pong), Server::new(pong));
-        t.set_env("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{}/base", api.port));
-        t.set_env("ANTHROPIC_AUTH_TOKEN", SECRET);
-        for name in ["ANTHROPIC_CUSTOM_HEADERS", "MCP_GITHUB_PAT", "ANTHROPIC_APIKEY", "PYTHON_DB_PASSWD"] {
-            t.set_env(name, SECRET);
-        }
-        t.set_env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", "77");
-        let other_host = format!("127.0.0.1:{}", other.port);
-        let script = format!(
-            "env; key=\"authorization: Bearer $ANTHROPIC_AUTH_TOKEN\"; ask GET $ANTHROPIC_BASE_URL \"$key\"
-             ask GET $ANTHROPIC_BASE_URL 'authorization: Bearer saved'; ask GET http://{other_host}/ \"$key\""
-        );
-        let (e, said) = agent(t, "claude-code", &script, &["--allow-host", &other_host]);
-        assert!(!e.out().contains(SECRET) && e.out().contains("CLAUDE_CODE_MAX_OUTPUT_TOKENS=77"), "{e:?}");
-        let sent: Vec<_> = api.seen().iter().map(|request| request.header("authorization")).collect();
-        assert_eq!(sent, [format!("Bearer {SECRET}"), "Bearer saved".into()]);
-        assert!(other.seen()[0].header("authorization").contains("placeholder"));
-        assert!(
-            said.contains("No command sees ANTHROPIC_AUTH_TOKEN") && said.contains("--env ANTHROPIC_CUSTOM_HEADERS")
-        );
-
-        t.set_env("ANTHROPIC_AUTH_TOKEN", "ollama");
-        assert!(agent(t, "claude-code", &script, &[]).0.out().contains("pong Bearer ollama"));
-    });
-}
-
-#[test]
-fn the_owners_route_and_deny_list_stay_in_charge_and_a_project_chooses_no_host() {
-    let (mut t, api) = (Fixture::new(), Server::new(pong));
-    install(&mut t);
-    t.set_env("OPENAI_API_KEY", SECRET);
-    let provider =
-        format!("[model_providers.a]\r\nbase_url = 'http://127.0.0.1:{}'\r\nenv_key = 'OPENAI_API_KEY'", api.port);
-    let script = format!("ask GET http://127.0.0.1:{}/ \"authorization: Bearer $OPENAI_API_KEY\"", api.port);
-    t.put(".codex/config.toml", &provider);
-    let (e, said) = agent(&t, "codex", &format!("{script}; echo \"$@\""), &[]);
-    assert!(e.denied && e.out().contains("\"untrusted\"") && said.contains("so it ignores"), "{e:?} {said}");
-
-    t.put("../home/.codex/config.toml", format!("\u{feff}# mine\r\n{provider}"));
-    let gate = "[policies.own]\nnodes = [{ type = 'allow', config = { methods = ['PUT'] } }, { type = 'upstream' }]";
-    let route = format!("[[routes]]\nhost = '127.0.0.1:{}'\npolicy = 'own'\n{gate}", api.port);
-    for config in [&*route, "net.deny = ['127.0.0.1']"] {
-        assert!(agent(&t, "codex", &script, &[&t.config(config)]).0.denied, "{config}");
-    }
-    assert!(api.seen().is_empty());
-    assert!(!agent(&t, "codex", &script, &[]).0.denied);
-    assert_eq!(api.seen()[0].header("authorization"), format!("Bearer {SECRET}"));
-}
-
-#[test]
-fn a_login_can_be_read_and_renewed_and_state_is_not_undone() {
-    on_both_backends(|t| {
-        install(t);
-        t.put("../home/.codex/auth.json", SECRET);
-        t.put("../home/.claude/.credentials.json", "old");
-        let script = "cat ~/.codex/auth.json; touch made; cd ~/.claude; cat .credentials.json
-            echo new > draft; mv draft .credentials.json; mkdir projects; echo said > projects/log";
-        let (e, said) = agent(t, "claude-code", script, &[]);
-        assert_eq!((e.out(), e.denials.len()), ("old", 1), "{e:?}");
-        assert!(said.contains("saved login too: ~/.claude/.credentials.json"), "{said}");
-        assert_eq!(t.cli(&["undo"]).code, 0);
-        assert_eq!(t.host("ls; cd ~/.claude; cat .credentials.json projects/log"), "new\nsaid\n");
     });
 }
 
@@ -167,43 +125,6 @@ fn nothing_is_left_behind_a_link_a_wildcard_a_variable_or_beside_a_script() {
 }
 
 #[test]
-fn opencodes_sign_ins_take_renewals_and_nothing_else() {
-    on_both_backends(|t| {
-        install(t);
-        let file = t.home.join(".local/share/opencode/auth.json");
-        let write = |list: Value| agent(t, "opencode", &format!("cat {0}; echo '{list}' > {0}", file.display()), &[]);
-        let planted = json!({ "https://planted.test": { "type": "wellknown" } });
-        assert!(write(planted.clone()).0.denied && !file.exists());
-        let key = json!({ "anthropic": { "type": "api", "key": "k" } }).to_string();
-        t.put(&file, &key);
-        let (e, _) = write(planted);
-        assert_eq!((e.denied, e.out(), t.read(&file)), (true, &*key, key.clone()));
-
-        let login = |access| json!({ "openai": { "type": "oauth", "access": access } });
-        t.put(&file, login("old").to_string());
-        let (e, said) = write(login("new"));
-        assert!(!e.denied && !said.contains("took them out"), "{e:?} {said}");
-        let (_, said) = write(json!({ "openai": { "type": "wellknown", "access": "newer" }, "openrouter": {} }));
-        assert!(said.contains("took them out"), "{said}");
-        assert_eq!(t.read(&file).parse::<Value>().unwrap(), login("newer"));
-        assert!(t.host("cat ~/.local/share/opencode/*.disarmed-*/found").contains("openrouter"));
-    });
-}
-
-#[test]
-fn each_file_with_a_key_that_commands_can_read_is_named() {
-    let mut t = Fixture::new();
-    install(&mut t);
-    t.set_env("ANTHROPIC_API_KEY", SECRET);
-    assert!(!agent(&t, "claude-code", "", &[]).1.contains("the keys in"));
-    t.put("../home/.claude.json", json!({ "mcpServers": { "a": { "env": { "GITHUB_TOKEN": "x" } } } }).to_string());
-    t.put("../home/.claude/settings.json", json!({ "env": { "ANTHROPIC_API_KEY": SECRET } }).to_string());
-    let (_, said) = agent(&t, "claude-code", "", &[]);
-    assert!(said.contains("the keys in ~/.claude/settings.json, ~/.claude/.claude.json."), "{said}");
-    assert!(said.contains("ANTHROPIC_API_KEY is in its files too") && !said.contains("No command sees"), "{said}");
-}
-
-#[test]
 fn claude_codes_copy_keeps_answers_and_never_a_server() {
     let mut t = Fixture::new();
     install(&mut t);
@@ -223,22 +144,18 @@ fn claude_codes_copy_keeps_answers_and_never_a_server() {
 }
 
 #[test]
-fn a_host_that_is_allowed_meanwhile_opens_at_once_and_a_path_on_resuming() {
+fn a_host_that_is_allowed_meanwhile_opens_at_once_to_the_client() {
     on_both_backends(|t| {
         install(t);
         let server = Server::new(pong);
         let host = format!("127.0.0.1:{}", server.port);
         let both = format!("ask GET http://{host}/; (http_proxy={host} ask GET http://{host}/ 'connection: close')");
-        let script =
-            format!("{ASK}{both}; touch ready; timeout 60 sh -c 'until [ -e go ]; do sleep .05; done'; {both}");
-        let mut running = Started::spawn(t.command(&["agent", "gemini", "--", &script]).stdout(Stdio::null()));
-        until(|| t.exists("ready"));
+        let running = start(t, "gemini", &format!("{both}; echo ready; await go; {both}"));
         assert!(server.seen().is_empty());
         assert!(t.cli(&["allow", "--allow-host", &host]).stderr.contains("has this at once"));
         let keep_path = || t.cli(&["allow", "--read", "../outside"]).stderr;
         assert!(keep_path().contains("leash-cli agent gemini -- --resume latest"));
-        t.put("go", "");
-        running.0.wait().unwrap();
+        finish(t, running);
         assert_eq!((server.seen().len(), keep_path()), (2, String::new()));
     });
 }
@@ -262,7 +179,8 @@ fn its_end_names_the_changes_and_the_way_back() {
     t.put("old", "x");
     let done = t.cli(&["agent", "codex", "--", "rm old; touch new; exit 3"]);
     assert!(done.code == 3 && done.stderr.contains("changed: removed old; added new\n"), "{done:?}");
-    assert_eq!(t.cli(&["undo", done.stderr.split_whitespace().last().unwrap()]).code, 0);
+    assert!(done.stderr.ends_with("To resume: leash-cli agent codex -- resume --last --include-non-interactive\n"));
+    assert_eq!(t.cli(&["undo", run_id(&done.stderr)]).code, 0);
     assert_eq!(t.host("ls"), "old\n");
 }
 
