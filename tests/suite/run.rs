@@ -218,3 +218,15 @@ fn a_closed_pipe_ends_quietly() {
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     }
 }
+
+#[test]
+fn a_fresh_run_has_its_own_home_and_offers_no_undo_after_its_end() {
+    on_both_backends(|t| {
+        t.put("old", "text");
+        let done =
+            t.cli(&["run", "--fresh", "-c", r#"git config --global user.name Ada && rm old && printf %s "$HOME""#]);
+        assert!(done.code == 0 && done.stderr.contains("removed old") && !done.stderr.contains("undo"), "{done:?}");
+        assert!(done.stdout.starts_with('/') && !t.exists(&done.stdout), "{done:?}");
+        assert_eq!(t.run("git config --global user.name; ls", &["--empty-workspace"]).stdout.unwrap_or_default(), "");
+    });
+}

@@ -39,6 +39,17 @@ pub(crate) fn python(metadata: &Metadata, name: &str, packages: &[&str]) -> Resu
     Ok(folder.join("bin"))
 }
 
+/// As [`python`], with uv, which installs a few hundred packages in seconds.
+pub(crate) fn python_with_uv(metadata: &Metadata, name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let folder = once(metadata, &format!("python-{name}"), packages, |folder| {
+        run(Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(folder))?;
+        let mut uv = Command::new(python(metadata, "uv", &["uv==0.14.0"])?.join("uv"));
+        uv.args(["pip", "install", "--quiet", "--no-cache", "--python"]).arg(folder.join("bin/python"));
+        run(uv.args(packages).stdout(std::io::stderr()))
+    })?;
+    Ok(folder.join("bin"))
+}
+
 /// A project that has these packages in `node_modules`, and their archives in `cache`.
 pub(crate) fn node(metadata: &Metadata, name: &str, packages: &[&str]) -> Result<PathBuf> {
     once(metadata, &format!("node-{name}"), packages, |folder| {

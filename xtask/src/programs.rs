@@ -22,6 +22,8 @@ pub(crate) struct Program {
 pub(crate) const PYTHON: Program =
     Program { name: "python3 with venv", package: "python3-venv", trial: &["python3", "-c", "import ensurepip, venv"] };
 pub(crate) const NPM: Program = Program { name: "npm", package: "npm", trial: &["npm", "--version"] };
+pub(crate) const SSHD: Program =
+    Program { name: "sshd", package: "openssh-server", trial: &["sh", "-c", "test -x /usr/sbin/sshd && ssh -V"] };
 
 const ALL: &[Program] = &[
     PYTHON,
@@ -43,6 +45,7 @@ const ALL: &[Program] = &[
     Program { name: "sqlite3", package: "sqlite3", trial: &["sqlite3", "--version"] },
     Program { name: "gdb", package: "gdb", trial: &["gdb", "--version"] },
     Program { name: "ssh", package: "openssh-client", trial: &["ssh", "-V"] },
+    SSHD,
     Program { name: "gpg with its agent", package: "gnupg", trial: &["gpg-agent", "--version"] },
     Program { name: "mvn", package: "maven", trial: &["mvn", "--version"] },
     Program { name: "go", package: "golang-go", trial: &["go", "version"] },

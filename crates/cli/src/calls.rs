@@ -18,6 +18,7 @@ use crate::options::SessionOptions;
 pub(crate) struct Calls {
     pub(crate) session: Arc<Session>,
     toolbox: OnceLock<Toolbox>,
+    for_harness: OnceLock<Toolbox>,
     recorder: Option<Arc<Recorder>>,
 }
 
@@ -43,6 +44,7 @@ impl Calls {
             recorder: (!options.no_record).then(|| Arc::new(Recorder::new(sources))),
             session,
             toolbox: OnceLock::new(),
+            for_harness: OnceLock::new(),
         }
     }
 
@@ -66,6 +68,12 @@ impl Calls {
         self.toolbox.get_or_init(|| Toolbox::standard(&self.session).with(RecallTool(self.session.clone())))
     }
 
+    /// The toolbox in which a harness's own call looks for this tool.
+    pub(crate) fn harness_toolbox(&self, tool: &str) -> &Toolbox {
+        let own = self.for_harness.get_or_init(|| Toolbox::for_harness(&self.session));
+        if own.get(tool).is_some() { own } else { self.toolbox() }
+    }
+
     /// Makes a tool call, which ends early if `cancelled` completes.
     pub(crate) async fn call(
         &self,
@@ -74,8 +82,23 @@ impl Calls {
         arguments: Value,
         cancelled: impl Future<Output = ()>,
     ) -> FinishedCall {
-        let command = arguments["command"].as_str().map(String::from);
-        let mut call = self.toolbox().call_until(context, tool, arguments, cancelled).await;
+        self.call_in(self.toolbox(), context, tool, arguments, cancelled).await
+    }
+
+    pub(crate) async fn call_in(
+        &self,
+        toolbox: &Toolbox,
+        context: &ExecutionContext,
+        tool: &str,
+        arguments: Value,
+        cancelled: impl Future<Output = ()>,
+    ) -> FinishedCall {
+        let line = |words: &Vec<Value>| {
+            Vec::from_iter(words.iter().filter_map(Value::as_str).map(leash::shell_word)).join(" ")
+        };
+        let command =
+            arguments["command"].as_str().map(String::from).or_else(|| arguments["argv"].as_array().map(line));
+        let mut call = toolbox.call_until(context, tool, arguments, cancelled).await;
         let Some(recorder) = self.recorder.clone() else { return call };
         // Waiting for a locked store must not hold up the other calls.
         let (session, event, denials) = (self.session.clone(), call.event.clone(), call.denials.clone());

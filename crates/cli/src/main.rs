@@ -11,10 +11,13 @@ mod options;
 mod output;
 mod terminal;
 
+use std::ffi::OsString;
 use std::io::IsTerminal;
+use std::os::unix::ffi::OsStringExt;
 use std::process::ExitCode;
 
 use clap::Parser;
+use percent_encoding::percent_decode;
 
 use crate::commands::Command;
 use crate::exit::{NOT_RUN, report_as_json};
@@ -24,7 +27,7 @@ fn main() -> ExitCode {
         return ExitCode::from(code);
     }
     leash::use_builtin_resolver();
-    let outcome = match Command::try_parse() {
+    let outcome = match Command::try_parse_from(arguments()) {
         Ok(command) => command.execute(),
         Err(usage) => return ExitCode::from(report_usage(&usage)),
     };
@@ -32,6 +35,17 @@ fn main() -> ExitCode {
         exit::report(&error);
         NOT_RUN
     }))
+}
+
+/// `ssh` hands its arguments to a shell, and `docker exec` does not. After `mcp --percent-encoded`, each is spelled in
+/// characters that mean the same either way.
+fn arguments() -> Vec<OsString> {
+    let mut words: Vec<_> = std::env::args_os().collect();
+    if words.get(1..3).is_some_and(|words| words == ["mcp", "--percent-encoded"]) {
+        let decoded = |word: &OsString| OsString::from_vec(percent_decode(word.as_encoded_bytes()).collect());
+        words = words[..2].iter().cloned().chain(words[3..].iter().map(decoded)).collect();
+    }
+    words
 }
 
 /// Help and the version are answers. Anything else from the parser is a failure.

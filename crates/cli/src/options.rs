@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use envelope_types::{Axis, Strength};
-use leash::{Backend, Host, Reporting, SandboxBuilder};
+use leash::{Backend, Fresh, Host, Reporting, SandboxBuilder};
 use tools::agents::{CLIENTS, Client};
 use tools::{Allowance, Config, Session, Sources, parse_duration, parse_size};
 
@@ -24,11 +24,14 @@ pub(crate) struct CommonOptions {
     /// The folder to work in [default: the nearest one upward with leash.toml or .git, else the current one]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
+    /// In place of this process's environment.
+    #[arg(skip)]
+    host: Option<Host>,
 }
 
 impl CommonOptions {
     pub(crate) fn sources(&self) -> Sources {
-        let mut sources = Sources::new(Host::current());
+        let mut sources = Sources::new(self.host.clone().unwrap_or_else(Host::current));
         sources.workspace.clone_from(&self.workspace);
         sources
     }
@@ -41,6 +44,35 @@ impl CommonOptions {
              run this in a project, or pass --workspace",
         )?;
         Ok((sources.host, workspace))
+    }
+}
+
+// For the commands that can be one attempt at a task.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Sandbox")]
+pub(crate) struct FreshFlags {
+    /// Use a new home, scratch folder, cache and history, which are removed at the end
+    #[arg(long, conflicts_with = "unbridled")]
+    fresh: bool,
+    /// The same, and work in a new, empty folder
+    #[arg(long, conflicts_with_all = ["workspace", "unbridled"])]
+    empty_workspace: bool,
+}
+
+impl FreshFlags {
+    /// Points the options at the attempt's folders, which last as long as what this gives.
+    pub(crate) fn begin(&self, common: &mut CommonOptions) -> Result<Option<Fresh>, tools::Error> {
+        if !self.fresh && !self.empty_workspace {
+            return Ok(None);
+        }
+        let sources = common.sources();
+        let workspace = if self.empty_workspace { None } else { sources.find_workspace()? };
+        let fresh = Fresh::new(&sources.host, workspace.as_deref())?;
+        if self.empty_workspace {
+            common.workspace = Some(fresh.empty_workspace()?);
+        }
+        common.host = Some(fresh.host().clone());
+        Ok(Some(fresh))
     }
 }
 

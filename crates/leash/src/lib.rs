@@ -56,7 +56,7 @@ pub use explain::Reporting;
 pub use explain::check::{Decision, Request};
 #[doc(hidden)]
 pub use git::{IgnoreRules, git_info_exclude, git_tracks, remote_urls, repository_of, signs_commits};
-pub use grant::{GrantBuilder, Limits, Narrowing, Retention};
+pub use grant::{Fresh, GrantBuilder, Limits, Narrowing, Retention};
 #[doc(hidden)]
 pub use grant::{PrivateFolders, private_folders};
 pub use host::Host;
@@ -64,7 +64,8 @@ pub use host::Host;
 pub use host::agents::AgentFiles;
 pub use permissions::Grant;
 pub use run::{
-    Answer, Backend, Child, Command, Event, Handle, Owner, ProcessGroup, Question, Sandbox, SandboxBuilder, Stdio,
+    Answer, Backend, Checkpoint, Child, Command, Event, Handle, Owner, ProcessGroup, Question, Sandbox, SandboxBuilder,
+    Stdio,
 };
 #[doc(hidden)]
 pub use run::{Frozen, Machine};

@@ -82,6 +82,14 @@ impl Grant {
         &self.0.host
     }
 
+    /// The path with a leading `~` replaced by the commands' `$HOME`, which is not the owner's in a fresh attempt.
+    pub fn expand_home(&self, path: &Path) -> PathBuf {
+        match (&self.0.private.home, path.strip_prefix("~")) {
+            (Some(home), Ok(rest)) => home.iter().chain(rest).collect(),
+            _ => self.0.host.expand_home(path).unwrap_or_else(|| path.to_owned()),
+        }
+    }
+
     /// The limits on each command's process tree.
     pub fn limits(&self) -> Limits {
         self.0.limits

@@ -27,6 +27,9 @@ pub enum Error {
     /// There is nothing to show or to undo.
     #[error("{0}")]
     NoChange(String),
+    /// A checkpoint's state cannot be shown or brought back.
+    #[error(transparent)]
+    Undo(#[from] leash::UndoError),
     /// No tool has that name.
     #[error("there is no tool `{name}`; the tools are: {known}")]
     UnknownTool {
@@ -65,6 +68,7 @@ impl Error {
             Self::InvalidInput(_) => "invalid_input",
             Self::NotFound(_) => "not_found",
             Self::NoChange(_) => "no_change",
+            Self::Undo(error) => error.code(),
             Self::UnknownTool { .. } => "unknown_tool",
             Self::Busy(_) => "busy",
             Self::Cancelled => "cancelled",
@@ -77,15 +81,24 @@ impl Error {
         bounded(&self.to_string())
     }
 
-    /// `{"error": {"code", "message"}}`.
+    /// `{"error": {"code", "message", "errno"?}}`.
     pub fn to_json(&self) -> Value {
-        json!({ "error": { "code": self.code(), "message": self.message() } })
+        let cause = match self {
+            Self::Sandbox(error) => std::error::Error::source(error).and_then(|source| source.downcast_ref()),
+            Self::Config(ConfigError::Unreadable { cause, .. } | ConfigError::Workspace { cause, .. }) => Some(cause),
+            _ => None,
+        };
+        let mut error = json!({ "code": self.code(), "message": self.message() });
+        if let Some(errno) = cause.and_then(io::Error::raw_os_error) {
+            error["errno"] = errno.into();
+        }
+        json!({ "error": error })
     }
 
     /// The code of a result that ends in this error, after a shell's habits.
     pub(crate) fn exit_code(&self) -> i32 {
         match self {
-            Self::NotFound(_) | Self::NoChange(_) | Self::Failed(_) => 1,
+            Self::NotFound(_) | Self::NoChange(_) | Self::Undo(_) | Self::Failed(_) => 1,
             Self::InvalidInput(_) => 2,
             Self::Config(_) | Self::Sandbox(_) | Self::Busy(_) => 125,
             Self::UnknownTool { .. } => 127,

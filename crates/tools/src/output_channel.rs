@@ -64,18 +64,28 @@ impl OutputReceiver {
 impl OutputSender {
     /// As [`capture::drain`], but no faster than the receiver reads. It is safe to cancel.
     pub(crate) async fn drain(&self, mut from: impl AsyncRead + Unpin, sink: impl Fn(&[u8])) -> io::Result<()> {
-        let (mut buffer, mut unread) = (Vec::with_capacity(PIECE), self.unread.subscribe());
+        let mut buffer = Vec::with_capacity(PIECE);
         loop {
-            tokio::select! {
-                _ = unread.wait_for(|&unread| unread < MAX_UNREAD) => {}
-                () = self.pieces.closed() => {}
-            }
+            self.room().await;
             buffer.clear();
             if from.read_buf(&mut buffer).await? == 0 {
                 return Ok(());
             }
             sink(&buffer);
         }
+    }
+
+    /// Waits until the receiver has room, or is gone.
+    pub(crate) async fn room(&self) {
+        let mut unread = self.unread.subscribe();
+        tokio::select! {
+            _ = unread.wait_for(|&unread| unread < MAX_UNREAD) => {}
+            () = self.pieces.closed() => {}
+        }
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.pieces.is_closed()
     }
 
     /// It never waits, so no receiver can hold up a command's end.

@@ -36,6 +36,9 @@ impl PrunedFiles {
             Ok(bytes) => pruned.changes = bytes,
             Err(error) => pruned.problems.push(format!("cannot prune kept changes: {error}")),
         }
+        if workspace.is_none() {
+            leash::Fresh::prune(host);
+        }
         let unused = leash::private_folders(host).into_iter().filter(|private| private.last_used <= before);
         let unused = unused.filter(|private| workspace.is_none_or(|workspace| private.serves(workspace)));
         for folder in unused.flat_map(|private| private.folders) {

@@ -4,6 +4,9 @@
 //! |---|---|
 //! | `bash`, `job` | [`CommandResult`], or [`JobList`] for `list` |
 //! | `read_file`, `write_file`, `edit_file` | [`FileResult`] of [`FilePage`], [`FileWritten`] and [`FileEdited`] |
+//! | `exec` | [`ExecReport`] |
+//! | `read_bytes`, `write_bytes`, `pack`, `unpack` | [`FileResult`] of [`FileWritten`] |
+//! | `checkpoint`, `reset` | [`Checkpoint`], [`UndoReport`](crate::UndoReport) |
 //! | `read_output` | [`OutputPage`] |
 //! | `undo`, `diff` | [`UndoReport`](crate::UndoReport), [`DiffReport`](crate::DiffReport) |
 //! | `verify` | [`VerifyResult`](crate::VerifyResult) |
@@ -28,6 +31,9 @@ pub struct CallError {
     pub code: String,
     /// What failed, and what to do.
     pub message: String,
+    /// Linux's number for the system's error, if one is the cause.
+    #[serde(skip_serializing_if = "is_default")]
+    pub errno: Option<i32>,
 }
 
 /// A command's envelope, and what its tool adds.
@@ -47,6 +53,27 @@ pub struct CommandResult {
     /// Whether a job's `until` matched.
     #[serde(skip_serializing_if = "is_default")]
     pub matched: Option<bool>,
+}
+
+/// How a program ended. Its output has gone to the caller as it came.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ExecReport {
+    /// Its denials and changes.
+    #[serde(flatten)]
+    pub envelope: ToolEnvelope,
+    /// What the sandbox refused, as lines for a model. Empty if nothing was.
+    #[serde(skip_serializing_if = "is_default")]
+    pub explanation: String,
+}
+
+/// A state that `diff` and `reset` can go back to.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// Its name in this conversation.
+    pub id: String,
 }
 
 /// The jobs of a conversation.

@@ -1,7 +1,6 @@
 //! A call through each library, against the same call as bare JSON-RPC.
 
 use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ use super::mcp;
 use super::race::{Contender, Sample};
 use super::site::{BACKENDS, Site};
 use crate::cargo::Metadata;
-use crate::libraries::Library;
+use crate::libraries::{Library, PYTHON_FOLDER};
 
 pub(super) fn python(site: &Site) -> Result<Vec<Contender>> {
     in_python(site, "sync")
@@ -22,35 +21,42 @@ pub(super) fn python_async(site: &Site) -> Result<Vec<Contender>> {
 }
 
 fn in_python(site: &Site, class: &str) -> Result<Vec<Contender>> {
-    let folder = Metadata::load()?.workspace_root.join("crates/cli/clients/python");
-    contenders(site, |backend| {
-        let mut python = site.program("python3", &[]);
-        python.arg(folder.join("bench/calls.py")).args([backend, class]).env("PYTHONPATH", folder.join("src"));
-        python
-    })
+    contenders(site, |backend| python_script(site, "calls.py", &[backend, class]))
+}
+
+/// One of the Python library's scripts in `bench`.
+pub(super) fn python_script(site: &Site, name: &str, arguments: &[&str]) -> Result<Command> {
+    let (folder, mut python) = (Metadata::load()?.workspace_root.join(PYTHON_FOLDER), site.program("python3", &[]));
+    python.arg(folder.join("bench").join(name)).args(arguments).env("PYTHONPATH", folder.join("src"));
+    python.env("LEASH_CLI", site.leash(&[]).get_program());
+    Ok(python)
 }
 
 pub(super) fn typescript(site: &Site) -> Result<Vec<Contender>> {
     let script = Library::compiled(&Metadata::load()?)?.folder.join("build/bench/calls.js");
     contenders(site, |backend| {
         let mut node = site.program("node", &[]);
-        node.arg(&script).arg(backend);
-        node
+        node.arg(&script).arg(backend).env("LEASH_CLI", site.leash(&[]).get_program());
+        Ok(node)
     })
 }
 
-fn contenders(site: &Site, program: impl Fn(&str) -> Command) -> Result<Vec<Contender>> {
-    let (binary, mut all) = (PathBuf::from(site.leash(&[]).get_program()), Vec::new());
+fn contenders(site: &Site, program: impl Fn(&str) -> Result<Command>) -> Result<Vec<Contender>> {
+    let mut all = Vec::new();
     for backend in BACKENDS {
-        let (bare, mut caller) =
-            (format!("MCP, {backend}"), Caller::start(program(backend).env("LEASH_CLI", &binary))?);
+        let bare = format!("MCP, {backend}");
         all.push(mcp::contender(&bare, site, backend, 1)?);
-        all.push(Contender::new(backend, move || caller.time()).against(bare, Some(1.2)));
+        all.push(caller(backend, program(backend)?)?.against(bare, Some(1.2)));
     }
     Ok(all)
 }
 
 /// A program that makes one call for each line that it reads, and prints the nanoseconds that this took.
+pub(super) fn caller(name: &str, mut program: Command) -> Result<Contender> {
+    let mut caller = Caller::start(&mut program)?;
+    Ok(Contender::new(name, move || caller.time()))
+}
+
 struct Caller {
     child: Child,
     times: BufReader<ChildStdout>,

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: leash on both backends, against no sandbox and bubblewrap.
 
+mod attempts;
 mod growth;
 mod libraries;
 mod mcp;
@@ -15,7 +16,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::race::Contender;
 use self::report::{Measured, Outcome};
@@ -31,6 +32,8 @@ struct Row {
 enum Source {
     /// Contenders that take turns for this many rounds.
     Race(usize, fn(&Site) -> Result<Vec<Contender>>),
+    /// Figures that are no times.
+    Figures(fn(&Site) -> Result<Value>),
     /// The arguments of a `cargo bench` that prints one JSON object.
     Crate(&'static str),
 }
@@ -52,6 +55,14 @@ const ROWS: &[Row] = &[
     race("python", "that call through the Python library, against bare MCP", 500, libraries::python),
     race("python-async", "the same with `AsyncLeash`", 500, libraries::python_async),
     race("typescript", "the same through the TypeScript library", 500, libraries::typescript),
+    race("fresh-open", "a fresh sandbox on 20,000 files: open, one `exec`, close", 11, attempts::open),
+    race("fresh-exec", "one more `exec` of `true` there", 200, attempts::exec),
+    race("fresh-reset", "`reset` there after ten changed files", 11, attempts::reset),
+    Row {
+        name: "fresh-idle",
+        what: "200 idle sandboxes, to fit in 2,048 MiB",
+        source: Source::Figures(attempts::idle),
+    },
     race("grep", "`grep -r` over /usr/include", 15, overhead::grep),
     race("ripgrep", "ripgrep over that tree, on every processor", 15, overhead::ripgrep),
     race("rm", "`rm -r` of that tree, in the workspace", 7, overhead::remove),
@@ -151,6 +162,7 @@ impl Bench {
                 }
                 race::run(contenders, self.rounds.map_or(rounds, usize::from)).map(Outcome::Contenders)
             }
+            Source::Figures(measure) => measure(&Site::new(binary, probe)?).map(Outcome::Figures),
             Source::Crate(target) => {
                 let json = output(&mut cargo(&format!("bench --quiet --locked --package {target}")))?;
                 serde_json::from_str(&json).map(Outcome::Figures).context("the benchmark printed no JSON")

@@ -53,7 +53,7 @@ pub(super) struct Measured {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Outcome {
     Contenders(Vec<Figures>),
-    /// What a crate's own benchmark printed.
+    /// What a benchmark of its own printed.
     Figures(Value),
     Error(String),
 }

@@ -98,7 +98,7 @@ impl Site {
     }
 
     /// Every namespace unshared, the root read-only, and the workspace writable.
-    fn bubblewrap(&self, writable: Option<&str>, words: &[&str]) -> Command {
+    pub(super) fn bubblewrap(&self, writable: Option<&str>, words: &[&str]) -> Command {
         let confinement = "--unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp";
         let mut command = self.program("bwrap", &confinement.split(' ').collect::<Vec<_>>());
         for folder in writable.map(Path::new).into_iter().chain([self.workspace.as_path()]) {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tools::ExecutionContext;
 
 use crate::calls::Calls;
-use crate::options::SessionOptions;
+use crate::options::{FreshFlags, SessionOptions};
 use crate::output;
 
 const MAX_ARGUMENTS: usize = 16 << 20;
@@ -25,10 +25,12 @@ pub(crate) struct Call {
     baggage: Vec<(String, String)>,
     #[command(flatten)]
     options: SessionOptions,
+    #[command(flatten)]
+    fresh: FreshFlags,
 }
 
 impl Call {
-    pub(crate) async fn execute(self) -> Result<u8> {
+    pub(crate) async fn execute(mut self) -> Result<u8> {
         let text = match self.arguments.as_deref() {
             Some("-") => read_input()?,
             given => given.unwrap_or_default().to_owned(),
@@ -42,6 +44,7 @@ impl Call {
                 Value::from(text)
             }),
         };
+        let _fresh = self.fresh.begin(&mut self.options.common)?;
         let calls = Calls::new(&self.options);
         let context = ExecutionContext::default().with_baggage(self.baggage.into_iter().collect());
         let result = calls.call(&context, &self.tool, arguments, pending()).await.result;

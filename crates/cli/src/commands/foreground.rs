@@ -77,6 +77,8 @@ impl Foreground {
         let mut envelope = outcome.inspect_err(|error| _ = file.as_mut().map(|file| file.write(&error.to_json())))?;
         envelope.disclosure.notes.extend(note);
         let is_reverted = self.revert(&calls, &mut envelope)?;
+        // A fresh attempt's records end with it.
+        envelope.change_id.take_if(|_| self.options.common.sources().host.is_fresh());
         let saved = file.as_mut().map_or(Ok(()), |file| file.write(&envelope));
         if self.options.common.json {
             output::print_json(&envelope)?;

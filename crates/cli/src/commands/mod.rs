@@ -101,7 +101,7 @@ pub(crate) enum Command {
 
     /// Serve every tool over MCP, on standard input and output
     #[command(after_help = "Example, as a client's server command:\n  leash-cli mcp --workspace ~/project")]
-    Mcp(SessionOptions),
+    Mcp(mcp::Mcp),
 
     /// Make one tool call, and print its result
     #[command(after_help = "Exits with the result's code, which is 3 when output was cut.\n\n\
@@ -174,7 +174,7 @@ impl Command {
             Self::Completions { shell } => manual::completions(shell),
             Self::Manpages { folder } => manual::manpages(&folder),
             Self::Schema(schema) => schema.execute(),
-            Self::Mcp(options) => block_on(mcp::serve(&options, None)),
+            Self::Mcp(mcp) => serve(mcp, None),
             Self::Call(call) => block_on(call.execute()),
             Self::Verify(options) => block_on(verify::execute(&options)),
             Self::Gate(options) => history::gate::execute(&options),
@@ -190,9 +190,18 @@ impl Command {
 /// Serves a client that started `mcp` with arguments that cannot be used, only to tell it so.
 pub(crate) fn explain_over_mcp(fault: &str) -> Result<u8> {
     match clap::Parser::try_parse_from(["leash-cli", "mcp"])? {
-        Command::Mcp(options) => block_on(mcp::serve(&options, Some(fault))),
+        Command::Mcp(mcp) => serve(mcp, Some(tools::Error::invalid_input(fault))),
         _ => Ok(crate::exit::NOT_RUN),
     }
+}
+
+/// A fresh attempt's folders outlast the event loop, whose end stops whatever still runs.
+fn serve(mut mcp: mcp::Mcp, fault: Option<tools::Error>) -> Result<u8> {
+    let (_fresh, fault) = match mcp.fresh.begin(&mut mcp.options.common) {
+        Ok(fresh) => (fresh, fault),
+        Err(error) => (None, Some(error)),
+    };
+    block_on(mcp::serve(&mcp, fault))
 }
 
 /// One thread is enough, and starts fastest.

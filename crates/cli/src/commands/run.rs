@@ -7,6 +7,7 @@ use leash::{Command, printable, shell_word};
 use serde_json::{Value, json};
 
 use super::foreground::{Foreground, Invocation};
+use crate::options::FreshFlags;
 
 #[derive(clap::Args)]
 pub(crate) struct Run {
@@ -18,10 +19,13 @@ pub(crate) struct Run {
     words: Vec<OsString>,
     #[command(flatten)]
     foreground: Foreground,
+    #[command(flatten)]
+    fresh: FreshFlags,
 }
 
 impl Run {
-    pub(crate) async fn execute(self) -> Result<u8> {
+    pub(crate) async fn execute(mut self) -> Result<u8> {
+        let _fresh = self.fresh.begin(&mut self.foreground.options.common)?;
         let mut words = self.words.iter();
         let command = match &self.script {
             Some(script) => Command::shell(script),

@@ -4,8 +4,8 @@ use anyhow::Result;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 use tools::results::{
-    AccessResult, CommandResult, FileEdited, FilePage, FileResult, FileWritten, JobList, OutputPage, PolicyCatalog,
-    Trial,
+    AccessResult, Checkpoint, CommandResult, ExecReport, FileEdited, FilePage, FileResult, FileWritten, JobList,
+    OutputPage, PolicyCatalog, Trial,
 };
 use tools::{DiffReport, UndoReport, VerifyResult};
 
@@ -37,6 +37,8 @@ fn results() -> Value {
     }
     define! {
         CommandResult = CommandResult,
+        ExecReport = ExecReport,
+        Checkpoint = Checkpoint,
         JobList = JobList,
         ReadResult = FileResult<FilePage>,
         WriteResult = FileResult<FileWritten>,
@@ -56,6 +58,8 @@ fn results() -> Value {
     definitions.values_mut().for_each(simplify);
     for stream in ["stdout", "stderr"] {
         definitions["CommandResult"]["properties"][stream]["default"] = "".into();
+        // The libraries put the bytes there.
+        definitions["ExecReport"]["properties"].as_object_mut().map(|fields| fields.remove(stream));
     }
     json!({ "$schema": "https://json-schema.org/draft/2020-12/schema", "$defs": definitions })
 }

@@ -17,7 +17,7 @@ use store::Store;
 use crate::options::CommonOptions;
 
 fn database(host: &Host) -> Result<PathBuf> {
-    Ok(host.state_dir().context("there is no folder for history; set HOME or XDG_STATE_HOME")?.join("history.db"))
+    Ok(host.records_dir().context("there is no folder for history; set HOME or XDG_STATE_HOME")?.join("history.db"))
 }
 
 fn open(host: &Host) -> Result<Store> {

@@ -1,6 +1,7 @@
 //! `leash-cli mcp`: every tool, over standard input and output.
 
 mod elicit;
+mod input;
 mod output;
 mod rounds;
 mod transport;
@@ -23,11 +24,12 @@ use tools::{ExecutionContext, FinishedCall, Reach, ToolDefinition};
 
 pub(crate) use self::elicit::Asked;
 use self::elicit::{CallToken, ClientOwner};
+use self::input::{INPUT, Inputs};
 use self::output::{OUTPUT, Outputs};
 use self::rounds::{ParkedCalls, PendingCall};
 use self::transport::{Stdio, refusal};
 use crate::calls::Calls;
-use crate::options::SessionOptions;
+use crate::options::{FreshFlags, SessionOptions};
 
 /// Some clients give up on a call after 60 seconds.
 const JOB_AFTER: Duration = Duration::from_secs(50);
@@ -37,6 +39,11 @@ const CARRY_AFTER: Duration = Duration::from_secs(2);
 /// A script that pipes in its requests and closes still gets the answers to quick ones.
 const GRACE_AFTER_HANG_UP: Duration = Duration::from_secs(1);
 
+/// A killed tree is gone at once, unless a process is stuck in the kernel.
+const IDLE_WAIT: Duration = Duration::from_secs(5);
+
+/// In a call's `_meta`, `true` says that a harness makes it and not a model, which opens the tools that are not listed.
+const HARNESS: &str = "leash/harness";
 /// In a call's `_meta`, `true` says that the client never gives up, so the call does not turn into a job.
 const WAIT: &str = "leash/wait";
 /// In the `_meta` of the handshake's answer: why no command can run.
@@ -48,32 +55,54 @@ const HOW_TO_WORK: &str = "Commands run in a sandbox. Each result lists what the
 const STALE_RETRY: &str = "the call that this one continues is over, and was not made again; look at what it has done \
     before you repeat it";
 
+#[derive(clap::Args)]
+pub(crate) struct Mcp {
+    /// End when the client has sent nothing for this long, as if it had closed the connection
+    #[arg(long, value_name = "TIME", value_parser = tools::parse_duration)]
+    keepalive: Option<Duration>,
+    #[command(flatten)]
+    pub(crate) options: SessionOptions,
+    #[command(flatten)]
+    pub(crate) fresh: FreshFlags,
+}
+
 /// With a `fault` in its own arguments, the server makes no call and answers each with that.
-pub(crate) async fn serve(options: &SessionOptions, fault: Option<&str>) -> Result<u8> {
-    if std::process::id() != 1 {
-        return serve_until_hang_up(options, fault).await;
-    }
+pub(crate) async fn serve(mcp: &Mcp, fault: Option<tools::Error>) -> Result<u8> {
+    let (hang_up, is_fresh) = (watch::Sender::new(false), mcp.options.common.sources().host.is_fresh());
+    let mut serving = std::pin::pin!(serve_until_hang_up(mcp, fault, hang_up.clone(), is_fresh));
     // As PID 1, a process ignores every signal that it has no handler for. Its exit ends all the others.
-    let (terminate, interrupt) = (SignalKind::terminate(), SignalKind::interrupt());
-    let listen = |kind| signal(kind).context("cannot listen for signals");
-    let (mut terminated, mut interrupted) = (listen(terminate)?, listen(interrupt)?);
+    if std::process::id() != 1 && !is_fresh {
+        return serving.await;
+    }
+    let kinds = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()];
+    let [terminated, interrupted, hung_up] = kinds.map(|kind| signal(kind).context("cannot listen for signals"));
+    let (mut terminated, mut interrupted, mut hung_up) = (terminated?, interrupted?, hung_up?);
     let stopped_by = tokio::select! {
-        outcome = serve_until_hang_up(options, fault) => return outcome,
-        _ = terminated.recv() => terminate,
-        _ = interrupted.recv() => interrupt,
+        outcome = &mut serving => return outcome,
+        _ = terminated.recv() => kinds[0],
+        _ = interrupted.recv() => kinds[1],
+        _ = hung_up.recv() => kinds[2],
     };
+    if is_fresh {
+        hang_up.send_replace(true);
+        serving.await?;
+    }
     Ok(crate::exit::code(128 + stopped_by.as_raw_value()))
 }
 
-async fn serve_until_hang_up(options: &SessionOptions, fault: Option<&str>) -> Result<u8> {
-    let (hang_up, hung_up) = watch::channel(false);
-    let (owner, rounds) = (ClientOwner::default(), ParkedCalls::default());
-    let calls = Arc::new(Calls::with_owner(options, owner.clone()));
-    let stdio = Stdio::open(hang_up).context("cannot start the server's threads")?;
+async fn serve_until_hang_up(
+    mcp: &Mcp,
+    fault: Option<tools::Error>,
+    hang_up: watch::Sender<bool>,
+    is_fresh: bool,
+) -> Result<u8> {
+    let (owner, rounds, hung_up) = (ClientOwner::default(), ParkedCalls::default(), hang_up.subscribe());
+    let calls = Arc::new(Calls::with_owner(&mcp.options, owner.clone()));
+    let stdio = Stdio::open(hang_up, mcp.keepalive).context("cannot start the server's threads")?;
     let flushed = stdio.flushed();
 
-    let (fault, outputs) = (fault.map(String::from), Outputs::default());
-    let server = Server { calls: calls.clone(), owner, rounds: rounds.clone(), outputs, fault, hung_up };
+    let (inputs, outputs) = Default::default();
+    let server = Server { calls: calls.clone(), owner, rounds: rounds.clone(), inputs, outputs, fault, hung_up };
     let outcome = match server.serve(stdio).await {
         Ok(running) => running.waiting().await.map(drop).context("the server failed"),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
@@ -81,6 +110,10 @@ async fn serve_until_hang_up(options: &SessionOptions, fault: Option<&str>) -> R
     };
     rounds.cancel_all().await;
     tokio::join!(calls.end_jobs(), flushed);
+    if is_fresh {
+        // Nothing may still write to the folders that are about to be removed.
+        _ = tokio::time::timeout(IDLE_WAIT, calls.session.idle()).await;
+    }
     outcome.map(|()| 0)
 }
 
@@ -88,8 +121,9 @@ struct Server {
     calls: Arc<Calls>,
     owner: ClientOwner,
     rounds: ParkedCalls,
+    inputs: Inputs,
     outputs: Outputs,
-    fault: Option<String>,
+    fault: Option<tools::Error>,
     hung_up: watch::Receiver<bool>,
 }
 
@@ -97,18 +131,19 @@ impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         // Clients hide a server's stderr, so whatever is wrong has to reach the model.
         let (instructions, error) = match &self.fault {
-            Some(cause) => (about_arguments(cause), Some(tools::Error::invalid_input(cause))),
+            Some(cause) => (about_arguments(cause), Some(cause.to_json())),
             None => match self.calls.session.describe() {
                 Ok(grant) => (format!("{HOW_TO_WORK}\n{grant}"), None),
-                Err(error) => {
-                    (format!("No command can run until the owner mends this: {}", error.message()), Some(error))
-                }
+                Err(error) => (
+                    format!("No command can run until the owner mends this: {}", error.message()),
+                    Some(error.to_json()),
+                ),
             },
         };
         let mut config = ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("leash", env!("CARGO_PKG_VERSION")).with_title("Leash"))
             .with_instructions(instructions);
-        config.meta = error.map(|it| MetaObject(JsonObject::from_iter([(FAULT.into(), it.to_json()["error"].take())])));
+        config.meta = error.map(|mut it| MetaObject(JsonObject::from_iter([(FAULT.into(), it["error"].take())])));
         config
     }
 
@@ -117,7 +152,7 @@ impl ServerHandler for Server {
         request: CustomRequest,
         client: RequestContext<RoleServer>,
     ) -> Result<CustomResult, ErrorData> {
-        if request.method != OUTPUT {
+        if ![INPUT, OUTPUT].contains(&&*request.method) {
             return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, request.method, None));
         }
         let params = request.params.unwrap_or_default();
@@ -125,7 +160,8 @@ impl ServerHandler for Server {
             biased;
             () = client.ct.cancelled() => {}
             () = self.client_gone() => {}
-            pieces = self.outputs.read(&params["name"]) => return pieces.map(CustomResult),
+            pieces = self.outputs.read(&params["name"]), if request.method == OUTPUT => return pieces.map(CustomResult),
+            answer = self.inputs.write(&params), if request.method == INPUT => return answer.map(CustomResult),
         }
         Err(ErrorData::internal_error("the request was cancelled", None))
     }
@@ -191,8 +227,15 @@ impl Server {
         if let Some(name) = meta.get(OUTPUT) {
             context = context.with_output(self.outputs.open(name));
         }
-        let (calls, name) = (self.calls.clone(), tool.clone());
-        let call = async move { calls.call(&context, &name, arguments.into(), async { _ = unwanted.await }).await };
+        if let Some(name) = meta.get(INPUT) {
+            context = context.with_input(self.inputs.open(name));
+        }
+        let (calls, name, is_harness) =
+            (self.calls.clone(), tool.clone(), meta.get(HARNESS) == Some(&Value::Bool(true)));
+        let call = async move {
+            let toolbox = if is_harness { calls.harness_toolbox(&name) } else { calls.toolbox() };
+            calls.call_in(toolbox, &context, &name, arguments.into(), async { _ = unwanted.await }).await
+        };
         PendingCall { tool, result: Box::pin(call), wanted: Some(wanted), steps, token: Some(token), rounds: 0 }
     }
 
@@ -202,7 +245,7 @@ impl Server {
     }
 }
 
-fn about_arguments(fault: &str) -> String {
+fn about_arguments(fault: &tools::Error) -> String {
     format!("No command can run until the owner mends the arguments of `leash-cli mcp` and restarts it: {fault}")
 }
 

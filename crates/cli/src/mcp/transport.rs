@@ -13,6 +13,7 @@ use rmcp::model::{
     CallToolResult, ClientJsonRpcMessage, ContentBlock, ErrorData, RequestId, ServerJsonRpcMessage, ServerResult,
 };
 use rmcp::transport::Transport;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
@@ -30,6 +31,7 @@ const FLUSH_WAIT: Duration = Duration::from_secs(2);
 pub(super) struct Stdio {
     incoming: mpsc::Receiver<ClientJsonRpcMessage>,
     outgoing: mpsc::Sender<Outgoing>,
+    hung_up: watch::Receiver<bool>,
 }
 
 enum Outgoing {
@@ -39,26 +41,40 @@ enum Outgoing {
 }
 
 impl Stdio {
-    /// `hung_up` is set when the client closes either direction.
-    pub(super) fn open(hung_up: watch::Sender<bool>) -> io::Result<Self> {
+    /// `hung_up` is set when the client closes either direction, or sends nothing for `keepalive`. Setting it ends the input.
+    pub(super) fn open(hung_up: watch::Sender<bool>, keepalive: Option<Duration>) -> io::Result<Self> {
+        let (ended, input) = (hung_up.subscribe(), Input(keepalive.and_then(|time| time.try_into().ok())));
         let (messages, incoming) = mpsc::channel(QUEUE);
         let (outgoing, lines) = mpsc::channel(QUEUE);
         let (refusals, input_closed) = (outgoing.clone(), hung_up.clone());
         std::thread::Builder::new().name("mcp-input".into()).spawn(move || {
-            read_messages(&mut BufReader::with_capacity(64 << 10, io::stdin().lock()), &messages, &refusals);
+            read_messages(&mut BufReader::with_capacity(64 << 10, input), &messages, &refusals);
             input_closed.send_replace(true);
         })?;
         std::thread::Builder::new().name("mcp-output".into()).spawn(move || {
             write_lines(lines);
             hung_up.send_replace(true);
         })?;
-        Ok(Self { incoming, outgoing })
+        Ok(Self { incoming, outgoing, hung_up: ended })
     }
 
     /// Waits for what has been sent to leave. It outlives the transport, which the SDK may drop without closing it.
     pub(super) fn flushed(&self) -> impl Future<Output = ()> + 'static {
         let outgoing = self.outgoing.clone();
         async move { flush(&outgoing).await }
+    }
+}
+
+/// Standard input, which ends if it is silent for this long. A network can be lost with no word from either end.
+struct Input(Option<Timespec>);
+
+impl Read for Input {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let stdin = io::stdin();
+        if self.0.is_some() && poll(&mut [PollFd::new(&stdin, PollFlags::IN)], self.0.as_ref())? == 0 {
+            return Ok(0);
+        }
+        Ok(rustix::io::read(stdin, buffer)?)
     }
 }
 
@@ -72,8 +88,10 @@ impl Transport<RoleServer> for Stdio {
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         tokio::select! {
-            message = self.incoming.recv() => message,
+            biased;
             () = self.outgoing.closed() => None,
+            message = self.incoming.recv() => message,
+            _ = self.hung_up.wait_for(|&hung_up| hung_up) => self.incoming.try_recv().ok(),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use envelope_types::{IgnoredChange, RefChange};
+use envelope_types::{FileChange, IgnoredChange, RefChange};
 
 use super::class::{Class, Classes};
 use super::contents::Contents;
@@ -27,6 +27,8 @@ pub struct Diff {
     pub files: Vec<FileDiff>,
     /// The ignored content that was removed or modified, and is not among `files`.
     pub ignored: Vec<IgnoredChange>,
+    /// The files and links that changed outside the workspace, by their absolute paths.
+    pub outside: Vec<FileChange>,
     /// What became of git's branches, tags and stash.
     pub refs: Vec<RefChange>,
     /// What is not shown as it was.
@@ -77,7 +79,7 @@ pub(super) fn diff(
 ) -> Diff {
     let (mut contents, mut diff) = (scope.contents(), Diff::default());
     let items = Timeline::of(scope.events(|event| event.is_chosen)).items;
-    let (mut moved, mut edited, mut outside, mut hidden) = (vec![], vec![], vec![], vec![]);
+    let (mut moved, mut edited, mut hidden) = (vec![], vec![], vec![]);
     for item in items.iter().filter(|item| all || item.chosen().any(|entry| entry.class == Class::Source)) {
         let Some((path, last)) = item.real.as_ref().zip(item.chosen().next()) else { continue };
         let now = contents.look(path).ok().flatten();
@@ -92,8 +94,12 @@ pub(super) fn diff(
         let name = match relative(workspace, path) {
             _ if effect.class == Class::Git || effect.class != Class::Source && !all => continue,
             Some(name) if may_show(path) && !is_hidden(&effect.before) => name,
-            inside => {
-                if inside.is_some() { &mut hidden } else { &mut outside }.push(shown(workspace, path));
+            Some(_) => {
+                hidden.push(shown(workspace, path));
+                continue;
+            }
+            None => {
+                diff.outside.extend(effect.kind().map(|kind| FileChange::new(shown(workspace, path), kind)));
                 continue;
             }
         };
@@ -127,7 +133,7 @@ pub(super) fn diff(
     let remarks = [
         (moved, "Moved as a folder, and shown with what that holds now"),
         (edited, "Changed since, and shown as it is now"),
-        (outside, "Also changed, outside the workspace"),
+        (diff.outside.iter().map(|change| change.path.clone()).collect(), "Also changed, outside the workspace"),
         (hidden, "Not shown, because it may be a secret"),
     ];
     let remarks = remarks.into_iter().filter(|(paths, _)| !paths.is_empty());

@@ -41,6 +41,12 @@ pub enum UndoError {
     /// These paths have changed since. Nothing was touched.
     #[error("nothing was undone, because this has changed since: {}", .0.iter().take(50).cloned().collect::<Vec<_>>().join(", "))]
     Conflict(Vec<String>),
+    /// A reset could not bring these paths back, or with none does not know all that changed. Nothing was touched.
+    #[error("nothing was undone, because {}", match &.0[..] {
+        [] => "some changes were not recorded or have been pruned".into(),
+        paths => format!("this has changed since or was not kept: {}", some_of(paths)),
+    })]
+    Incomplete(Vec<String>),
     /// The grant does not let a command change these paths. Nothing was touched.
     #[error("nothing was undone, because the grant does not allow changing {}", some_of(.0))]
     Refused(Vec<String>),
@@ -71,6 +77,7 @@ impl UndoError {
             Self::Running(_) => "running",
             Self::Unrecorded(_) => "unrecorded",
             Self::Conflict(_) => "conflict",
+            Self::Incomplete(_) => "incomplete",
             Self::Refused(_) => "refused",
             Self::Stopped { .. } | Self::Store(_) => "system",
         }

@@ -19,6 +19,8 @@ pub enum Which {
     One(String),
     /// That one, and all later ones that still stand.
     Since(String),
+    /// Each that [`Selection::among`] names, whether it stands or not, and undos too.
+    All,
 }
 
 /// Some changes, or a part of them.
@@ -98,6 +100,11 @@ impl History {
             found.ok_or_else(|| UndoError::Unknown(id.clone()))
         };
         let mut places = match &selection.which {
+            Which::All => {
+                let places: HashMap<_, _> = self.records.iter().map(|record| &record.id).zip(0..).collect();
+                let place = |id: &String| places.get(id).copied().ok_or_else(|| UndoError::Pruned(id.clone()));
+                return selection.among.iter().flatten().map(place).collect();
+            }
             Which::One(id) if self.records[place(id)?].id == id.trim() => return Ok(vec![place(id)?]),
             Which::One(run) => Vec::from_iter((0..self.records.len()).filter(|&at| is_called(&self.records[at], run))),
             Which::Since(id) => (place(id)?..self.records.len()).collect(),

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use envelope_types::FileChange;
@@ -11,7 +12,7 @@ use super::class::Classes;
 use super::diff::{self, Diff};
 use super::error::UndoError;
 use super::format::{Entry, Kind};
-use super::history::{History, Selection};
+use super::history::{History, Selection, Which};
 use super::scope::Scope;
 use super::store::{Record, Store, id_of, micros};
 use super::undo::{Request, UndoOptions, Undone};
@@ -64,6 +65,11 @@ impl ChangeLog {
         Self { host: host.clone(), store: Store::of(host, workspace.as_deref(), retention), workspace }
     }
 
+    /// Adds the id of each undo to this list.
+    pub(crate) fn telling(self, begun: Arc<Mutex<Vec<String>>>) -> Self {
+        Self { store: self.store.map(|store| store.telling(begun)), ..self }
+    }
+
     /// An id for [`Command::part_of`](crate::Command::part_of).
     pub fn new_run_id() -> String {
         format!("r{}", id_of(micros(SystemTime::now()) / 1000))
@@ -71,6 +77,13 @@ impl ChangeLog {
 
     pub(super) fn history(&self) -> io::Result<History> {
         self.store.as_ref().map_or(Ok(vec![]), |store| store.records(false)).map(History::of)
+    }
+
+    /// As much of the history as a selection needs.
+    fn history_for(&self, selection: &Selection) -> io::Result<History> {
+        let Some(store) = self.store.as_ref().filter(|_| selection.which == Which::All) else { return self.history() };
+        let first = selection.among.iter().flatten().min_by_key(|id| (id.len(), *id));
+        first.map_or(Ok(vec![]), |first| store.records_from(false, first)).map(History::of)
     }
 
     fn workspace(&self) -> Option<&[u8]> {
@@ -121,7 +134,8 @@ impl ChangeLog {
     /// What the selected changes did, with `all` to ignored files too. Those of a command that still runs are shown as
     /// they are now. For an agent, pass its `grant`: nothing is then shown that it hides, or could hide.
     pub fn diff(&self, selection: &Selection, all: bool, grant: Option<&Grant>) -> Result<Diff, UndoError> {
-        let (history, snapshot) = (self.history()?, grant.map(Grant::snapshot).transpose().map_err(io::Error::other)?);
+        let (history, snapshot) =
+            (self.history_for(selection)?, grant.map(Grant::snapshot).transpose().map_err(io::Error::other)?);
         let is_open = |snapshot: &Snapshot, path: &[u8]| {
             snapshot.rules.decide(path, Need::Read).is_allowed() && secrets::suspect(snapshot, path).is_none()
         };
@@ -144,6 +158,21 @@ impl ChangeLog {
         })
     }
 
+    /// Takes back [`Which::All`] of some changes, made under `grant`. Unless it is forced, all comes back or nothing.
+    pub(crate) fn reset(&self, selection: &Selection, force: bool, grant: &Grant) -> Result<Undone, UndoError> {
+        let Some(store) = self.store.as_ref().filter(|_| selection.among.iter().any(|ids| !ids.is_empty())) else {
+            return Ok(Undone { is_whole: true, ..Undone::default() });
+        };
+        let (_alone, history) = (store.lock("undo")?, self.history_for(selection)?);
+        let options = UndoOptions { force, ..UndoOptions::default() };
+        Request { store, kind: Kind::Undo, options, reset: Some(grant), classes: self.classes() }.carry_out(Scope::of(
+            &history,
+            selection,
+            self.workspace(),
+            true,
+        )?)
+    }
+
     fn take_back(
         &self,
         kind: Kind,
@@ -153,7 +182,7 @@ impl ChangeLog {
         let store = self.store.as_ref().ok_or(UndoError::NoChange)?;
         let _alone = store.folder.exists().then(|| store.lock("undo")).transpose()?;
         let history = self.history()?;
-        Request { store, kind, options, classes: self.classes() }.carry_out(scope(&history)?)
+        Request { store, kind, options, reset: None, classes: self.classes() }.carry_out(scope(&history)?)
     }
 
     /// How many changes are stored for this workspace, and how many bytes they take.

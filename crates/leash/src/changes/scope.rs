@@ -73,7 +73,7 @@ impl<'a> Scope<'a> {
             true => wanted.iter().flat_map(|(_, places)| places).copied().collect(),
             false => places.into_iter().collect(),
         };
-        let mut scope = Self::around(history, &selected, to_undo)?;
+        let mut scope = Self::around(history, &selected, to_undo && selection.which != Which::All)?;
         if !wanted.is_empty() {
             let open = Vec::from_iter(scope.changes.iter().map(|change| change.chosen.clone()));
             scope.changes.iter_mut().for_each(|change| change.chosen.fill(false));

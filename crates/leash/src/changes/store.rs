@@ -28,7 +28,7 @@ pub(crate) struct Store {
     pub(super) workspace: Option<Name>,
     pub(super) key: String,
     pub(super) retention: Retention,
-    /// Gets the id of each change that is begun.
+    /// Gets the id of each change that is begun. One that comes to nothing is blanked, so that the others keep their places.
     begun: Arc<Mutex<Vec<String>>>,
 }
 
@@ -111,6 +111,10 @@ impl Store {
         }
     }
 
+    pub(super) fn forget(&self, id: &str) {
+        lock(&self.begun).iter_mut().rev().filter(|begun| *begun == id).take(1).for_each(String::clear);
+    }
+
     /// So that no undo passes over such a command in silence.
     pub(crate) fn mark_unrecorded(&self) {
         if self.prepare().and_then(|_| self.begin()).is_ok() {
@@ -127,13 +131,18 @@ impl Store {
 
     /// This workspace's changes or everyone's, in the order in which they began.
     pub(super) fn records(&self, of_all: bool) -> io::Result<Vec<Record>> {
+        self.records_from(of_all, "")
+    }
+
+    /// The same, without those that began before the one with this id.
+    pub(super) fn records_from(&self, of_all: bool, first: &str) -> io::Result<Vec<Record>> {
         let (mut records, own) = (Vec::new(), identity(self.workspace.as_ref()));
         for entry in fs::entries(&self.folder)? {
             let name = entry.file_name();
             let Some((key, rest)) = name.to_str().and_then(|name| name.split_once('-')) else { continue };
             let (id, folder) = rest.split_once('.').unwrap_or((rest, ""));
             let is_this_folder = !own.is_empty() && folder == own;
-            if !(of_all || key == self.key || is_this_folder) {
+            if !(of_all || key == self.key || is_this_folder) || (id.len(), id) < (first.len(), first) {
                 continue;
             }
             let Some(mut record) = Record::read(key, id, entry.path())? else { continue };

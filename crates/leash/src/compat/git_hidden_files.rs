@@ -15,7 +15,6 @@ use rustix::io::Errno;
 
 use crate::core::mediator::{Location, OpenHow, Operation, Rename};
 use crate::core::procfs;
-use crate::core::rules::Need;
 use crate::fs::{self, parent_of};
 use crate::git::{self, Repository};
 use crate::guard::context::CallContext;
@@ -40,9 +39,7 @@ fn ignore_file(context: &CallContext, file: &Location) -> io::Result<Option<Owne
     let has_rules = snapshot.rules.guards_below(&folder, false);
     for name in names {
         let path = [&folder, &b"/"[..], &name].concat();
-        if has_rules && !snapshot.rules.decide(&path, Need::List).is_allowed()
-            || context.drafts.is_secret(fs::from_bytes(&path))?
-        {
+        if has_rules && snapshot.rules.hides(&path) || context.drafts.is_secret(fs::from_bytes(&path))? {
             lines.extend(git::exclude_line(&name));
         }
     }

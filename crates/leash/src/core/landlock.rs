@@ -74,7 +74,7 @@ pub(crate) fn build(
         (|rule: &Rule| access(plan.command_rights(rule)), |rule: &Rule| access(Rights::of(rule)));
 
     let open = |path: &Path| fs::open_direct(path, OFlags::PATH);
-    if features.namespaces || !features.observes() {
+    if (features.namespaces || !features.observes()) && rules.listable.is_none() {
         command.allow(open(Path::new("/")).during(STEP)?, AccessFs::ReadDir.into())?;
     }
     let is_stream =

@@ -106,7 +106,7 @@ impl Planner<'_> {
         else {
             return Ok(());
         };
-        let is_hidden = |path: &Path| !rules.decide(fs::bytes(path), Need::List).is_allowed();
+        let is_hidden = |path: &Path| rules.hides(fs::bytes(path));
         let lifted = rules.literal().iter().filter(|inner| {
             !inner.is_guard() && inner.path != *path && inner.path.starts_with(path) && inner.path.exists()
         });

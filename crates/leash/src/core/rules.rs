@@ -163,6 +163,8 @@ pub(crate) struct Rules {
     wildcards: Vec<(Arc<dyn Glob>, Rule)>,
     /// A folder's name that is looked for at any depth, and the names that are looked for in it.
     pub(crate) known_anywhere: (&'static str, &'static [&'static str]),
+    /// With these, they are the only folders that may be listed with no read or write rule.
+    pub(crate) listable: Option<&'static [&'static [u8]]>,
 }
 
 fn names(path: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -243,8 +245,12 @@ impl Rules {
             return Verdict::Guarded(rule);
         }
         let granted = match need {
-            Need::List => return Verdict::Allowed(at.write.or(at.read)),
-            Need::Read => return at.write.or(at.read).map_or(Verdict::Closed, |rule| Verdict::Allowed(Some(rule))),
+            Need::List if self.listable.is_none_or(|folders| folders.contains(&path)) => {
+                return Verdict::Allowed(at.write.or(at.read));
+            }
+            Need::List | Need::Read => {
+                return at.write.or(at.read).map_or(Verdict::Closed, |rule| Verdict::Allowed(Some(rule)));
+            }
             Need::Write => at.write,
             Need::Metadata => at.write.filter(|rule| rule.role != Role::Stream),
             Need::Entry | Need::Removal => at.write_above.filter(|rule| rule.role != Role::Stream),
@@ -254,6 +260,10 @@ impl Rules {
             (_, Some(rule)) => Verdict::Allowed(Some(rule)),
             (_, None) => Verdict::Closed,
         }
+    }
+
+    pub(crate) fn hides(&self, path: &[u8]) -> bool {
+        self.standing(path, Need::List).hide.is_some()
     }
 
     /// Whether a read or write rule covers the path, whatever hides it: that is what Landlock alone would say.

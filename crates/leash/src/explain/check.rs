@@ -72,8 +72,7 @@ pub(crate) fn check(snapshot: &Snapshot, request: &Request) -> Result<Decision, 
             (found.ok_or_else(|| Error::Argument(format!("{} is not on PATH", printable(name))))?, Need::Read)
         }
     };
-    let real =
-        fs::resolve_through(&called, &|folder| snapshot.rules.decide(fs::bytes(folder), Need::List).is_allowed());
+    let real = fs::resolve_through(&called, &|folder| !snapshot.rules.hides(fs::bytes(folder)));
     // What is left of links is in a hidden folder, and the refusal is of the first.
     let real = real.ancestors().filter(|path| path.is_symlink()).last().unwrap_or(&real).to_owned();
     let verdict = snapshot.rules.decide(fs::bytes(&real), need);
@@ -87,6 +86,7 @@ pub(crate) fn check(snapshot: &Snapshot, request: &Request) -> Result<Decision, 
         (Verdict::Allowed(rule), None) => {
             let reason = match rule {
                 Some(rule) => format!("It is allowed as {} ({}).", rule.what, printable(&rule.path)),
+                None if snapshot.rules.listable.is_some() => "It holds only the system's own names.".into(),
                 None => "Any folder that is not hidden may be listed. The files in it stay closed.".into(),
             };
             (true, Refusal::new(reason))
@@ -143,10 +143,11 @@ pub(crate) fn summary(spec: &GrantSpec) -> String {
             })
             .collect::<String>()
     };
+    let (home, owners) = if spec.private.home.is_some() { ("$HOME, ", "owner's ") } else { ("", "") };
     let mut lines = vec![
-        format!("Write: {workspace}$TMPDIR, $XDG_CACHE_HOME{}.", explicit(Effect::Write)),
+        format!("Write: {workspace}{home}$TMPDIR, $XDG_CACHE_HOME{}.", explicit(Effect::Write)),
         format!(
-            "Read: also system folders and the toolchains on PATH{}. The rest of the home folder is closed.",
+            "Read: also system folders and the toolchains on PATH{}. The rest of the {owners}home folder is closed.",
             explicit(Effect::Read)
         ),
         format!(

@@ -138,7 +138,7 @@ impl GrantBuilder {
             may_hold_tokens: column(|row| row.may_hold_tokens)
                 .filter_map(|file| Some(fs::resolve(&host.locate(file)?)))
                 .collect(),
-            allow: private.rules().into(),
+            allow: private.rules().collect(),
             host,
             workspace,
             private,

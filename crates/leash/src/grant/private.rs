@@ -10,15 +10,18 @@ use std::time::SystemTime;
 use rustix::fs::{Access, Mode, OFlags};
 use rustix::io::Errno;
 
-use crate::core::mediator::TMP;
 use crate::core::rules::{Effect, Rule};
 use crate::error::{During, Error};
 use crate::fs;
-use crate::host::Host;
+use crate::host::{FreshPaths, Host};
 
 /// A Unix socket's path has 107 bytes, and programs need about half of them below `$TMPDIR`.
-const SHORT_ENOUGH: usize = 32;
+pub(super) const SHORT_ENOUGH: usize = 32;
 const ID_LENGTH: usize = 12;
+pub(super) const PROVIDED: &str = "given";
+pub(super) const LOCK: &str = "lock";
+/// Each fresh attempt that uses the repository's lock holds a shared `flock` on this, and the last one removes both.
+pub(super) const LOCK_USERS: &str = "lock-users";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Private {
@@ -26,21 +29,25 @@ pub(crate) struct Private {
     pub(crate) scratch: PathBuf,
     /// `$XDG_CACHE_HOME`.
     pub(crate) cache: PathBuf,
+    /// `$HOME`, for a fresh attempt.
+    pub(crate) home: Option<PathBuf>,
     /// Files that the supervisor writes and commands only read.
     pub(crate) provided: PathBuf,
     /// What git would have written to protected files.
     pub(crate) pending_writes: PathBuf,
     /// The list of files with a secret's name that commands have made.
     pub(crate) made: PathBuf,
+    /// Holds the repository's lock.
+    pub(super) shared: PathBuf,
     repository: PathBuf,
 }
 
-fn user_folder_name() -> String {
+pub(super) fn user_folder_name() -> String {
     format!("leash-{}", rustix::process::geteuid().as_raw())
 }
 
 /// Fails if someone else made this user's folder first, which anyone can do in `/tmp`.
-fn check_owner(folder: &Path) -> io::Result<()> {
+pub(super) fn check_owner(folder: &Path) -> io::Result<()> {
     let metadata = folder.symlink_metadata()?;
     if !metadata.is_dir() || metadata.uid() != rustix::process::geteuid().as_raw() || metadata.mode() & 0o077 != 0 {
         return Err(io::Error::other(format!("{} is not this user's private folder", folder.display())));
@@ -78,6 +85,10 @@ impl Private {
     /// Decides where the folders go, without making them.
     pub(super) fn choose(host: &Host, repository: Option<&Path>, workspace: Option<&Path>) -> Result<Self, Error> {
         let repository = repository.unwrap_or(Path::new(""));
+        if let Some(FreshPaths { root, shared }) = host.fresh.as_deref() {
+            let (home, shared) = (Some(root.join("home")), shared.as_ref().unwrap_or(root).clone());
+            return Ok(Self { home, shared, ..Self::at(root.clone(), root.join("tmp"), repository) });
+        }
         let caches = host.locate("$XDG_CACHE_HOME/leash").map(|folder| fs::resolve(&folder));
         let id = fs::short_hash(&[fs::bytes(repository), caches.as_deref().map_or(b"", fs::bytes)]);
         let id = &id[..ID_LENGTH];
@@ -99,14 +110,20 @@ impl Private {
             Some(folder) if fs::found(check_writable(&folder)).during("find the cache folder")?.is_some() => folder,
             _ => scratch.with_extension("cache"),
         };
-        Ok(Self {
+        Ok(Self::at(folder, scratch, repository))
+    }
+
+    fn at(folder: PathBuf, scratch: PathBuf, repository: &Path) -> Self {
+        Self {
             scratch,
             cache: folder.join("cache"),
-            provided: folder.join("given"),
+            home: None,
+            provided: folder.join(PROVIDED),
             pending_writes: folder.join("aside"),
-            made: folder.join("given/made"),
+            made: folder.join(PROVIDED).join("made"),
+            shared: folder,
             repository: repository.to_owned(),
-        })
+        }
     }
 
     /// Makes whatever is missing, since a prune or the system's cleaner may have come by, and marks the folders as used.
@@ -115,6 +132,7 @@ impl Private {
             ensure(user).and_then(|()| check_owner(user))?;
         }
         ensure(&self.scratch)?;
+        self.home.iter().try_for_each(|home| ensure(home).and_then(|()| ensure(&self.shared)))?;
         if !self.made.is_dir() || !self.cache.is_dir() || !self.pending_writes.is_dir() {
             ensure(&self.cache)?;
             ensure(&self.pending_writes)?;
@@ -130,7 +148,10 @@ impl Private {
 
     /// The file that the repository's interceptors `flock` during a change. None of them can open it.
     pub(crate) fn open_lock(&self) -> io::Result<std::os::fd::OwnedFd> {
-        std::fs::File::create(self.provided.with_file_name("lock")).map(Into::into)
+        // The last fresh attempt may be removing it at this moment.
+        let users = fs::found(std::fs::File::open(self.shared.join(LOCK_USERS)))?;
+        users.iter().try_for_each(std::fs::File::lock_shared)?;
+        std::fs::File::create(self.shared.join(LOCK)).map(Into::into)
     }
 
     /// Stores a file for commands to read, under a name that depends on its content.
@@ -142,12 +163,13 @@ impl Private {
         Ok(path)
     }
 
-    pub(super) fn rules(&self) -> [Rule; 3] {
-        [
+    pub(super) fn rules(&self) -> impl Iterator<Item = Rule> {
+        let home = self.home.iter().map(|home| Rule::new(Effect::Write, home, "the attempt's own home folder"));
+        home.chain([
             Rule::new(Effect::Write, &self.scratch, "the private scratch folder"),
             Rule::new(Effect::Write, &self.cache, "the private cache folder"),
             Rule::new(Effect::Read, &self.provided, "files that leash provides"),
-        ]
+        ])
     }
 }
 
@@ -183,19 +205,17 @@ pub fn private_folders(host: &Host) -> Vec<PrivateFolders> {
         None => fallbacks.filter(|folder| check_owner(folder).is_ok()).collect(),
     };
     let described = |folder: PathBuf| {
-        let given = fs::resolve(&folder).join("given");
+        let given = fs::resolve(&folder).join(PROVIDED);
         let named = |name| Some(fs::from_bytes(&fs::read_direct(&given.join(name), 4096).ok()?).to_owned());
         let is_ours = |scratch: &PathBuf| {
             scratch.file_name() == folder.file_stem()
                 && scratch.parent().is_some_and(|user| user.ends_with(user_folder_name()))
         };
         let scratch = named("scratch").filter(|scratch| is_ours(scratch) && scratch.exists());
-        let in_tmp = fs::entries(Path::new(TMP)).unwrap_or_default().into_iter().map(|entry| entry.path());
-        let in_tmp = in_tmp.filter(|path| super::tmp::is_made(&given, path));
         Some(PrivateFolders {
             repository: named("repository")?,
             last_used: given.metadata().ok()?.modified().ok()?,
-            folders: in_tmp.chain(scratch).chain([folder]).collect(),
+            folders: super::tmp::all_made(&given).into_iter().chain(scratch).chain([folder]).collect(),
         })
     };
     roots

@@ -35,7 +35,7 @@ pub(crate) struct Memo {
 impl Memo {
     pub(crate) fn load(host: &Host, workspace: &Path) -> io::Result<Self> {
         let name = fs::short_hash(&[fs::bytes(workspace), b"lists"]);
-        let file = host.state_dir().map(|state| state.join("workspaces").join(name));
+        let file = host.records_dir().map(|state| state.join("workspaces").join(name));
         let json = file.as_ref().map_or(Ok(None), |file| fs::found(std::fs::read(file)))?;
         let old = json.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
         Ok(Self { file, old, new: BTreeMap::new() })

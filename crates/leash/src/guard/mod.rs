@@ -62,12 +62,20 @@ impl Snapshot {
         if let Some(state) = spec.host.state_dir() {
             // A grant of the state lifts its hiding, but never that of the kept content.
             let is_lifted = |rule: &Rule| rule.origin == Origin::Explicit && rule.path.starts_with(fs::resolve(&state));
-            if let Some(kept) = spec.host.changes_dir().filter(|_| spec.allow.iter().any(is_lifted)) {
+            if spec.allow.iter().any(is_lifted) {
                 let what = "the content that leash keeps for undo";
-                rules.guard(Rule::new(Effect::Hide, kept, what).role(Role::Credentials).from(Origin::Fixed));
+                rules.guard(
+                    Rule::new(Effect::Hide, state.join("changes"), what).role(Role::Credentials).from(Origin::Fixed),
+                );
             }
             rules.guard(Rule::new(Effect::Hide, &state, "leash's own state").role(Role::Credentials));
             rules.guard(Rule::new(Effect::Protect, state, "leash's own state").from(Origin::Fixed));
+        }
+        if let Some(records) = spec.host.records_dir().filter(|_| spec.host.is_fresh()) {
+            rules.listable = Some(&[b"/", b"/dev"]);
+            rules.guard(
+                Rule::new(Effect::Hide, records, "leash's own state").role(Role::Credentials).from(Origin::Fixed),
+            );
         }
         for own in spec.host.config_dir().iter().chain([&spec.private.provided]) {
             rules.guard(Rule::new(Effect::Protect, own, "leash's own configuration").from(Origin::Fixed));

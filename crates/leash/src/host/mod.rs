@@ -17,6 +17,15 @@ use crate::fs;
 pub struct Host {
     vars: Arc<[(OsString, OsString)]>,
     home: Option<PathBuf>,
+    pub(crate) fresh: Option<Arc<FreshPaths>>,
+}
+
+/// Where a [`Fresh`](crate::Fresh) attempt keeps its things.
+#[derive(Debug)]
+pub(crate) struct FreshPaths {
+    pub(crate) root: PathBuf,
+    /// The folder with the lock that it shares with the repository's other sandboxes, if there can be any.
+    pub(crate) shared: Option<PathBuf>,
 }
 
 impl Host {
@@ -28,7 +37,7 @@ impl Host {
     /// An environment made of just these variables.
     pub fn from_vars(vars: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>) -> Self {
         let vars = vars.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-        let mut host = Self { vars, home: None };
+        let mut host = Self { vars, home: None, fresh: None };
         host.home = host.absolute("HOME").map(fs::resolve).filter(|home| home.parent().is_some() && home.is_dir());
         host
     }
@@ -62,9 +71,19 @@ impl Host {
         Some(self.locate("$XDG_STATE_HOME")?.join("leash"))
     }
 
+    /// Where history, saved output and changes are kept: with the state, or with a [`Fresh`](crate::Fresh) attempt.
+    pub fn records_dir(&self) -> Option<PathBuf> {
+        self.fresh.as_ref().map(|fresh| fresh.root.join("state")).or_else(|| self.state_dir())
+    }
+
+    /// Whether this is the host of a [`Fresh`](crate::Fresh) attempt.
+    pub fn is_fresh(&self) -> bool {
+        self.fresh.is_some()
+    }
+
     /// Where the old content of changed files is kept.
     pub(crate) fn changes_dir(&self) -> Option<PathBuf> {
-        Some(self.state_dir()?.join("changes"))
+        Some(self.records_dir()?.join("changes"))
     }
 
     /// Where the user's own configuration is: `$XDG_CONFIG_HOME/leash`. It may not exist.

@@ -72,6 +72,8 @@ pub(super) struct Running {
     pub(super) started: Instant,
     pub(super) environment: Environment,
     pub(super) outlived: watch::Sender<Option<ExitStatus>>,
+    /// For a command with a timeout of its own, the grant's. Only that bounds what outlives the first process.
+    pub(super) longest: Option<Duration>,
 }
 
 impl Handle {
@@ -168,21 +170,31 @@ impl Child {
         let questions = &self.handle.0.questions;
         let mut open = questions.open_questions();
         open.mark_changed();
-        let mut is_clock_held = false;
+        let (mut is_clock_held, mut deadline, mut is_overdue) = (false, None, false);
         let journal = self.handle.0.journal.clone();
         let mut following = std::pin::pin!(follow(journal.clone()));
         let exit = loop {
             tokio::select! {
                 () = &mut following => {}
                 report = reports.async_io(Interest::READABLE, || keeper.report()) => match report {
-                    Ok(Report::Ended(exit)) => break Some(exit),
+                    Ok(Report::Ended(exit)) => break Some(Exit { timed_out: exit.timed_out || is_overdue, ..exit }),
                     Ok(Report::Stopped) if signals.is_some() && !questions.is_frozen() && is_stopped(keeper) => suspend(keeper),
                     Ok(Report::Stopped) => {}
-                    Ok(Report::Outlived(status)) => _ = self.handle.0.outlived.send_replace(Some(status)),
+                    Ok(Report::Outlived(status)) => {
+                        let Running { outlived, longest, started, .. } = &*self.handle.0;
+                        outlived.send_replace(Some(status));
+                        let left = longest.map(|longest| longest.saturating_sub(started.elapsed()));
+                        deadline = left.map(|left| Box::pin(tokio::time::sleep(left)));
+                        deadline.iter().for_each(|_| keeper.order(Order::HOLD_CLOCK));
+                    }
                     Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break None,
                     Err(error) => return Err(error).during(STEP),
                 },
-                Ok(()) = open.changed() => {
+                Some(()) = async { deadline.as_mut()?.await; Some(()) }, if !is_overdue => {
+                    is_overdue = true;
+                    keeper.order(Order::KILL);
+                }
+                Ok(()) = open.changed(), if deadline.is_none() => {
                     let is_waiting = *open.borrow() > 0;
                     if std::mem::replace(&mut is_clock_held, is_waiting) != is_waiting {
                         keeper.order(if is_waiting { Order::HOLD_CLOCK } else { Order::RUN_CLOCK });

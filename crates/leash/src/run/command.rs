@@ -277,7 +277,8 @@ impl Command {
     }
 
     /// Lets what the command has started live on after it. [`Handle::outlived`](crate::Handle::outlived) tells when
-    /// that happens, and [`Child::wait`](crate::Child::wait) waits for the last process.
+    /// that happens, and [`Child::wait`](crate::Child::wait) waits for the last process. From then on only the grant's
+    /// timeout holds, not the command's own.
     pub fn linger(mut self) -> Self {
         self.lingers = true;
         self

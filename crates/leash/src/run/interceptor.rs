@@ -28,6 +28,7 @@ use crate::core::rules::Need;
 use crate::explain::denials::Reporter;
 use crate::explain::{Reporting, native_errno, operands};
 use crate::fs;
+use crate::grant::tmp;
 use crate::guard::context::{CallContext, changed_by};
 use crate::guard::drafts::Drafts;
 use crate::guard::hard_links::{self, HardLinks};
@@ -201,6 +202,11 @@ impl Interceptor {
         let is_performed = *allowed.permit() == Permit::Perform;
         let changed =
             changed_by(&allowed).map(|file| file.filter(|_| is_performed).map(|file| context.on_host(&file.path)));
+        let private = &self.snapshot.spec.private;
+        let is_litter = |file: &&Location| {
+            private.home.is_some() && file.status.is_err() && tmp::is_in_shared_memory(context.tree.view, &file.path)
+        };
+        let litter = changed_by(&allowed).into_iter().flatten().find(is_litter).map(|file| file.path.clone());
         let index = IndexSave::begin(context, &allowed)?;
         let step = step_of(context.tree.view, &allowed).filter(|_| *allowed.permit() != Permit::Continue);
         let answer = match self.journal.as_ref().zip(step) {
@@ -208,6 +214,7 @@ impl Interceptor {
             None => context.request.perform(allowed),
         }?;
         changed.iter().flatten().for_each(|path| self.records.note_change(path));
+        litter.iter().for_each(|path| tmp::note_made(&private.provided, path));
         index.map_or(Ok(()), |index| index.end(context))?;
         Ok(answer)
     }

@@ -1,6 +1,7 @@
 //! Starts commands under a grant, and watches them to their end.
 
 mod cgroup;
+mod checkpoint;
 mod child;
 mod command;
 mod dispatch;
@@ -22,6 +23,7 @@ mod streams;
 mod usage;
 mod warm_up;
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use envelope_types::{Axis, Strength, ToolEnvelope};
@@ -29,6 +31,7 @@ use envelope_types::{Axis, Strength, ToolEnvelope};
 use self::events::Events;
 use self::freeze::ProcessTrees;
 use self::network::Network;
+use crate::changes::ChangeLog;
 use crate::core::features::Features;
 use crate::core::rules::Need;
 use crate::core::view::View;
@@ -37,6 +40,7 @@ use crate::explain::Reporting;
 use crate::explain::check::{self, Decision, Request};
 use crate::permissions::Grant;
 use crate::{fs, lock};
+pub use checkpoint::Checkpoint;
 pub use child::{Child, Handle};
 pub use command::{Command, ProcessGroup, Stdio};
 pub use events::Event;
@@ -60,6 +64,8 @@ struct Shared {
     confinement: Option<Confinement>,
     required: Vec<(Axis, Strength)>,
     change_ids: Arc<Mutex<Vec<String>>>,
+    /// Set by the first checkpoint.
+    records_scratch: Arc<AtomicBool>,
     events: Events,
     trees: Arc<ProcessTrees>,
 }
@@ -131,6 +137,7 @@ impl SandboxBuilder {
             confinement,
             required: self.required,
             change_ids: Arc::default(),
+            records_scratch: Arc::default(),
             events: Events::default(),
             trees: Arc::default(),
         })))
@@ -252,9 +259,16 @@ impl Sandbox {
         Ok(Decision { reason, target: decision.target, ..own })
     }
 
-    /// The ids that the changes of this sandbox's commands have got, also of those that came to nothing.
+    /// The ids that the changes of this sandbox's commands have got, and the undos of its [`change_log`](Self::change_log).
     pub fn change_ids(&self) -> Vec<String> {
-        lock(&self.0.change_ids).clone()
+        lock(&self.0.change_ids).iter().filter(|id| !id.is_empty()).cloned().collect()
+    }
+
+    /// Its workspace's changes. What is undone through this is known to its [`Checkpoint`]s.
+    pub fn change_log(&self) -> ChangeLog {
+        let grant = self.grant();
+        let log = ChangeLog::new(grant.host(), grant.workspace(), grant.spec().retention.unwrap_or_default());
+        log.telling(self.0.change_ids.clone())
     }
 
     /// The grant that the next command gets.

@@ -3,7 +3,7 @@
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use envelope_types::{Axis, Denial, Strength, ToolEnvelope};
 
@@ -113,7 +113,12 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
     let observed = launch.as_ref().filter(|launch| launch.plan.features.observes());
     let journal = observed.map(|launch| {
         let (writable, unrecorded) = (&launch.plan.view.writable, &command.unrecorded);
-        Arc::new(Journal::for_command(&launch.snapshot, writable, unrecorded, command.run.clone(), store.clone()))
+        let journal = Journal::for_command(&launch.snapshot, writable, unrecorded, command.run.clone(), store.clone());
+        Arc::new(journal.with_scratch(
+            &spec.private,
+            launch.plan.features.shares_tmp(),
+            sandbox.records_scratch.clone(),
+        ))
     });
     if let (None, Some(store)) = (&journal, &store) {
         store.mark_unrecorded();
@@ -201,6 +206,7 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
         started,
         environment,
         outlived: Default::default(),
+        longest: command.timeout.map(|_| grant.limits().timeout.unwrap_or(Duration::MAX)),
     };
     let mut child = Child {
         stdin,

@@ -116,8 +116,7 @@ impl Arguments {
     }
 
     fn folder(&self, grant: &Grant) -> Option<PathBuf> {
-        let typed = Path::new(self.cwd.as_deref().filter(|cwd| !cwd.is_empty())?);
-        Some(grant.host().expand_home(typed).unwrap_or_else(|| typed.to_owned()))
+        Some(grant.expand_home(Path::new(self.cwd.as_deref().filter(|cwd| !cwd.is_empty())?)))
     }
 }
 

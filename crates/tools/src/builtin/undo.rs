@@ -1,6 +1,7 @@
 //! The tools `diff` and `undo`. They reach only the changes of the session's own commands, and only within its grant.
 
 use std::convert::Infallible;
+use std::path::PathBuf;
 
 use capture::{Capture, Keep, Stream};
 use leash::{ChangeLog, Grant, Selection, UndoError, UndoOptions, Which};
@@ -15,16 +16,21 @@ use crate::{DiffReport, Error, ExecutionContext, Reach, Session, ToolDefinition,
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Arguments {
     /// The `change_id` of an earlier result. Default: the latest that stands.
-    id: Option<String>,
+    pub(super) id: Option<String>,
     /// In place of `id`: this change and all later ones.
-    since: Option<String>,
+    pub(super) since: Option<String>,
     /// Only these files and folders. With no id, the latest change to each.
     #[serde(default)]
-    paths: Vec<String>,
+    pub(super) paths: Vec<String>,
+}
+
+pub(super) fn real_names(paths: &[String], grant: &Grant) -> Result<Vec<PathBuf>, Error> {
+    let paths = paths.iter().map(|path| real_name(&grant.workspace().unwrap_or("/".as_ref()).join(path)));
+    paths.collect::<Result<_, _>>().map_err(|error| Error::invalid_input(format!("`paths`: {error}")))
 }
 
 /// Runs `work` on the changes that the arguments select, off the runtime's thread.
-async fn with_selection<T: Send + 'static>(
+pub(super) async fn with_selection<T: Send + 'static>(
     session: &Session,
     Arguments { id, since, paths }: Arguments,
     work: impl FnOnce(ChangeLog, Selection, Grant) -> Result<T, UndoError> + Send + 'static,
@@ -40,11 +46,9 @@ async fn with_selection<T: Send + 'static>(
         (Some(_), Some(_)) => return Err(Error::invalid_input("give `id` or `since`, not both")),
         (id, since) => id.map(Which::One).or(since.map(Which::Since)).unwrap_or_default(),
     };
-    let paths = paths.iter().map(|path| real_name(&grant.workspace().unwrap_or("/".as_ref()).join(path)));
-    let paths = paths.collect::<Result<_, _>>().map_err(|error| Error::invalid_input(format!("`paths`: {error}")))?;
-    let selection = Selection { which, among: Some(own), paths };
+    let selection = Selection { which, among: Some(own), paths: real_names(&paths, &grant)? };
     let outcome =
-        tokio::task::spawn_blocking(move || work(settings.change_log(), selection, Grant::clone(&grant))).await;
+        tokio::task::spawn_blocking(move || work(runner.sandbox().change_log(), selection, Grant::clone(&grant))).await;
     outcome.map_err(|error| Error::failed(error.to_string()))?.map_err(|error| match error {
         UndoError::NoChange => Error::NoChange("no change of this conversation stands".into()),
         // Its text has the path with links resolved, which the grant may not show.

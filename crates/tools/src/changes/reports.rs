@@ -19,6 +19,9 @@ pub struct DiffReport {
     /// Ignored content that was removed or modified, and is not shown.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changes_ignored: Vec<IgnoredChange>,
+    /// The first files that changed outside the workspace, by their absolute paths.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changes_outside: Vec<FileChange>,
     /// Git's branches, tags and stash that were added, moved or removed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub changes_refs: Vec<RefChange>,
@@ -52,7 +55,8 @@ impl DiffReport {
     /// `show` is given each file's patch, and says whether the report is to have it too.
     #[doc(hidden)]
     pub fn of<E>(diff: Diff, mut show: impl FnMut(&Patch) -> Result<bool, E>) -> Result<Self, E> {
-        let Diff { ids, files, ignored, refs, mut notes, .. } = diff;
+        let Diff { ids, files, ignored, mut outside, refs, mut notes, .. } = diff;
+        outside.truncate(ToolEnvelope::MAX_CHANGES);
         let mut changes = Vec::new();
         for file in files {
             let (path, patch) = (printable(&file.path), Patch::of(&file));
@@ -70,7 +74,15 @@ impl DiffReport {
             let patch = show(&patch)?.then(|| String::from_utf8_lossy(&patch.bytes()).into_owned());
             changes.push(FileReport { path, kind, added, removed, binary: binary > 0, patch });
         }
-        Ok(Self { change_ids: ids, changes, changes_ignored: ignored, changes_refs: refs, output_id: None, notes })
+        Ok(Self {
+            change_ids: ids,
+            changes,
+            changes_ignored: ignored,
+            changes_outside: outside,
+            changes_refs: refs,
+            output_id: None,
+            notes,
+        })
     }
 
     /// The notes, after one on what a patch does not show.

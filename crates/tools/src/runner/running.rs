@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -18,12 +19,15 @@ use super::input::Input;
 use super::output::{Filter, Output};
 use super::tap::Search;
 use super::{AskOptions, flood};
+use crate::changes::add_changes;
 use crate::{Error, OutputSender, lock};
 
 /// The most that a pipe can be made to hold without privilege.
 const PIPE_CAPACITY: u64 = 1 << 20;
 /// After this much output, a stream is worth a larger pipe.
 const FLOOD: u64 = 4 << 20;
+/// For a process that is about to end too, such as the `tee` in `> >(tee log)`.
+const TO_FINISH: Duration = Duration::from_millis(100);
 
 /// Something that runs as a job. Dropping it ends it.
 pub(crate) trait Work: Send + Sync {
@@ -54,6 +58,8 @@ struct State {
     input: Option<Input>,
     output: Output,
     phase: Phase,
+    /// The sum of the changes that were closed while it ran.
+    closed: Option<Box<ToolEnvelope>>,
 }
 
 /// An ended command lets go of its handle, so that a finished job holds no descriptor.
@@ -108,7 +114,7 @@ impl Running {
             input.send(given, true).map_err(io::Error::other)?;
         }
         let (sender, alive) = watch::channel(());
-        let state = Arc::new(Mutex::new(State { input, output, phase: Phase::Running(child.handle()) }));
+        let state = Arc::new(Mutex::new(State { input, output, phase: Phase::Running(child.handle()), closed: None }));
         let shared = state.clone();
         tokio::spawn(async move {
             let end = async { if in_foreground { child.wait_in_foreground().await } else { child.wait().await } };
@@ -158,6 +164,24 @@ impl Running {
         while tokio::time::timeout(length, growth.changed()).await.is_ok() {}
     }
 
+    /// The exit code and signal of a command that lingers, a moment after its first process has ended. It never
+    /// returns unless others outlive that.
+    pub(crate) async fn left_running(&self) -> (Option<i32>, Option<i32>) {
+        let handle = if let Phase::Running(handle) = &lock(&self.state).phase { Some(handle.clone()) } else { None };
+        let Some(handle) = handle else { return std::future::pending().await };
+        let status = handle.outlived().await;
+        tokio::time::sleep(TO_FINISH).await;
+        (status.signal().map(|signal| 128 + signal).or(status.code()), status.signal())
+    }
+
+    /// Makes what it has changed so far a change of its own. Its results go on listing all.
+    pub(crate) fn close_change(&self) {
+        let State { phase: Phase::Running(handle), closed, .. } = &mut *lock(&self.state) else { return };
+        let (change, sum) = (handle.close_change(), closed.get_or_insert_default());
+        add_changes(sum, &change);
+        sum.disclosure.notes.extend(change.disclosure.notes);
+    }
+
     pub(crate) fn last_line(&self) -> Option<String> {
         lock(&self.state).output.tap.last_line()
     }
@@ -199,6 +223,13 @@ impl Work for Running {
             Phase::Ended(envelope) => ToolEnvelope::clone(envelope),
             Phase::Lost(cause) => return Err(Error::failed(cause)),
         };
+        if let Some(mut sum) = state.closed.clone() {
+            add_changes(&mut sum, &envelope);
+            (envelope.changes, envelope.change_id) = (sum.changes, sum.change_id);
+            (envelope.changes_dropped, envelope.changes_unlisted) = (sum.changes_dropped, sum.changes_unlisted);
+            (envelope.changes_ignored, envelope.changes_refs) = (sum.changes_ignored, sum.changes_refs);
+            envelope.disclosure.notes.extend(sum.disclosure.notes);
+        }
         state.output.take_into(&mut envelope);
         Ok(envelope)
     }

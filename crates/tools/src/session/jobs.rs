@@ -99,6 +99,18 @@ impl Jobs {
         lock(&self.0).jobs.iter().map(summary).collect()
     }
 
+    /// How many there have been, which is the latest's number.
+    pub(crate) fn count(&self) -> u64 {
+        lock(&self.0).last_number
+    }
+
+    /// Those that have not ended, with their numbers.
+    pub(crate) fn running(&self) -> Vec<(u64, Arc<dyn Work>)> {
+        let table = lock(&self.0);
+        let running = table.jobs.iter().filter(|(_, job)| job.work.exit_code().is_none());
+        running.map(|(&number, job)| (number, job.work.clone())).collect()
+    }
+
     /// Ends every job, and waits until their processes are gone.
     pub(crate) async fn end_all(&self) {
         let jobs = std::mem::take(&mut lock(&self.0).jobs);

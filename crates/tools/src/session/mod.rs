@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use capture::{Keep, SpillStore};
 use envelope_types::{Strength, ToolEnvelope};
 use leash::net::NetRules;
-use leash::{Command, Grant, Owner, Sandbox, SandboxBuilder, UndoOptions, Which};
+use leash::{Checkpoint, Command, Grant, Owner, Sandbox, SandboxBuilder, UndoOptions, Which};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use self::approvals::Approvals;
@@ -36,6 +36,10 @@ pub struct Session {
     pub(crate) approvals: Arc<Approvals>,
     /// Held while a file tool writes.
     pub(crate) write_lock: Arc<tokio::sync::Mutex<()>>,
+    /// The commands that may leave processes running, which later ones have to find and signal.
+    pub(crate) daemons: leash::ProcessGroup,
+    /// Each with the number of jobs before it. It is held while one is taken or used.
+    pub(crate) checkpoints: Arc<tokio::sync::Mutex<Vec<(Checkpoint, u64)>>>,
     slots: Arc<Semaphore>,
     pub(crate) observer: Option<Arc<dyn VerifyObserver>>,
 }
@@ -90,8 +94,17 @@ impl Session {
     }
 
     fn of(mode: Mode) -> Self {
-        let (jobs, approvals, write_lock) = Default::default();
-        Self { mode, jobs, approvals, write_lock, slots: Arc::new(Semaphore::new(MAX_RUNNING)), observer: None }
+        let (jobs, approvals, write_lock, daemons, checkpoints) = Default::default();
+        Self {
+            mode,
+            jobs,
+            approvals,
+            write_lock,
+            daemons,
+            checkpoints,
+            slots: Arc::new(Semaphore::new(MAX_RUNNING)),
+            observer: None,
+        }
     }
 
     /// Tells `observer` of every verification that the session's `[verify]` table runs.
@@ -123,7 +136,7 @@ impl Session {
 
     /// Where sessions under this environment save output: `output` in leash's state.
     pub(crate) fn spill_store(host: &leash::Host) -> Option<SpillStore> {
-        Some(SpillStore::new(host.state_dir()?.join(OUTPUT), capture::Retention::default()))
+        Some(SpillStore::new(host.records_dir()?.join(OUTPUT), capture::Retention::default()))
     }
 
     /// The configuration as it stands now. A session with a fixed runner has an empty one.
@@ -168,14 +181,18 @@ impl Session {
     /// Fails unless [`revert`](Self::revert) could take back a command that starts now.
     #[doc(hidden)]
     pub fn check_revertible(&self) -> Result<(), Error> {
+        self.check_content_is_kept("--revert")
+    }
+
+    pub(crate) fn check_content_is_kept(&self, needed_by: &str) -> Result<(), Error> {
         let is_observed = self.runner()?.sandbox().forecast()?.enforcement.fs_protect != Some(Strength::Advisory);
         if is_observed && self.settings()?.keeps_changes() {
             return Ok(());
         }
-        Err(Error::invalid_input(
-            "--revert needs the old content, which is not kept with --no-record, with [undo] or [history] switched \
+        Err(Error::invalid_input(format!(
+            "{needed_by} needs the old content, which is not kept with --no-record, with [undo] or [history] switched \
              off, or with no seccomp listener",
-        ))
+        )))
     }
 
     /// Takes a command's changes back, and notes that in its envelope. It says whether all of them came back, and
@@ -212,6 +229,11 @@ impl Session {
         self.jobs.end_all().await;
     }
 
+    /// Waits until no command runs, not even one whose call has been cancelled.
+    pub async fn idle(&self) {
+        _ = self.slots.acquire_many(MAX_RUNNING as u32).await;
+    }
+
     /// The denials that no result has listed, of the jobs that were ended or forgotten since the last time.
     #[doc(hidden)]
     pub fn take_unseen_denials(&self) -> Vec<envelope_types::Denial> {
@@ -233,6 +255,11 @@ impl Session {
             Mode::Configured(configured) => Ok((configured.spill.clone(), configured.settings()?.cap())),
             Mode::Fixed(runner) => Ok((runner.spill.clone(), runner.cap)),
         }
+    }
+
+    /// How many calls and jobs are running something.
+    pub(crate) fn running(&self) -> usize {
+        MAX_RUNNING - self.slots.available_permits()
     }
 
     /// Room for one more running command. It refuses at once, where a queue would look like a hang.

@@ -97,6 +97,7 @@ impl ToolDefinition {
 const LOOK_EVERY: Duration = Duration::from_millis(450);
 
 type Progress = Arc<dyn Fn(&str) + Send + Sync>;
+pub(crate) type InputReceiver = tokio::sync::mpsc::Receiver<Vec<u8>>;
 type DenialSource = Box<dyn FnOnce() -> Vec<Denial> + Send>;
 
 /// What the caller, rather than the model, says about one call.
@@ -110,6 +111,7 @@ pub struct ExecutionContext {
     progress: Option<Progress>,
     latest_line: Option<Progress>,
     pub(crate) output: Option<OutputSender>,
+    input: Option<Arc<Mutex<Option<InputReceiver>>>>,
     pub(crate) owner: Option<Arc<dyn Owner>>,
     /// Present within [`Toolbox::call_until`](crate::Toolbox::call_until).
     pub(super) denial_sources: Option<Arc<Mutex<Vec<DenialSource>>>>,
@@ -139,6 +141,17 @@ impl ExecutionContext {
     #[must_use]
     pub fn with_output(self, sender: OutputSender) -> Self {
         Self { output: Some(sender), ..self }
+    }
+
+    /// Gives a tool of [`Toolbox::for_harness`](crate::Toolbox::for_harness) its input, in pieces. An empty piece ends
+    /// it. If the channel closes before that, the input counts as cut short.
+    #[must_use]
+    pub fn with_input(self, pieces: tokio::sync::mpsc::Receiver<Vec<u8>>) -> Self {
+        Self { input: Some(Arc::new(Mutex::new(Some(pieces)))), ..self }
+    }
+
+    pub(crate) fn take_input(&self) -> Option<InputReceiver> {
+        lock(self.input.as_ref()?).take()
     }
 
     /// Waits for `work`, and passes on each new line that `latest` gives meanwhile.

@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use arguments::{check_arguments_size, parse_arguments};
+pub(crate) use definition::InputReceiver;
 pub use definition::{ExecutionContext, Reach, Tool, ToolDefinition, ToolFuture, ToolOutput};
 
 use crate::Error;
@@ -52,12 +53,13 @@ impl FinishedCall {
     pub fn data<T: DeserializeOwned>(&self) -> Result<T, CallError> {
         let data = self.result.data.as_ref().unwrap_or(&Value::Null);
         if self.is_error {
-            let untyped = |_| CallError { code: "failed".into(), message: self.content.clone() };
+            let untyped = |_| CallError { code: "failed".into(), message: self.content.clone(), errno: None };
             return Err(CallError::deserialize(&data["error"]).unwrap_or_else(untyped));
         }
         T::deserialize(data).map_err(|error| CallError {
             code: "wrong_type".into(),
             message: format!("the data of `{}` is no {}: {error}", self.event.tool, std::any::type_name::<T>()),
+            errno: None,
         })
     }
 

@@ -85,13 +85,24 @@ fn status(envelope: &ToolEnvelope) -> String {
     facts.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-/// A line for each denial, for the changes, and for each note.
-pub(crate) fn remarks(envelope: &ToolEnvelope) -> String {
+fn denial_lines(envelope: &ToolEnvelope) -> Vec<String> {
     let previous = std::iter::once(None).chain(envelope.denials.iter().map(Some));
     let mut lines: Vec<String> = envelope.denials.iter().zip(previous).map(|(this, last)| denial(this, last)).collect();
     if envelope.denials_dropped > 0 {
         lines.push(format!("denied: {} more, not listed", envelope.denials_dropped));
     }
+    lines
+}
+
+/// A line for each denial, and for a limit that ended the command.
+pub(crate) fn explanation(envelope: &ToolEnvelope) -> String {
+    let limit = envelope.limit.map(|limit| format!("ended: the owner's limit on {limit} was reached."));
+    denial_lines(envelope).into_iter().chain(limit).map(|line| format!("leash: {line}\n")).collect()
+}
+
+/// A line for each denial, for the changes, and for each note.
+pub(crate) fn remarks(envelope: &ToolEnvelope) -> String {
+    let mut lines = denial_lines(envelope);
     lines.extend(describe_changes(envelope).map(|changes| format!("changed: {changes}")));
     if envelope.disclosure.unbridled {
         lines.push("note: This ran with no sandbox.".into());

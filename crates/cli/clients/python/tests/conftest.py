@@ -42,6 +42,12 @@ class Site:
         command = [sys.executable, "-c", f"{start}\n{script}"]
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
 
+    def example(self, name):
+        """The path of an example, which the docs must show as it is."""
+        path = Path(__file__).resolve().parents[1] / "examples" / name
+        assert any(path.read_text() in page.read_text() for page in path.parents[5].glob("docs/*.md"))
+        return str(path)
+
     def until(self, name):
         while not (self.ws / name).exists():
             time.sleep(0.01)

@@ -4,19 +4,14 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
-
-EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 
 
-def example(name, *arguments, **env):
-    source = EXAMPLES / name
-    assert source.read_text() in (EXAMPLES.parents[4] / "docs/libraries.md").read_text()
+def example(source, *arguments, **env):
     return subprocess.check_output([sys.executable, source, *arguments], env=os.environ | env, text=True)
 
 
 def test_the_first_example(site):
-    assert example("first.py") == f"refused: {site.home}/x\nremoved: note\n"
+    assert example(site.example("first.py")) == f"refused: {site.home}/x\nremoved: note\n"
     assert not (site.ws / "note").exists() and not (site.home / "x").exists()
 
 
@@ -42,7 +37,9 @@ def test_the_agent_loop_against_a_scripted_model(site):
     with HTTPServer(("127.0.0.1", 0), Model) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        said = example("agent.py", "scripted", "Make a plan.", ANTHROPIC_BASE_URL=url, ANTHROPIC_API_KEY="decoy")
+        said = example(
+            site.example("agent.py"), "scripted", "Make a plan.", ANTHROPIC_BASE_URL=url, ANTHROPIC_API_KEY="decoy"
+        )
         server.shutdown()
 
     assert (said, (site.ws / "plan").read_text()) == ("Done.\n", "one")

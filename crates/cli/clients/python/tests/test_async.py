@@ -36,6 +36,10 @@ def test_every_tool(site):
         assert (await leash.run_sandbox(nodes=[{"type": "set-vars", "config": {"vars": {"a": "b"}}}])).mode == "nodes"
         assert (await leash.tools())[0]["name"] == "bash" and str(site.ws) in await leash.instructions()
         assert (await leash.call("bash", '{"command": "echo hi"}')).endswith("hi\n")
+        await leash.write_bytes("d/b", b"\xff")
+        await leash.copy_out("d", site.root / "out")
+        await leash.copy_in(site.root / "out", "e")
+        assert (await leash.exec(["cat"], input=await leash.read_bytes("e/b"))).stdout == b"\xff"
         async with await leash.start("cat") as job:
             assert (await job.send("hi\n", until="hi")).matched
         assert (await leash.jobs())[0].exit_code == 143

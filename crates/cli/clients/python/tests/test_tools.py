@@ -115,7 +115,7 @@ def test_each_type_has_every_field_that_its_tool_declares(leash):
         "bash": "CommandResult", "job": "CommandResult", "read_file": "ReadResult", "write_file": "WriteResult",
         "edit_file": "EditResult", "read_output": "OutputPage", "undo": "UndoReport", "verify": "VerifyResult",
         "recall": "RecallResult", "request_access": "AccessResult", "run_sandbox": "Trial",
-        "describe_policies": "PolicyCatalog",
+        "describe_policies": "PolicyCatalog", "diff": "DiffReport",
     }  # fmt: skip
     for tool in leash.tools("mcp"):
         fields = {field.name for field in dataclasses.fields(getattr(leash_cli, kinds[tool["name"]]))}

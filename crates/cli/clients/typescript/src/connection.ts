@@ -2,6 +2,7 @@
 
 import { type ChildProcessByStdio, spawn } from "node:child_process";
 import type { Socket } from "node:net";
+import { basename } from "node:path";
 import type { Readable, Writable } from "node:stream";
 
 import type { Json } from "./decode.js";
@@ -33,6 +34,7 @@ export class Connection {
   #closed: LeashError | undefined;
   #lastId = 0;
   #partial = "";
+  #silentTurns = 0;
 
   /** `onMessage` gets the server's own requests and notifications. */
   constructor(binary: string, args: string[], onMessage: (message: Message) => void) {
@@ -49,7 +51,7 @@ export class Connection {
         this.#closed ??= errorFor("not_found", `cannot start ${binary} (${error.message}); ${advice}`);
       });
       this.#child.on("close", (code, signal) => {
-        this.#closed ??= errorFor("closed", `leash-cli has ended, with status ${String(signal ?? code)}`);
+        this.#closed ??= errorFor("closed", `${basename(binary)} has ended, with status ${String(signal ?? code)}`);
         for (const { reject } of this.#pending.values()) reject(this.#closed);
         this.#pending.clear();
         resolve();
@@ -98,6 +100,21 @@ export class Connection {
     clearTimeout(overdue);
   }
 
+  /** Pings, and gives the connection up if nothing comes for this long. A network can be lost without a word. */
+  keepAlive(seconds: number): void {
+    const turn = () => {
+      if (++this.#silentTurns <= 4) {
+        this.send({ id: this.newId(), method: "ping" });
+        return;
+      }
+      this.#closed ??= errorFor("closed", `the connection is lost: leash-cli has not answered for ${seconds} s`);
+      this.#child.kill("SIGKILL");
+      this.#child.stdout.destroy();
+    };
+    const timer = setInterval(turn, Math.min(seconds * 250, 2 ** 31 - 1)).unref();
+    void this.ended.then(() => clearInterval(timer));
+  }
+
   #cancel(id: number, reason: unknown): void {
     const pending = this.#pending.get(id);
     if (!pending) return;
@@ -115,6 +132,7 @@ export class Connection {
   }
 
   #read(text: string): void {
+    this.#silentTurns = 0;
     const lines = text.split("\n");
     lines[0] = this.#partial + (lines[0] ?? "");
     this.#partial = lines.pop() ?? "";

@@ -6,6 +6,7 @@ import { errorFor, InvalidInputError } from "./errors.js";
 import { Feed, type Output } from "./output.js";
 import { type OnQuestion, Questions } from "./questions.js";
 import type { Results } from "./results.js";
+import { type Data, sendInput } from "./transfer.js";
 
 export interface CallOptions {
   /** Aborting it ends the call's processes, and the call rejects with its reason. */
@@ -21,15 +22,16 @@ export interface ToolResult {
 interface Failure {
   code: string;
   message: string;
+  errno?: number;
 }
 
 export class Conversation {
   readonly connection: Connection;
   readonly #canAsk: boolean;
 
-  constructor(binary: string, flags: string[], ask: OnQuestion | undefined) {
+  constructor([program, ...args]: [string, ...string[]], ask: OnQuestion | undefined) {
     const questions = new Questions(ask, (message) => this.connection.send(message));
-    this.connection = new Connection(binary, ["mcp", ...flags], (message) => questions.receive(message));
+    this.connection = new Connection(program, args, (message) => questions.receive(message));
     this.#canAsk = ask !== undefined;
     void this.connection.ended.then(() => questions.withdrawAll());
   }
@@ -42,14 +44,14 @@ export class Conversation {
       clientInfo: { name: "leash-cli for TypeScript", version: "1" },
     }).result;
     const error = (hello._meta as Json | undefined)?.["leash/error"] as Failure | undefined;
-    if (error) throw errorFor(error.code, error.message);
+    if (error) throw errorFor(error.code, error.message, [], error.errno);
     this.connection.send({ method: "notifications/initialized" });
     return hello.instructions as string;
   }
 
   /** Sends a call that never turns into a job. */
-  begin(tool: string, args: Json, feed?: Feed): Request {
-    const meta = { "leash/wait": true, "leash/output": feed?.name };
+  begin(tool: string, args: Json, feed?: Feed, input?: number): Request {
+    const meta = { "leash/wait": true, "leash/harness": true, "leash/output": feed?.name, "leash/input": input };
     return this.connection.request("tools/call", { name: tool, arguments: args, _meta: meta });
   }
 
@@ -59,10 +61,13 @@ export class Conversation {
     args: Json,
     signal: AbortSignal | undefined,
     onOutput?: (piece: Output) => unknown,
+    data?: Data,
   ): Promise<Results[K]> {
     signal?.throwIfAborted();
     const feed = onOutput && new Feed(this.connection);
-    const call = this.begin(tool, args, feed);
+    const input = this.connection.newId();
+    const call = this.begin(tool, args, feed, data === undefined ? undefined : input);
+    if (data !== undefined) sendInput(this.connection, input, data).catch(call.cancel);
     try {
       if (feed) await deliver(feed, call, signal, onOutput);
       return resultOf(kind, await unlessAborted(call.result, signal));
@@ -91,9 +96,9 @@ async function deliver(feed: Feed, call: Request, signal: AbortSignal | undefine
 export function resultOf<K extends keyof Results>(kind: K, answer: Json): Results[K] {
   const { content, isError, structuredContent: data = {} } = answer as unknown as ToolResult;
   if (!isError) return decode(kind, data);
-  const { code, message } = (data.error as Failure | undefined) ?? { code: "failed", message: content[0].text };
+  const { code, message, errno } = (data.error as Failure | undefined) ?? { code: "failed", message: content[0].text };
   const denials = ((data.denials ?? []) as unknown[]).map((denial) => decode("Denial", denial));
-  throw errorFor(code, message, denials);
+  throw errorFor(code, message, denials, errno);
 }
 
 /** JSON has no `Infinity`. Leash shortens this to the longest time that it can keep. */

@@ -10,6 +10,8 @@ export class LeashError extends Error {
     readonly code = "failed",
     /** What the sandbox refused on the way. */
     readonly denials: Denial[] = [],
+    /** Linux's number for the system's error, if one is the cause. */
+    readonly errno?: number,
   ) {
     super(message);
     this.name = new.target.name;
@@ -20,6 +22,8 @@ export class LeashError extends Error {
 export class InvalidInputError extends LeashError {}
 /** There is no such file, job, saved output or tool, or no binary. */
 export class NotFoundError extends LeashError {}
+/** There is nothing to undo or to show. */
+export class NoChangeError extends LeashError {}
 /** The sandbox refused a file tool its file. */
 export class DeniedError extends LeashError {}
 /** The configuration is broken, so nothing runs. */
@@ -36,6 +40,7 @@ const KINDS: Record<string, typeof LeashError> = {
   invalid_path: InvalidInputError,
   not_found: NotFoundError,
   unknown_tool: NotFoundError,
+  no_change: NoChangeError,
   denied: DeniedError,
   invalid_config: ConfigError,
   no_landlock: SandboxError,
@@ -47,6 +52,6 @@ const KINDS: Record<string, typeof LeashError> = {
   closed: ClosedError,
 };
 
-export function errorFor(code: string, message: string, denials?: Denial[]): LeashError {
-  return new (KINDS[code] ?? LeashError)(message, code, denials);
+export function errorFor(code: string, message: string, denials?: Denial[], errno?: number): LeashError {
+  return new (KINDS[code] ?? LeashError)(message, code, denials, errno);
 }

@@ -1,15 +1,15 @@
 /** The library's one entry. */
 
-import { findBinary } from "./binary.js";
 import { unlessAborted } from "./connection.js";
 import { type CallOptions, Conversation, resultOf, type ToolResult, withTimeout } from "./conversation.js";
 import type { Json } from "./decode.js";
 import { inFormat, type ToolDefinitions, type ToolFormat } from "./definitions.js";
 import { errorFor, InvalidInputError } from "./errors.js";
 import { Job } from "./job.js";
-import { flags, type Options } from "./options.js";
+import { commandLine, type Options } from "./options.js";
 import { Feed, type Output } from "./output.js";
 import type * as results from "./results.js";
+import { byteLimit, type Data, type ExecResult, pack, Streams, unpack, withArchive } from "./transfer.js";
 
 export interface CommandOptions extends CallOptions {
   /** Absolute, or relative to the workspace. */
@@ -29,6 +29,26 @@ export interface CommandOptions extends CallOptions {
 export interface OutputOptions extends CallOptions {
   /** Gets all output as it comes. A promise that it returns is awaited, and an exception ends the command. */
   onOutput?: (piece: Output) => unknown;
+}
+
+export interface ExecOptions extends OutputOptions, Pick<CommandOptions, "cwd" | "env"> {
+  /** All of its input. */
+  input?: Data;
+  /** In seconds. By default there is none but the owner's. */
+  timeout?: number;
+  /** The most bytes of each stream: 128 MiB by default. */
+  limit?: number;
+  /** Send standard error to standard output, which keeps the two in order. */
+  mergeStderr?: boolean;
+  /** What it leaves behind goes on, as a job. */
+  keepRunning?: boolean;
+}
+
+export interface ChangeOptions extends CallOptions {
+  /** In place of an id: this change and all later ones. For `diff` it may be a checkpoint. */
+  since?: string;
+  /** Only these files and folders. */
+  paths?: readonly string[];
 }
 
 interface PageOptions extends CallOptions {
@@ -61,8 +81,10 @@ export class Leash implements AsyncDisposable {
   }
 
   /** Starts `leash-cli`. */
-  static async open({ binary = findBinary(), onQuestion, ...options }: Options = {}): Promise<Leash> {
-    const conversation = new Conversation(binary, flags(options), onQuestion);
+  static async open({ onQuestion, ...options }: Options = {}): Promise<Leash> {
+    const keepalive = (options.keepalive ?? (options.launcher && 60)) || undefined;
+    const conversation = new Conversation(commandLine({ ...options, keepalive }), onQuestion);
+    if (keepalive) conversation.connection.keepAlive(keepalive);
     try {
       return new Leash(conversation, await conversation.shakeHands());
     } catch (error) {
@@ -91,6 +113,50 @@ export class Leash implements AsyncDisposable {
     { signal, onOutput, ...options }: CommandOptions & OutputOptions = {},
   ): Promise<results.CommandResult> {
     return this.#conversation.run("CommandResult", "bash", withTimeout({ ...options, command }), signal, onOutput);
+  }
+
+  /** Runs an argument list, or a string under bash, and gives exact bytes. `onOutput` gets them in the result's place. */
+  async exec(
+    command: readonly string[] | string,
+    { signal, onOutput, input, limit, mergeStderr, keepRunning, ...options }: ExecOptions = {},
+  ): Promise<ExecResult> {
+    const [streams, what] = [new Streams(), typeof command === "string" ? { command } : { argv: command }];
+    const how = { limit: byteLimit(limit), merge_stderr: mergeStderr, keep_running: keepRunning };
+    const args = withTimeout({ ...options, ...what, ...how });
+    const report = await this.#conversation.run("ExecReport", "exec", args, signal, onOutput ?? streams.keep, input);
+    return { ...report, stdout: streams.content("stdout"), stderr: streams.content("stderr") };
+  }
+
+  /** Reads a whole file. One of more than `limit` bytes, 128 MiB by default, is an error. */
+  async readBytes(path: string, { signal, limit }: CallOptions & { limit?: number } = {}): Promise<Buffer> {
+    const streams = new Streams();
+    await this.#conversation.run("WriteResult", "read_bytes", { path, limit: byteLimit(limit) }, signal, streams.keep);
+    return streams.content("stdout");
+  }
+
+  /** Creates or replaces a file, with any missing folders. Nothing is changed until all of it has arrived. */
+  writeBytes(path: string, data: Data, { signal }: CallOptions = {}): Promise<results.WriteResult> {
+    return this.#conversation.run("WriteResult", "write_bytes", { path }, signal, undefined, data);
+  }
+
+  /** Copies what a folder of this machine holds into one in the sandbox, with modes and links. */
+  copyIn(source: string, path = ".", { signal }: CallOptions = {}): Promise<results.WriteResult> {
+    return withArchive(async (archive) =>
+      this.#conversation.run("WriteResult", "unpack", { path }, signal, undefined, await pack(source, archive)),
+    );
+  }
+
+  /** Copies what a folder in the sandbox holds into a new or empty one of this machine. Links stay links. */
+  copyOut(path: string, target: string, { signal }: CallOptions = {}): Promise<void> {
+    return withArchive(async (archive) => {
+      let end = 0;
+      const append = async ({ data }: Output) => {
+        for (let at = 0; at < data.length; ) at += (await archive.write(data, at, null, end + at)).bytesWritten;
+        end += data.length;
+      };
+      await this.#conversation.run("WriteResult", "pack", { path }, signal, append);
+      await unpack(archive, target);
+    });
   }
 
   /** Starts a script in the background. With `stream`, read `job.output()`: the job waits once 1 MiB is unread. */
@@ -152,8 +218,26 @@ export class Leash implements AsyncDisposable {
   }
 
   /** Takes back this conversation's latest change that stands, or the one with this `change_id`. */
-  undo(id?: string, options?: CallOptions): Promise<results.UndoReport> {
-    return this.#run("UndoReport", "undo", { id }, options);
+  undo(id?: string | ChangeOptions, options?: ChangeOptions): Promise<results.UndoReport> {
+    return this.#run("UndoReport", "undo", {}, selection(id, options));
+  }
+
+  /** The whole patch of what `undo` would take back. */
+  diff(id?: string | ChangeOptions, options?: ChangeOptions): Promise<results.DiffReport> {
+    return this.#run("DiffReport", "diff", {}, selection(id, options));
+  }
+
+  /** Names the present state for `diff` and `reset`, once the calls under way have ended. It copies nothing. */
+  async checkpoint(options?: CallOptions): Promise<string> {
+    return (await this.#run("Checkpoint", "checkpoint", {}, options)).id;
+  }
+
+  /**
+   * Ends the jobs that began after a checkpoint, and takes back all that this conversation has changed since. If not all
+   * can come back, it throws and changes no file. `force` goes on, and replaces others' later edits.
+   */
+  reset(checkpoint: string, options?: CallOptions & { force?: boolean }): Promise<results.UndoReport> {
+    return this.#run("UndoReport", "reset", { checkpoint }, options);
   }
 
   /** Runs the owner's checks to their verdict. */
@@ -220,6 +304,10 @@ export class Leash implements AsyncDisposable {
   #run<K extends keyof results.Results>(kind: K, tool: string, args: Json, { signal, ...rest }: CallOptions = {}) {
     return this.#conversation.run(kind, tool, { ...rest, ...args }, signal);
   }
+}
+
+function selection(id?: string | ChangeOptions, options?: ChangeOptions): ChangeOptions & { id?: string } {
+  return typeof id === "object" ? { ...options, ...id } : { ...options, id };
 }
 
 function asObject(args: unknown): object {

@@ -1,9 +1,10 @@
 /** The options of `leash-cli mcp`. Leash judges their values. */
 
+import { findBinary } from "./binary.js";
 import { errorFor } from "./errors.js";
 import type { OnQuestion } from "./questions.js";
 
-/** Each but `binary` and `onQuestion` is the flag of that name. */
+/** Each but `binary`, `launcher` and `onQuestion` is the flag of that name. */
 export interface Options {
   /** The folder to work in. By default, the nearest one upward with `leash.toml` or `.git`, else the current one. */
   workspace?: string;
@@ -11,6 +12,14 @@ export interface Options {
   onQuestion?: OnQuestion;
   /** The `leash-cli` to start, in place of `findBinary()`. */
   binary?: string;
+  /** A command to start it behind, such as `["ssh", "build.example.com"]`. Paths are then the other machine's. */
+  launcher?: readonly string[];
+  /** Seconds of silence after which both ends give the connection up: 60 with a launcher. 0 is never. */
+  keepalive?: number;
+  /** A home, scratch folder, cache and history of its own, which are removed when it closes. */
+  fresh?: boolean;
+  /** The same, and a new folder to work in. */
+  emptyWorkspace?: boolean;
   /** One more config file, which is trusted because you name it. */
   config?: string;
   /** Files and folders that commands may read. */
@@ -51,7 +60,20 @@ export interface Options {
   unbridled?: boolean;
 }
 
-export function flags(options: Omit<Options, "binary" | "onQuestion">): string[] {
+export function commandLine({ binary, launcher, ...options }: Omit<Options, "onQuestion">): [string, ...string[]] {
+  if (launcher === undefined) return [binary ?? findBinary(), "mcp", ...flags(options)];
+  const [program, ...rest] = launcher;
+  if (typeof launcher === "string" || program === undefined)
+    throw errorFor("invalid_input", "launcher takes a program and its arguments, as a list");
+  if (!/^[\w/.~][\w/.+@:,-]*$/.test((binary ??= "leash-cli")))
+    throw errorFor("invalid_input", `a remote shell could misread the path ${binary}; use a plainer one`);
+  // Some launchers pass their arguments through a shell and some do not. These mean the same either way.
+  const encoded = (word: string) =>
+    word.replace(/[^\w/.=:,-]+/g, (text) => Buffer.from(text).toString("hex").replace(/../g, "%$&"));
+  return [program, ...rest, binary, "mcp", "--percent-encoded", ...flags(options).map(encoded)];
+}
+
+function flags(options: object): string[] {
   const flag = (name: string) => "--" + name.replace(/[A-Z]/g, "-$&").replaceAll("_", "-").toLowerCase();
   return Object.entries(options).flatMap(([name, value]) => words(flag(name), value));
 }

@@ -36,6 +36,7 @@ export interface Results {
   Access: Access;
   AccessResult: AccessResult;
   ChangeKind: ChangeKind;
+  Checkpoint: Checkpoint;
   CommandResult: CommandResult;
   Denial: Denial;
   DenialKind: DenialKind;
@@ -43,6 +44,7 @@ export interface Results {
   Disclosure: Disclosure;
   EditResult: EditResult;
   EnforcementReport: EnforcementReport;
+  ExecReport: ExecReport;
   FileChange: FileChange;
   FileReport: FileReport;
   Hit: Hit;
@@ -81,6 +83,15 @@ export interface AccessResult {
    * What happened, and what to do next.
    */
   message: string;
+}
+/**
+ * A state that `diff` and `reset` can go back to.
+ */
+export interface Checkpoint {
+  /**
+   * Its name in this conversation.
+   */
+  id: string;
 }
 /**
  * A command's envelope, and what its tool adds.
@@ -304,6 +315,10 @@ export interface DiffReport {
    */
   changes_ignored: IgnoredChange[];
   /**
+   * The first files that changed outside the workspace, by their absolute paths.
+   */
+  changes_outside: FileChange[];
+  /**
    * Git's branches, tags and stash that were added, moved or removed.
    */
   changes_refs: RefChange[];
@@ -459,6 +474,111 @@ export interface EnforcementReport {
    * The network and sockets.
    */
   net?: Strength;
+}
+/**
+ * How a program ended. Its output has gone to the caller as it came.
+ */
+export interface ExecReport {
+  /**
+   * The name under which all that changed can be undone.
+   */
+  change_id?: string;
+  /**
+   * The net effect on the workspace's files and links, by path. Git's own and ignored files are not listed.
+   */
+  changes: FileChange[];
+  /**
+   * Changes beyond those that `changes` keeps.
+   */
+  changes_dropped: number;
+  /**
+   * Ignored content that was removed or modified, rebuildable folders aside.
+   */
+  changes_ignored: IgnoredChange[];
+  /**
+   * Git's branches, tags and stash that were added, moved or removed.
+   */
+  changes_refs: RefChange[];
+  /**
+   * Changed files that are git's own, ignored, or outside the workspace.
+   */
+  changes_unlisted: number;
+  /**
+   * What the sandbox refused, in order of first occurrence.
+   */
+  denials: Denial[];
+  /**
+   * Distinct denials beyond those that `denials` keeps.
+   */
+  denials_dropped: number;
+  /**
+   * Refusals that programs are known to shrug off, counted instead of listed.
+   */
+  denials_quiet: number;
+  /**
+   * True exactly when `denials` is not empty. JSON is written and read by that rule.
+   */
+  denied: boolean;
+  /**
+   * What the operator should know.
+   */
+  disclosure: Disclosure;
+  /**
+   * How long the command ran, in milliseconds.
+   */
+  duration_ms?: number;
+  /**
+   * How strongly each restricted axis was enforced.
+   */
+  enforcement: EnforcementReport;
+  /**
+   * The command's own code; 128 + N after signal N; 124 after a timeout. A job that still runs has none.
+   */
+  exit_code?: number;
+  /**
+   * What the sandbox refused, as lines for a model. Empty if nothing was.
+   */
+  explanation: string;
+  /**
+   * The background job that this result is about.
+   */
+  job_id?: string;
+  /**
+   * The resource limit that the command ran into.
+   */
+  limit?: Limit;
+  /**
+   * The name under which the whole output can be read.
+   */
+  output_id?: string;
+  /**
+   * The minimum claim about confinement.
+   */
+  sandbox_kind: SandboxKind;
+  /**
+   * The signal that ended the command.
+   */
+  signal?: number;
+  /**
+   * Raw bytes written to standard error, before cleaning.
+   */
+  stderr_bytes?: number;
+  /**
+   * More standard error was produced than was kept.
+   */
+  stderr_truncated: boolean;
+  /**
+   * Raw bytes written to standard output, before cleaning.
+   */
+  stdout_bytes?: number;
+  /**
+   * More standard output was produced than was kept.
+   */
+  stdout_truncated: boolean;
+  /**
+   * Whether the timeout ended the command.
+   */
+  timed_out?: boolean;
 }
 /**
  * A turn that matches.

@@ -82,7 +82,7 @@ onBothBackends("a call that cannot be made rejects, and the next one works", asy
     ["InvalidInputError", /not a number/, () => leash.bash("true", { timeout: NaN })],
     ["InvalidInputError", /unknown argument `cdw`/, () => leash.bash("true", { cdw: "a" } as object)],
     ["InvalidInputError", /openai/, () => leash.tools("other" as "mcp")],
-    ["LeashError", /no change/, () => leash.undo()],
+    ["NoChangeError", /no change/, () => leash.undo()],
   ] as const) {
     await assert.rejects(call(), { name, message });
   }

@@ -162,6 +162,13 @@ impl Book {
         Self::new(about, self.left_out.clone(), self.classes.afresh(), self.store.clone())
     }
 
+    pub(super) fn follow(&mut self, folder: &Name) {
+        self.left_out.retain(|other| other != folder);
+        if !self.about.roots.contains(folder) {
+            self.about.roots.push(folder.clone());
+        }
+    }
+
     pub(super) fn is_undo(&self) -> bool {
         self.about.kind != Kind::Command
     }

@@ -8,6 +8,7 @@ mod settle;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -20,7 +21,8 @@ use super::class::Classes;
 use super::format::{About, Kind};
 use super::state::{Name, State};
 use super::store::Store;
-use crate::core::mediator::Caller;
+use crate::core::mediator::{Caller, TMP};
+use crate::grant::Private;
 use crate::guard::Snapshot;
 use crate::{fs, lock};
 
@@ -31,6 +33,8 @@ const NEXT_LOOK: Duration = Duration::from_millis(75);
 pub(crate) struct Journal {
     book: Mutex<Book>,
     touched: Notify,
+    /// Folders that are followed too, from the first change that begins once the flag is set.
+    scratch: (Vec<Name>, Arc<AtomicBool>),
 }
 
 impl std::fmt::Debug for Journal {
@@ -64,12 +68,32 @@ impl Journal {
     pub(super) fn for_undo(about: About, classes: Classes, store: Store) -> io::Result<Self> {
         let mut book = Book::new(about, vec![], classes, Some(store));
         book.open_store();
-        book.flush().inspect_err(|_| _ = book.blobs.take().map(|blobs| blobs.discard()))?;
+        book.flush().inspect_err(|_| {
+            if let Some((blobs, store)) = book.blobs.take().zip(book.store.as_ref()) {
+                store.forget(&blobs.id);
+                blobs.discard();
+            }
+        })?;
         Ok(Self::of(book))
     }
 
     fn of(book: Book) -> Self {
-        Self { book: Mutex::new(book), touched: Notify::new() }
+        Self { book: Mutex::new(book), touched: Notify::new(), scratch: Default::default() }
+    }
+
+    /// Once `is_wanted` is set, also follows the scratch folder, a fresh attempt's cache, and the names that commands
+    /// take in a `/tmp` that is the host's.
+    pub(crate) fn with_scratch(mut self, private: &Private, shares_tmp: bool, is_wanted: Arc<AtomicBool>) -> Self {
+        let cache = private.home.as_ref().map(|_| &*private.cache);
+        let folders = [Some(&*private.scratch), cache, shares_tmp.then_some(TMP.as_ref())];
+        self.scratch = (folders.into_iter().flatten().map(|folder| fs::bytes(folder).into()).collect(), is_wanted);
+        self.add_scratch(&mut lock(&self.book));
+        self
+    }
+
+    fn add_scratch(&self, book: &mut Book) {
+        let (folders, is_wanted) = &self.scratch;
+        folders.iter().filter(|_| is_wanted.load(SeqCst)).for_each(|folder| book.follow(folder));
     }
 
     /// Notes what `perform` is about to change and keeps what it would destroy, and then calls it.
@@ -148,6 +172,7 @@ impl Journal {
     /// Ends the change so far, adds it to the envelope, and begins the next. Files that are still open go on in that.
     pub(crate) fn close_change(&self, envelope: &mut ToolEnvelope) {
         let book = &mut *lock(&self.book);
+        self.add_scratch(book);
         if book.summary.is_none() && !book.entries.is_empty() {
             let numbers = std::mem::take(&mut book.unsettled);
             let open = Vec::from_iter(numbers.into_iter().filter(|&number| !settle::settle(book, number, true, None)));

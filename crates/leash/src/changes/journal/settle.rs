@@ -239,6 +239,7 @@ pub(super) fn finish(book: &mut Book, is_whole: bool) {
         book.about.changes.clone_from(&summary.changes);
         if has_work.is_none() && !book.is_undo() {
             let left = blobs.new_objects;
+            store.forget(&blobs.id);
             blobs.discard();
             (left > 0).then(|| store.account(left));
         } else {

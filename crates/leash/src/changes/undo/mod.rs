@@ -3,6 +3,7 @@
 mod apply;
 mod fill;
 mod groups;
+mod host_tmp;
 mod in_use;
 mod plan;
 mod repository;
@@ -14,6 +15,7 @@ use std::io;
 use envelope_types::{Denial, FileChange, ToolEnvelope};
 use rustix::fs::{FlockOperation, flock};
 
+use self::host_tmp::HostTmp;
 use self::plan::{Plan, Why};
 use super::class::{Class, Classes};
 use super::contents::Contents;
@@ -71,6 +73,8 @@ pub(super) struct Request<'a> {
     pub(super) store: &'a Store,
     pub(super) kind: Kind,
     pub(super) options: UndoOptions<'a>,
+    /// For a reset, its sandbox's grant. What has been undone already is then gone through too, with its undo.
+    pub(super) reset: Option<&'a Grant>,
     pub(super) classes: Classes,
 }
 
@@ -98,7 +102,7 @@ impl Request<'_> {
                 (record.id.clone(), |number: usize| !entries[number].is_same && !history.is_taken_back(record, number));
             match record.about.kind {
                 _ if record.is_running => return Err(UndoError::Running(id)),
-                _ if !history.stands(record) => return Err(UndoError::Undone(id)),
+                _ if !history.stands(record) && self.reset.is_none() => return Err(UndoError::Undone(id)),
                 Kind::Unrecorded if is_alone => return Err(UndoError::Unrecorded(id)),
                 _ if record.is_pruned() && is_alone => return Err(UndoError::Pruned(id)),
                 _ if (0..entries.len()).all(|number| chosen[number] || !stands(number)) => about.undoes.push(id),
@@ -159,13 +163,20 @@ impl Request<'_> {
         if !plan.conflicts.is_empty() && !force {
             return Err(UndoError::Conflict(self.shown(&plan.conflicts)));
         }
-        let refused = snapshot.as_ref().map(|snapshot| within::refused(&plan, snapshot, &contents)).unwrap_or_default();
+        let tmp = HostTmp::of(&plan, &about.roots, within.or(self.reset))?;
+        let mut refused = tmp.taken();
+        refused.extend(snapshot.iter().flat_map(|snapshot| within::refused(&plan, snapshot, &contents, &tmp)));
         if !refused.is_empty() {
             return Err(UndoError::Refused(self.shown(&refused)));
         }
         in_use::check(&mut plan, workspace)?;
+        let is_inexact = self.reset.is_some() && (plan.is_unknown || !plan.missing.is_empty());
+        if is_inexact && !force {
+            return Err(UndoError::Incomplete(self.shown(plan.missing.keys())));
+        }
         let fills = fill::choose(&plan, &about.roots, workspace, &contents)?;
         let mut undone = self.explain(&scope, &about, &plan);
+        undone.is_whole &= !is_inexact;
         drop(scope);
         if dry_run {
             let moves = plan.targets.iter().filter_map(|target| target.arrives.as_ref().zip(target.goal.as_ref()));
@@ -186,6 +197,7 @@ impl Request<'_> {
         undone.id = journal.id().unwrap_or_default();
         let explained: BTreeSet<Name> = plan.missing.into_keys().collect();
         let applied = apply::apply(plan.targets, fills, &roots, contents, &journal, &undone.id);
+        tmp.note_restored();
         let review = snapshot.map(|snapshot| host_runs::review(&snapshot, &changed, true)).unwrap_or_default();
         let mut not_empty = applied.map_err(|(path, source)| {
             journal.abandon();
@@ -250,7 +262,7 @@ impl Request<'_> {
             (stale > 0)
                 .then(|| format!("{stale} paths in rebuildable folders stay as they are; build or install again.")),
         );
-        if !self.options.force && !(left.is_empty() && spared.is_empty()) {
+        if !(self.options.force || left.is_empty() && spared.is_empty()) {
             notes.push("To replace or remove such files too, run `leash-cli redo` and then undo with --force.".into());
         }
         Undone { undoes, left, lost, is_whole: plan.is_whole(), notes, ..Undone::default() }

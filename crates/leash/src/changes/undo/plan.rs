@@ -227,7 +227,7 @@ impl Plan {
         let (is_as_it_was, is_merged) =
             (is_like(&target.now, &oldest), want.as_ref().map(Arc::as_ptr) != oldest.as_ref().map(Arc::as_ptr));
         target.want = if is_as_it_was { oldest } else { want };
-        if !is_unbroken && !target.moves.is_empty() && !(force && target.arrives.is_some()) {
+        if !(is_unbroken || target.moves.is_empty() || force && target.arrives.is_some()) {
             return blocked.extend(&target.moves);
         }
         let is_linked = file(&target.now).zip(file(&target.want)).is_some_and(|(a, b)| a.links.max(b.links) > 1);
@@ -244,7 +244,7 @@ impl Plan {
         let has_content = target.want.as_ref().is_some_and(|want| !want.is_folder());
         if target.goal.is_none() && target.want.is_some() {
             return self.leave(path, class, has_content);
-        } else if !is_unbroken && !(is_folder(&target.now) && is_folder(&target.want) && target.arrives.is_none()) {
+        } else if !(is_unbroken || is_folder(&target.now) && is_folder(&target.want) && target.arrives.is_none()) {
             if is_background(&path, class) && !force {
                 return self.leave(path, class, has_content);
             }

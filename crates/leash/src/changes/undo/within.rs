@@ -1,5 +1,6 @@
 //! An agent's undo does only what a command under its grant could.
 
+use super::host_tmp::HostTmp;
 use super::plan::{Plan, Target};
 use crate::changes::contents::Contents;
 use crate::changes::state::{Name, State};
@@ -7,7 +8,7 @@ use crate::core::rules::{Need, Role, Verdict};
 use crate::guard::{Snapshot, secrets};
 use crate::{fs, git};
 
-pub(super) fn refused(plan: &Plan, snapshot: &Snapshot, contents: &Contents) -> Vec<Name> {
+pub(super) fn refused(plan: &Plan, snapshot: &Snapshot, contents: &Contents, tmp: &HostTmp) -> Vec<Name> {
     let is_allowed = |path: &Name, Target { now, want, arrives, .. }: &Target| {
         let [old, new] = [now, want].map(|state| state.as_deref().map(State::kind));
         let is_link = new.is_some_and(|kind| kind.is_symlink());
@@ -23,7 +24,7 @@ pub(super) fn refused(plan: &Plan, snapshot: &Snapshot, contents: &Contents) -> 
             }
             verdict => {
                 let is_secret = || !matches!(secrets::secret_at(snapshot, fs::from_bytes(path)), Ok(None));
-                verdict.is_allowed()
+                (verdict.is_allowed() || matches!(verdict, Verdict::Closed) && tmp.has(path))
                     && !moves_guards
                     && !(is_link && snapshot.rules.guards_below(path, true))
                     && !is_secret()

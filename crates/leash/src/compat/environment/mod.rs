@@ -12,9 +12,9 @@ pub(crate) use self::caches::record_for_pnpm;
 use crate::error::{During, Error};
 use crate::git::{self, Repository};
 use crate::guard::Snapshot;
-use crate::host::DEFAULT_PATH;
 use crate::host::settings::holds_login;
 use crate::host::toolchains::column;
+use crate::host::{DEFAULT_PATH, Host};
 use crate::secret_name::is_secret_name;
 
 #[derive(Default)]
@@ -64,6 +64,7 @@ pub(crate) fn environment(snapshot: &Snapshot, scratch: &Path, attended: bool) -
     environment.extend(spec.host.vars().iter().filter(|(name, value)| is_inherited(name, value)).cloned());
     environment.extend(column(|row| row.set).copied());
     environment.extend([("TMPDIR", scratch), ("XDG_CACHE_HOME", &spec.private.cache)]);
+    spec.private.home.iter().for_each(|home| move_home(&spec.host, home, &mut environment));
     if !attended {
         environment.extend(column(|row| row.unattended).copied());
     }
@@ -76,6 +77,22 @@ pub(crate) fn environment(snapshot: &Snapshot, scratch: &Path, attended: bool) -
         environment.extend([(format!("GIT_CONFIG_KEY_{at}"), key.into()), (format!("GIT_CONFIG_VALUE_{at}"), value)]);
     }
     Ok(environment)
+}
+
+/// Settings go with the new home. Toolchains that would look for themselves in it are told where they are.
+fn move_home(host: &Host, home: &Path, environment: &mut Environment) {
+    const SETTINGS: [&str; 4] = ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "GIT_CONFIG_GLOBAL"];
+    for (place, _) in column(|row| row.read) {
+        let Some(name) = place.strip_prefix('$').and_then(|rest| rest.split('/').next()) else { continue };
+        if environment.get(name).is_none()
+            && is_inherited(name.as_ref(), "".as_ref())
+            && host.locate(place).is_some_and(|path| path.exists())
+        {
+            environment.extend(host.locate(&format!("${name}")).map(|folder| (name, folder)));
+        }
+    }
+    environment.0.retain(|name, _| !SETTINGS.iter().any(|setting| name == setting));
+    environment.set("HOME", home);
 }
 
 fn git_settings(snapshot: &Snapshot) -> io::Result<Vec<(&'static str, OsString)>> {

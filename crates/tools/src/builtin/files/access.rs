@@ -9,22 +9,30 @@ use std::time::Duration;
 
 use envelope_types::ToolEnvelope;
 use leash::{Command, Request, Stdio};
+use rustix::io::Errno;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::results::FileResult;
+use crate::results::{CallError, FileResult};
 use crate::runner::{StartOptions, Work};
 use crate::text::excerpt;
 use crate::tool::render;
 use crate::{Error, Session, ToolOutput};
 
 /// `$1` is the path, and `$2` what to do. A read prints the file. A write takes the length on a line, then the content.
+/// `pack` and `unpack` do the same for a folder, with a tar archive.
 ///
 /// The file is written in place, which keeps its mode, owner, links and attributes. It grows to its new length first, so
 /// that a full disk leaves it as it was.
 const SCRIPT: &str = r#"
 fail() { echo "$1" >&2; exit 1; }
 stamp() { stat -Lc '%d %i %s %y %z' -- "$1"; }
+unset TAR_OPTIONS
+[[ $2 == pack ]] && exec tar -C "$1" -cf - .
+if [[ $2 == unpack ]]; then
+    read -r _ && mkdir -p -- "$1" && exec tar -C "$1" --no-same-owner -xpf -
+    exit 1
+fi
 [[ -d $1 ]] && fail 'it is a folder'
 [[ -p $1 || -S $1 || -b $1 || -c $1 ]] && fail 'it is not a regular file'
 [[ $2 == read ]] && exec cat -- "$1"
@@ -47,22 +55,51 @@ cat >&3 || exit 1
 "#;
 /// The script's code for a file that changed between its read and its write.
 const CHANGED: i32 = 75;
-const TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(30);
+/// For a whole file or folder, which goes no faster than the caller's connection.
+pub(super) const TRANSFER: Duration = Duration::from_secs(6 * 3600);
+
+/// How the script's complaints end, with the C libraries' words for each error.
+const ERRORS: &[(&str, Errno)] = &[
+    ("No such file or directory", Errno::NOENT),
+    ("Permission denied", Errno::ACCESS),
+    ("Operation not permitted", Errno::PERM),
+    ("it is a folder", Errno::ISDIR),
+    ("Is a directory", Errno::ISDIR),
+    ("Not a directory", Errno::NOTDIR),
+    ("it is not a regular file", Errno::INVAL),
+    ("File exists", Errno::EXIST),
+    ("Read-only file system", Errno::ROFS),
+    ("No space left on device", Errno::NOSPC),
+    ("uota exceeded", Errno::DQUOT),
+    ("File too large", Errno::FBIG),
+    ("name too long", Errno::NAMETOOLONG),
+    ("Too many levels of symbolic links", Errno::LOOP),
+    ("Symbolic link loop", Errno::LOOP),
+    ("Text file busy", Errno::TXTBSY),
+    ("Input/output error", Errno::IO),
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
     Read,
     Write,
     Edit,
+    Pack,
+    Unpack,
 }
 
 /// Takes a file's new content. Dropping it leaves the file alone.
 pub(super) struct Replacement(PipeWriter);
 
 impl Replacement {
-    pub(super) fn write(mut self, content: &[u8]) {
+    pub(super) fn write(self, content: &[u8]) {
         // If the script has gone, its envelope says why.
-        _ = writeln!(self.0, "{}", content.len()).and_then(|()| self.0.write_all(content));
+        _ = self.copy(content.len(), content);
+    }
+
+    pub(super) fn copy(mut self, length: usize, mut content: impl io::Read) -> io::Result<u64> {
+        writeln!(self.0, "{length}").and_then(|()| io::copy(&mut content, &mut self.0))
     }
 }
 
@@ -79,24 +116,25 @@ pub(super) async fn run<T: Send + 'static>(
     session: &Session,
     typed: &str,
     access: Access,
+    timeout: Duration,
     work: impl FnOnce(PipeReader, Replacement) -> T + Send + 'static,
 ) -> Result<(T, Outcome), Error> {
     if typed.is_empty() || typed.len() >= 4096 || typed.contains('\0') {
         return Err(Error::invalid_input("`path` must name a file, in less than 4096 bytes and with no NUL"));
-    } else if typed.ends_with('/') {
+    } else if typed.ends_with('/') && !matches!(access, Access::Pack | Access::Unpack) {
         return Err(Error::invalid_input(format!("`{}` ends with a slash, so it is no file's path", excerpt(typed))));
     }
     // Models send several edits of one file at once. Each must start from the one before.
-    let write_guard = if access == Access::Read { None } else { Some(session.write_lock.clone().lock_owned().await) };
+    let only_reads = matches!(access, Access::Read | Access::Pack);
+    let write_guard = if only_reads { None } else { Some(session.write_lock.clone().lock_owned().await) };
     let (slot, runner) = (session.reserve()?, session.runner()?);
     let grant = runner.sandbox().grant();
-    let path = grant.host().expand_home(Path::new(typed)).unwrap_or_else(|| typed.into());
-    let path = grant.workspace().unwrap_or(Path::new(".")).join(path);
+    let path = grant.workspace().unwrap_or(Path::new(".")).join(grant.expand_home(Path::new(typed)));
 
     let no_pipe = |error: io::Error| Error::failed(format!("cannot make a pipe: {error}"));
     let ((content, stdout), (stdin, replacement)) = (io::pipe().map_err(no_pipe)?, io::pipe().map_err(no_pipe)?);
-    let verb = PathBuf::from(["read", "write", "edit"][access as usize]);
-    let command = Command::own_script(SCRIPT).args([&path, &verb]).timeout(TIMEOUT);
+    let verb = PathBuf::from(["read", "write", "edit", "pack", "unpack"][access as usize]);
+    let command = Command::own_script(SCRIPT).args([&path, &verb]).timeout(timeout);
     let command = command.stdin(Stdio::Fd(stdin.into())).stdout(Stdio::Fd(stdout.into()));
     let shown = leash::printable(typed);
     // As a task of its own, a write is not left half done when its call is cancelled.
@@ -122,7 +160,7 @@ impl Outcome {
 
     /// The result of an access that failed. `was_cut_short` says that its reader stopped, which ends the script.
     pub(super) fn failure(&self, verb: &str, was_cut_short: bool) -> Option<ToolOutput> {
-        let Self { path, envelope, unlisted } = self;
+        let Self { envelope, unlisted, .. } = self;
         let complaint = envelope.stderr.as_deref().and_then(|text| text.lines().next()).unwrap_or("its command failed");
         let (code, cause) = match unlisted {
             _ if envelope.denied => ("denied", "the sandbox refused it"),
@@ -134,10 +172,20 @@ impl Outcome {
             None if complaint.ends_with("command not found") => ("failed", complaint),
             None => ("failed", complaint.rsplit(": ").next().unwrap_or(complaint)),
         };
-        let message = format!("cannot {verb} {path}: {cause}");
-        let mut output = self.output(&message, json!({ "error": { "code": code, "message": message } }));
+        let errno = match code {
+            "denied" => Some(Errno::ACCESS),
+            _ if envelope.timed_out == Some(true) => Some(Errno::TIMEDOUT),
+            _ => ERRORS.iter().find(|(words, _)| complaint.ends_with(words)).map(|(_, errno)| *errno),
+        };
+        Some(self.error(verb, code, cause, errno))
+    }
+
+    pub(super) fn error(&self, verb: &str, code: &str, cause: &str, errno: Option<Errno>) -> ToolOutput {
+        let message = format!("cannot {verb} {}: {cause}", self.path);
+        let error = CallError { code: code.into(), message, errno: errno.map(Errno::raw_os_error) };
+        let mut output = self.output(&error.message, json!({ "error": error }));
         (output.is_error, output.code) = (true, 1);
-        Some(output)
+        output
     }
 
     /// A result that starts with this line, and has the fields of `value` beside those of every access.

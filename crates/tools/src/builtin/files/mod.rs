@@ -3,6 +3,7 @@
 mod access;
 mod page;
 mod replace;
+pub(super) mod transfer;
 
 use std::io::Read;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::access::Access;
+use self::access::{Access, TIMEOUT};
 use crate::results::{FileEdited, FilePage, FileResult, FileWritten};
 use crate::text::push_lines;
 use crate::{Error, ExecutionContext, Reach, Session, ToolDefinition, ToolOutput, flat_schema};
@@ -65,7 +66,7 @@ pub(super) async fn read(
     let (line, lines) = (line.unwrap_or(1).max(1), lines.filter(|&lines| lines > 0).unwrap_or(u64::MAX));
     let cap = session.spilled_output()?.1;
     let read = move |file, _| FilePage::read(file, line, offset.unwrap_or(0), lines, cap);
-    let (page, outcome) = access::run(session, &path, Access::Read, read).await?;
+    let (page, outcome) = access::run(session, &path, Access::Read, TIMEOUT, read).await?;
     if let Some(failure) = outcome.failure("read", !page.as_ref().is_ok_and(|page| page.total_lines.is_some())) {
         return Ok(failure);
     }
@@ -97,7 +98,7 @@ pub(super) async fn write(
 ) -> Result<ToolOutput, Error> {
     let bytes = content.len();
     let write = move |_, replacement: access::Replacement| replacement.write(content.as_bytes());
-    let ((), outcome) = access::run(session, &path, Access::Write, write).await?;
+    let ((), outcome) = access::run(session, &path, Access::Write, TIMEOUT, write).await?;
     let written = || outcome.output(&format!("Wrote {bytes} bytes to {}.", outcome.path), FileWritten { bytes });
     Ok(outcome.failure("write", false).unwrap_or_else(written))
 }
@@ -124,7 +125,8 @@ pub(super) async fn edit(
             let replaced = edited.map(|it| FileEdited { replacements: it.replacements, line: it.line });
             (replaced, before.len() > replace::MAX_SIZE)
         };
-        let ((replaced, is_too_large), outcome) = access::run(session, &arguments.path, Access::Edit, edit).await?;
+        let ((replaced, is_too_large), outcome) =
+            access::run(session, &arguments.path, Access::Edit, TIMEOUT, edit).await?;
         if outcome.lost_a_race() && tries < TRIES {
             tries += 1;
             continue;

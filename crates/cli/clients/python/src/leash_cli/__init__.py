@@ -11,6 +11,7 @@ from ._options import Options
 from ._output import Output
 from ._questions import Answer
 from ._sync import Job, Leash
+from ._transfer import ExecResult
 from .errors import (
     BusyError,
     ClosedError,
@@ -18,6 +19,7 @@ from .errors import (
     DeniedError,
     InvalidInputError,
     LeashError,
+    NoChangeError,
     NotFoundError,
     SandboxError,
 )
@@ -25,6 +27,7 @@ from .results import (
     AccessResult,
     CommandResult,
     Denial,
+    DiffReport,
     EditResult,
     FileChange,
     JobSummary,
@@ -50,13 +53,16 @@ __all__ = [
     "ConfigError",
     "Denial",
     "DeniedError",
+    "DiffReport",
     "EditResult",
+    "ExecResult",
     "FileChange",
     "InvalidInputError",
     "Job",
     "JobSummary",
     "Leash",
     "LeashError",
+    "NoChangeError",
     "NotFoundError",
     "Options",
     "Output",

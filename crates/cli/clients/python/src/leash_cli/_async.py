@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Future
 from inspect import isawaitable
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from . import _calls
+from . import _calls, _transfer
 from ._calls import Conversation, Reply, ToolFormat
 from ._connection import Json, Request
 from ._options import Options, StrPath
 from ._output import Feed, Output
 from ._questions import Answer
+from ._transfer import LIMIT, Data, ExecResult, Transfer
 from .errors import ClosedError, InvalidInputError, NotFoundError
 from .results import (
     AccessResult,
+    Checkpoint,
     CommandResult,
+    DiffReport,
     EditResult,
     JobList,
     JobSummary,
@@ -114,6 +118,46 @@ class AsyncLeash:
         arguments = _calls.bash_arguments(command, cwd, timeout, stdin, env, tty, description)
         return await self._run(CommandResult, "bash", arguments, on_output)
 
+    async def exec(
+        self,
+        command: Sequence[StrPath] | str,
+        *,
+        input: Data | None = None,
+        cwd: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        limit: int | None = LIMIT,
+        merge_stderr: bool = False,
+        keep_running: bool = False,
+        on_output: OnOutput | None = None,
+    ) -> ExecResult:
+        """Runs an argument list, or a string under bash, and gives the first `limit` bytes of each stream exactly.
+
+        `on_output` gets them in the result's place. With `keep_running`, what it leaves behind goes on as a job.
+        """
+        arguments = _transfer.exec_arguments(command, cwd, env, timeout, limit, merge_stderr, keep_running)
+        return (await self._transfer("exec", arguments, input, on_output)).executed()
+
+    async def read_bytes(self, path: StrPath, *, limit: int | None = LIMIT) -> bytes:
+        """Reads a whole file. One of more than `limit` bytes is an error."""
+        return (await self._transfer("read_bytes", {"path": path, "limit": limit})).content()
+
+    async def write_bytes(self, path: StrPath, data: Data) -> WriteResult:
+        """Creates or replaces a file, with any missing folders. Nothing is changed until all of it has arrived."""
+        return _calls.result_of(WriteResult, (await self._transfer("write_bytes", {"path": path}, data)).call)
+
+    async def copy_in(self, source: StrPath, target: StrPath = ".") -> WriteResult:
+        """Copies what a folder of this machine holds into one in the sandbox, with modes and links."""
+        with await asyncio.to_thread(_transfer.pack, source) as archive:
+            return _calls.result_of(WriteResult, (await self._transfer("unpack", {"path": target}, archive)).call)
+
+    async def copy_out(self, source: StrPath, target: StrPath) -> None:
+        """Copies what a folder in the sandbox holds into a new or empty one of this machine. Links stay links."""
+        with tempfile.TemporaryFile() as archive:
+            done = await self._transfer("pack", {"path": source}, None, lambda piece: archive.write(piece.data))
+            _calls.data_of(done.call)
+            await asyncio.to_thread(_transfer.unpack, archive, target)
+
     async def start(
         self,
         command: str,
@@ -172,9 +216,31 @@ class AsyncLeash:
         arguments = {"id": id, "stream": stream, "line": line, "lines": lines, "grep": grep, "offset": offset}
         return await self._run(OutputPage, "read_output", arguments)
 
-    async def undo(self, id: str | None = None) -> UndoReport:
-        """Takes back this conversation's latest change that stands, or the one with this `change_id`."""
-        return await self._run(UndoReport, "undo", {"id": id})
+    async def undo(
+        self, id: str | None = None, *, since: str | None = None, paths: Sequence[StrPath] | None = None
+    ) -> UndoReport:
+        """Takes back this conversation's latest change that stands, the one with this `change_id`, or all `since` one.
+
+        With `paths`, only those files and folders.
+        """
+        return await self._run(UndoReport, "undo", {"id": id, "since": since, "paths": paths})
+
+    async def diff(
+        self, id: str | None = None, *, since: str | None = None, paths: Sequence[StrPath] | None = None
+    ) -> DiffReport:
+        """The whole patch of what `undo` would take back. `since` may also be a checkpoint."""
+        return await self._run(DiffReport, "diff", {"id": id, "since": since, "paths": paths})
+
+    async def checkpoint(self) -> str:
+        """Names the present state for `diff` and `reset`, once the calls under way have ended. It copies nothing."""
+        return (await self._run(Checkpoint, "checkpoint", {})).id
+
+    async def reset(self, checkpoint: str, *, force: bool = False) -> UndoReport:
+        """Ends the jobs that began after a checkpoint, and takes back all that this conversation has changed since.
+
+        If not all can come back, it raises and changes no file. `force` goes on, and replaces others' later edits.
+        """
+        return await self._run(UndoReport, "reset", {"checkpoint": checkpoint, "force": force})
 
     async def verify(self, *, on_output: OnOutput | None = None) -> VerifyResult:
         """Runs the owner's checks to their verdict."""
@@ -239,6 +305,20 @@ class AsyncLeash:
             return _calls.result_of(kind, await self._wait(call))
         finally:
             self._conversation.connection.cancel(call)
+
+    async def _transfer(
+        self, tool: str, arguments: Json, data: Data | None = None, on_output: OnOutput | None = None
+    ) -> Transfer:
+        transfer = Transfer(self._conversation, tool, arguments, data)
+        try:
+            for step in transfer.steps():
+                if isinstance(step, Request):
+                    await self._wait(step)
+                elif isawaitable(handled := (on_output or transfer.keep)(step)):
+                    await handled
+            return transfer
+        finally:
+            self._conversation.connection.cancel(transfer.call)
 
     async def _read(self, feed: Feed, call: Request | None = None) -> AsyncIterator[Output]:
         while feed.unread or not feed.has_ended:

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeVar
 
 from ._connection import Connection, Json, Request
 from ._decode import decode
-from ._options import Options, StrPath, command_line
+from ._options import Options, StrPath, command_line, keepalive
 from ._output import Feed
 from ._questions import Ask, Questions
 from .errors import InvalidInputError, LeashError, _from_json
@@ -50,6 +50,8 @@ class Conversation:
         }
         self.hello = self.connection.request("initialize", hello)
         self.connection.send({"method": "notifications/initialized"})
+        if seconds := keepalive(options):
+            self.connection.keep_alive(seconds)
 
     def instructions(self) -> str:
         """Waits for the handshake, and raises whatever keeps every command from running."""
@@ -58,9 +60,11 @@ class Conversation:
             raise _from_json(error)
         return str(hello["instructions"])
 
-    def begin(self, tool: str, arguments: Json, feed: Feed | None = None) -> Request:
+    def begin(self, tool: str, arguments: Json, feed: Feed | None = None, has_input: bool = False) -> Request:
         """Sends a call that never turns into a job."""
-        meta = {"leash/wait": True, "leash/output": feed.name} if feed else {"leash/wait": True}
+        meta: Json = {"leash/wait": True, "leash/harness": True}
+        if feed:
+            meta |= {"leash/output": feed.name, **({"leash/input": feed.name} if has_input else {})}
         given = {name: value for name, value in arguments.items() if value is not None}
         return self.connection.request("tools/call", {"name": tool, "arguments": given, "_meta": meta})
 

@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from typing import IO, Any, cast
@@ -17,7 +18,15 @@ Outcome = Json | LeashError
 
 # How long the process has to end its jobs. After that it is killed, and its commands end with it.
 _EXIT_WAIT = 15
-_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False, default=os.fspath).encode
+
+
+def _path(value: object) -> str:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    raise TypeError(f"there is a {type(value).__name__} where text belongs; exec and write_bytes take bytes")
+
+
+_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False, default=_path).encode
 _open: "weakref.WeakSet[Connection]" = weakref.WeakSet()
 
 
@@ -32,6 +41,14 @@ class Request:
         self._watchers: list[Callable[[], object]] = []
         self._done = threading.Lock()
         self._done.acquire()
+
+    @staticmethod
+    def either(first: "Request", second: "Request") -> "Request":
+        """Done as soon as one of the two is."""
+        either, once = Request(0), threading.Lock()
+        for request in (first, second):
+            request.when_done(lambda: either.settle({}) if once.acquire(blocking=False) else None)
+        return either
 
     def settle(self, outcome: Outcome) -> None:
         self.outcome = outcome
@@ -81,6 +98,7 @@ class Connection:
         self._pending: dict[int, Request] = {}
         self._closed: str | None = None
         self._is_inherited = False
+        self._name, self._heard = os.path.basename(command[0]), time.monotonic()
         self._reader = threading.Thread(target=self._read, args=(on_message,), name="leash", daemon=True)
         self._reader.start()
         _open.add(self)
@@ -142,16 +160,37 @@ class Connection:
             self._process.kill()
             self._process.wait()
 
+    def keep_alive(self, seconds: float) -> None:
+        """Pings, and gives the connection up if nothing comes for this long. A network can be lost without a word."""
+
+        def ping() -> None:
+            with contextlib.suppress(LeashError):
+                self.request("ping", {})
+
+        def watch() -> None:
+            while self._reader.is_alive() and time.monotonic() - self._heard < seconds:
+                self._reader.join(seconds / 4)
+                # Sending blocks while the pipe is full.
+                threading.Thread(target=ping, daemon=True).start()
+            self._fail(f"the connection is lost: leash-cli has not answered for {seconds} s")
+            self._process.kill()
+
+        threading.Thread(target=watch, name="leash-keepalive", daemon=True).start()
+
     def _read(self, on_message: Callable[["Connection", Json], None]) -> None:
         try:
             with cast(IO[bytes], self._process.stdout) as pipe, open(pipe.fileno(), "rb", closefd=False) as lines:
                 for line in lines:
+                    self._heard = time.monotonic()
                     self._receive(json.loads(line.decode()), on_message)
-            why = f"leash-cli has ended, with status {self._process.wait()}"
+            why = f"{self._name} has ended, with status {self._process.wait()}"
         except Exception as error:
             self._process.kill()
             self._process.wait()
             why = f"leash-cli was ended, since its answer could not be read: {error!r}"
+        self._fail(why)
+
+    def _fail(self, why: str) -> None:
         self._closed = self._closed or why
         for id in self._pending.copy():
             if request := self._pending.pop(id, None):

@@ -1,6 +1,7 @@
 """The options of `leash-cli mcp`, as keywords. Leash judges their values."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, TypedDict
 
@@ -11,10 +12,18 @@ StrPath = str | os.PathLike[str]
 
 
 class Options(TypedDict, total=False):
-    """Each but `binary` is the flag of that name. `None` leaves one out."""
+    """Each but `binary` and `launcher` is the flag of that name. `None` leaves one out."""
 
     binary: StrPath | None
     """The `leash-cli` to start, in place of `find_binary()`."""
+    launcher: Sequence[StrPath] | None
+    """A command to start it behind, such as `["ssh", "build.example.com"]`. Paths are then the other machine's."""
+    keepalive: float | None
+    """Seconds of silence after which both ends give the connection up: 60 with a launcher. 0 is never."""
+    fresh: bool | None
+    """A home, scratch folder, cache and history of its own, which are removed when it closes."""
+    empty_workspace: bool | None
+    """The same, and a new folder to work in."""
     config: StrPath | None
     """One more config file, which is trusted because you name it."""
     read: Sequence[StrPath] | None
@@ -55,11 +64,25 @@ class Options(TypedDict, total=False):
     """Run with no sandbox at all."""
 
 
+def keepalive(options: Options) -> float | None:
+    seconds = options.get("keepalive")
+    return (60 if options.get("launcher") else None) if seconds is None else seconds or None
+
+
 def command_line(workspace: StrPath | None, options: Options) -> list[str]:
-    flags: dict[str, object] = {"workspace": workspace, **options}
-    flags.pop("binary", None)
+    flags: dict[str, object] = {"workspace": workspace, **options, "keepalive": keepalive(options)}
+    flags = {name: value for name, value in flags.items() if name not in ("binary", "launcher")}
     words = (word for name, value in flags.items() for word in _words("--" + name.replace("_", "-"), value))
-    return [os.fspath(options.get("binary") or find_binary()), "mcp", *words]
+    if (launcher := options.get("launcher")) is None:
+        return [os.fspath(options.get("binary") or find_binary()), "mcp", *words]
+    binary = os.fspath(options.get("binary") or "leash-cli")
+    if isinstance(launcher, str) or not launcher:
+        raise InvalidInputError("launcher takes a program and its arguments, as a list", "invalid_input")
+    if not re.fullmatch(r"[\w/.~][\w/.+@:,-]*", binary, re.ASCII):
+        raise InvalidInputError(f"a remote shell could misread the path {binary!r}; use a plainer one", "invalid_input")
+    # Some launchers pass their arguments through a shell and some do not. These mean the same either way.
+    encoded = (re.sub(rb"[^\w/.=:,-]", lambda it: b"%%%02X" % ord(it[0]), os.fsencode(word)) for word in words)
+    return [*map(os.fsdecode, launcher), binary, "mcp", "--percent-encoded", *map(bytes.decode, encoded)]
 
 
 def _words(flag: str, value: object) -> Iterator[str]:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from . import _calls
+from . import _calls, _transfer
 from ._calls import Conversation, Reply, ToolFormat
 from ._connection import Json, Request
 from ._options import Options, StrPath
 from ._output import Feed, Output
 from ._questions import Answer, in_thread
+from ._transfer import LIMIT, Data, ExecResult, Transfer
 from .errors import ClosedError, InvalidInputError, NotFoundError
 from .results import (
     AccessResult,
+    Checkpoint,
     CommandResult,
+    DiffReport,
     EditResult,
     JobList,
     JobSummary,
@@ -89,6 +93,46 @@ class Leash:
         arguments = _calls.bash_arguments(command, cwd, timeout, stdin, env, tty, description)
         return self._run(CommandResult, "bash", arguments, on_output)
 
+    def exec(
+        self,
+        command: Sequence[StrPath] | str,
+        *,
+        input: Data | None = None,
+        cwd: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        limit: int | None = LIMIT,
+        merge_stderr: bool = False,
+        keep_running: bool = False,
+        on_output: OnOutput | None = None,
+    ) -> ExecResult:
+        """Runs an argument list, or a string under bash, and gives the first `limit` bytes of each stream exactly.
+
+        `on_output` gets them in the result's place. With `keep_running`, what it leaves behind goes on as a job.
+        """
+        arguments = _transfer.exec_arguments(command, cwd, env, timeout, limit, merge_stderr, keep_running)
+        return self._transfer("exec", arguments, input, on_output).executed()
+
+    def read_bytes(self, path: StrPath, *, limit: int | None = LIMIT) -> bytes:
+        """Reads a whole file. One of more than `limit` bytes is an error."""
+        return self._transfer("read_bytes", {"path": path, "limit": limit}).content()
+
+    def write_bytes(self, path: StrPath, data: Data) -> WriteResult:
+        """Creates or replaces a file, with any missing folders. Nothing is changed until all of it has arrived."""
+        return _calls.result_of(WriteResult, self._transfer("write_bytes", {"path": path}, data).call)
+
+    def copy_in(self, source: StrPath, target: StrPath = ".") -> WriteResult:
+        """Copies what a folder of this machine holds into one in the sandbox, with modes and links."""
+        with _transfer.pack(source) as archive:
+            return _calls.result_of(WriteResult, self._transfer("unpack", {"path": target}, archive).call)
+
+    def copy_out(self, source: StrPath, target: StrPath) -> None:
+        """Copies what a folder in the sandbox holds into a new or empty one of this machine. Links stay links."""
+        with tempfile.TemporaryFile() as archive:
+            done = self._transfer("pack", {"path": source}, None, lambda piece: archive.write(piece.data))
+            _calls.data_of(done.call)
+            _transfer.unpack(archive, target)
+
     def start(
         self,
         command: str,
@@ -147,9 +191,31 @@ class Leash:
         arguments = {"id": id, "stream": stream, "line": line, "lines": lines, "grep": grep, "offset": offset}
         return self._run(OutputPage, "read_output", arguments)
 
-    def undo(self, id: str | None = None) -> UndoReport:
-        """Takes back this conversation's latest change that stands, or the one with this `change_id`."""
-        return self._run(UndoReport, "undo", {"id": id})
+    def undo(
+        self, id: str | None = None, *, since: str | None = None, paths: Sequence[StrPath] | None = None
+    ) -> UndoReport:
+        """Takes back this conversation's latest change that stands, the one with this `change_id`, or all `since` one.
+
+        With `paths`, only those files and folders.
+        """
+        return self._run(UndoReport, "undo", {"id": id, "since": since, "paths": paths})
+
+    def diff(
+        self, id: str | None = None, *, since: str | None = None, paths: Sequence[StrPath] | None = None
+    ) -> DiffReport:
+        """The whole patch of what `undo` would take back. `since` may also be a checkpoint."""
+        return self._run(DiffReport, "diff", {"id": id, "since": since, "paths": paths})
+
+    def checkpoint(self) -> str:
+        """Names the present state for `diff` and `reset`, once the calls under way have ended. It copies nothing."""
+        return self._run(Checkpoint, "checkpoint", {}).id
+
+    def reset(self, checkpoint: str, *, force: bool = False) -> UndoReport:
+        """Ends the jobs that began after a checkpoint, and takes back all that this conversation has changed since.
+
+        If not all can come back, it raises and changes no file. `force` goes on, and replaces others' later edits.
+        """
+        return self._run(UndoReport, "reset", {"checkpoint": checkpoint, "force": force})
 
     def verify(self, *, on_output: OnOutput | None = None) -> VerifyResult:
         """Runs the owner's checks to their verdict."""
@@ -213,6 +279,20 @@ class Leash:
             return _calls.result_of(kind, self._wait(call))
         finally:
             self._conversation.connection.cancel(call)
+
+    def _transfer(
+        self, tool: str, arguments: Json, data: Data | None = None, on_output: OnOutput | None = None
+    ) -> Transfer:
+        transfer = Transfer(self._conversation, tool, arguments, data)
+        try:
+            for step in transfer.steps():
+                if isinstance(step, Request):
+                    self._wait(step)
+                else:
+                    (on_output or transfer.keep)(step)
+            return transfer
+        finally:
+            self._conversation.connection.cancel(transfer.call)
 
     def _read(self, feed: Feed, call: Request | None = None) -> Iterator[Output]:
         while feed.unread or not feed.has_ended:

@@ -10,7 +10,9 @@ from .results import Denial
 class LeashError(Exception):
     """A call that could not be made."""
 
-    def __init__(self, message: str, code: str = "failed", denials: Sequence[Denial] = ()) -> None:
+    def __init__(
+        self, message: str, code: str = "failed", denials: Sequence[Denial] = (), errno: int | None = None
+    ) -> None:
         super().__init__(message)
         self.message = message
         """What failed and what to do, in leash's words."""
@@ -18,6 +20,12 @@ class LeashError(Exception):
         """A short name for the kind of failure."""
         self.denials = list(denials)
         """What the sandbox refused on the way."""
+        self.errno = errno
+        """Linux's number for the system's error, if one is the cause."""
+
+    def explain(self) -> str:
+        """The message, and the reason for each denial, for a model."""
+        return "\n".join([self.message, *(f"leash: denied: {it.target}. {it.reason}" for it in self.denials)])
 
 
 class InvalidInputError(LeashError):
@@ -26,6 +34,10 @@ class InvalidInputError(LeashError):
 
 class NotFoundError(LeashError):
     """There is no such file, job, saved output or tool, or no binary."""
+
+
+class NoChangeError(LeashError):
+    """There is nothing to undo or to show."""
 
 
 class DeniedError(LeashError):
@@ -53,6 +65,7 @@ _KINDS: dict[str, type[LeashError]] = {
     "invalid_path": InvalidInputError,
     "not_found": NotFoundError,
     "unknown_tool": NotFoundError,
+    "no_change": NoChangeError,
     "denied": DeniedError,
     "invalid_config": ConfigError,
     "no_landlock": SandboxError,
@@ -66,4 +79,4 @@ _KINDS: dict[str, type[LeashError]] = {
 
 def _from_json(error: Mapping[str, Any], denials: Sequence[Mapping[str, Any]] = ()) -> LeashError:
     kind = _KINDS.get(error["code"], LeashError)
-    return kind(error["message"], error["code"], [decode(Denial, denial) for denial in denials])
+    return kind(error["message"], error["code"], [decode(Denial, denial) for denial in denials], error.get("errno"))

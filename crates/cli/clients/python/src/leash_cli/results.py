@@ -27,6 +27,18 @@ class AccessResult:
 
 
 @dataclass(kw_only=True, frozen=True)
+class Checkpoint:
+    """
+    A state that `diff` and `reset` can go back to.
+    """
+
+    id: str
+    """
+    Its name in this conversation.
+    """
+
+
+@dataclass(kw_only=True, frozen=True)
 class Disclosure:
     """
     What the operator should know about a run. It never changes the claim in [`EnforcementReport`].
@@ -888,6 +900,10 @@ class DiffReport:
     """
     Ignored content that was removed or modified, and is not shown.
     """
+    changes_outside: list[FileChange] = field(default_factory=list)
+    """
+    The first files that changed outside the workspace, by their absolute paths.
+    """
     changes_refs: list[RefChange] = field(default_factory=list)
     """
     Git's branches, tags and stash that were added, moved or removed.
@@ -899,4 +915,112 @@ class DiffReport:
     output_id: str | None = None
     """
     If the patch outgrew the cap: the name under which `read_output` gives all of it.
+    """
+
+
+@dataclass(kw_only=True, frozen=True)
+class ExecReport:
+    """
+    How a program ended. Its output has gone to the caller as it came.
+    """
+
+    disclosure: Disclosure
+    """
+    What the operator should know.
+    """
+    enforcement: EnforcementReport
+    """
+    How strongly each restricted axis was enforced.
+    """
+    change_id: str | None = None
+    """
+    The name under which all that changed can be undone.
+    """
+    changes: list[FileChange] = field(default_factory=list)
+    """
+    The net effect on the workspace's files and links, by path. Git's own and ignored files are not listed.
+    """
+    changes_dropped: int = 0
+    """
+    Changes beyond those that `changes` keeps.
+    """
+    changes_ignored: list[IgnoredChange] = field(default_factory=list)
+    """
+    Ignored content that was removed or modified, rebuildable folders aside.
+    """
+    changes_refs: list[RefChange] = field(default_factory=list)
+    """
+    Git's branches, tags and stash that were added, moved or removed.
+    """
+    changes_unlisted: int = 0
+    """
+    Changed files that are git's own, ignored, or outside the workspace.
+    """
+    denials: list[Denial] = field(default_factory=list)
+    """
+    What the sandbox refused, in order of first occurrence.
+    """
+    denials_dropped: int = 0
+    """
+    Distinct denials beyond those that `denials` keeps.
+    """
+    denials_quiet: int = 0
+    """
+    Refusals that programs are known to shrug off, counted instead of listed.
+    """
+    denied: bool = False
+    """
+    True exactly when `denials` is not empty. JSON is written and read by that rule.
+    """
+    duration_ms: int | None = None
+    """
+    How long the command ran, in milliseconds.
+    """
+    exit_code: int | None = None
+    """
+    The command's own code; 128 + N after signal N; 124 after a timeout. A job that still runs has none.
+    """
+    explanation: str = ""
+    """
+    What the sandbox refused, as lines for a model. Empty if nothing was.
+    """
+    job_id: str | None = None
+    """
+    The background job that this result is about.
+    """
+    limit: Literal["memory", "processes"] | None = None
+    """
+    The resource limit that the command ran into.
+    """
+    output_id: str | None = None
+    """
+    The name under which the whole output can be read.
+    """
+    sandbox_kind: Literal["none", "landlock"] = "none"
+    """
+    The minimum claim about confinement.
+    """
+    signal: int | None = None
+    """
+    The signal that ended the command.
+    """
+    stderr_bytes: int | None = None
+    """
+    Raw bytes written to standard error, before cleaning.
+    """
+    stderr_truncated: bool = False
+    """
+    More standard error was produced than was kept.
+    """
+    stdout_bytes: int | None = None
+    """
+    Raw bytes written to standard output, before cleaning.
+    """
+    stdout_truncated: bool = False
+    """
+    More standard output was produced than was kept.
+    """
+    timed_out: bool | None = None
+    """
+    Whether the timeout ended the command.
     """

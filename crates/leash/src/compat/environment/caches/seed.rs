@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 
-use crate::core::rules::Need;
 use crate::guard::Snapshot;
 use crate::host::row::Seed;
 use crate::{fs, text};
@@ -102,7 +101,7 @@ pub(super) fn apply(snapshot: &Snapshot, seed: &Seed) {
     let Some(source) = spec.host.locate(seed.from).and_then(|source| spec.trusted(&source)) else { return };
     let is_there = |name: &&str| snapshot.manifests.contains(name) || workspace.join(name).exists();
     // The owner's rules hold for copies too.
-    let is_hidden = |path: &Path| !snapshot.rules.decide(fs::bytes(path), Need::List).is_allowed();
+    let is_hidden = |path: &Path| snapshot.rules.hides(fs::bytes(path));
     if !(seed.when.is_empty() || seed.when.iter().any(is_there)) || is_hidden(&source) {
         return;
     }

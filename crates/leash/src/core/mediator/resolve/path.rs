@@ -12,7 +12,6 @@ use crate::core::mediator::caller::EarlyError;
 use crate::core::mediator::decode::{Last, RawPath};
 use crate::core::mediator::operation::{Ending, Location, Status};
 use crate::core::mediator::request::Request;
-use crate::core::rules::{Need, Verdict};
 
 /// The kernel's own limit.
 const MAX_LINKS: u8 = 40;
@@ -208,7 +207,7 @@ fn walk(
         }
         let respelled = alias::respell(request, path, None)?;
         let folder_of_link = tree.view.on_host(parent_of(respelled.as_ref().unwrap_or(path)));
-        if let Verdict::Guarded(_) = request.plan.rules.decide(&folder_of_link, Need::List) {
+        if request.plan.rules.hides(&folder_of_link) {
             return Err(EarlyError::HiddenLink(respelled.unwrap_or_else(|| path.clone())));
         }
         match process {
