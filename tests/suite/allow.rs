@@ -77,3 +77,18 @@ fn owners_who_allow_at_once_lose_nothing() {
     t.host(&format!("for n in $(seq 12); do {} allow --env V$n & done; wait", binary().display()));
     assert_eq!(t.cli(&["allow", "--list", "--json"]).json()["kept"].as_array().unwrap().len(), 12);
 }
+
+#[test]
+fn a_global_flag_holds_in_every_workspace_and_a_bare_word_is_explained() {
+    let t = Fixture::new();
+    let file = t.outside.join("file").display().to_string();
+    let told = t.cli(&["run", "cat", &file]).stderr;
+    assert!(told.contains(&format!("To allow it: leash-cli allow --read {file}")), "{told}");
+    assert_eq!(t.cli(&["allow", "--global", "--json", "--read", &file]).json()["global"][0], format!("--read {file}"));
+    assert!(!t.run(&format!("cat {file}"), &["--workspace", "../tmp"]).denied);
+    t.cli(&["allow", "--global", "--remove", "--read", &file]);
+    assert!(t.run(&format!("cat {file}"), &[]).denied);
+    for (word, flag) in [("example.com", "--allow-host"), ("/srv", "--read"), ("TOKEN", "--env"), ("80", "--publish")] {
+        assert!(t.cli(&["allow", word]).stderr.contains(&format!("`leash-cli allow {flag} {word}`")), "{word}");
+    }
+}

@@ -76,3 +76,13 @@ fn pruning_removes_only_what_is_old_and_follows_no_link() {
     assert!(log(&t).is_empty() && t.outside.join("file").exists());
     assert_eq!(t.run("ls $TMPDIR/d", &[]).exit_code, Some(2));
 }
+
+#[test]
+fn the_log_fits_100_columns_and_says_what_happened() {
+    let t = Fixture::new();
+    t.run(&format!("touch {}; cat ../outside/file", "long-name-".repeat(20)), &[]);
+    t.call("describe_policies", json!({}), &[]);
+    let shown = t.cli(&["log", "--all"]).stdout;
+    assert!(shown.lines().all(|line| line.chars().count() <= 100), "{shown}");
+    assert!(shown.contains("exit 1, 1 denial") && shown.contains("touch: added") && !shown.contains("b3:"), "{shown}");
+}

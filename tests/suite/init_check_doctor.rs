@@ -126,3 +126,15 @@ fn every_command_has_an_example_in_its_help() {
         );
     }
 }
+
+#[test]
+fn doctor_leads_with_one_line_and_check_says_asks() {
+    let t = Fixture::new();
+    assert!(t.cli(&["doctor"]).stdout.starts_with("Ready: a command ran confined here"));
+    let done = t.cli(&["doctor", "--hide", "/usr/bin/ls", "--hide", "/bin/ls"]);
+    assert!(done.code == 1 && done.stdout.starts_with("No command can run: a trial ended"), "{done:?}");
+    assert!(t.cli(&["check", "exec", "rm a", &t.config("exec.ask = 'rm'")]).stdout.starts_with("asks: exec "));
+    assert!(t.cli(&["check", "net", "a.test", "--ask-host=*"]).stdout.starts_with("asks: net "));
+    let suggests = |key: &str| t.cli(&["doctor", &t.config(&format!("fs.{key} = []"))]).stdout.contains("did you mean");
+    assert_eq!(["hdie", "banana"].map(suggests), [true, false]);
+}

@@ -34,3 +34,5 @@ mod sandbox;
 mod setup;
 mod undo;
 mod verify;
+mod view;
+mod watch;

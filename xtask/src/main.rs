@@ -15,6 +15,7 @@ mod libraries;
 mod lint;
 mod modules;
 mod notices;
+mod picture;
 mod programs;
 mod projects;
 mod trusted_core;
@@ -38,6 +39,8 @@ enum Task {
     Projects(projects::Projects),
     /// Run real agents against a scripted model, through MCP and whole, on both backends
     Clients(clients::Clients),
+    /// Draw the README's picture of the view, from a real run
+    Picture,
     /// Fuzz the parsers
     Fuzz(fuzz::Fuzz),
 }
@@ -49,6 +52,7 @@ fn main() -> Result<()> {
         Task::Clients(clients) => clients.execute(),
         Task::Fuzz(fuzz) => fuzz.execute(),
         Task::Projects(projects) => projects.execute(),
+        Task::Picture => picture::write(&cargo::Metadata::load()?),
         Task::Types => libraries::types::write(&cargo::Metadata::load()?),
         Task::Dist => dist::build(&cargo::Metadata::load()?),
     }

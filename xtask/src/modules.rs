@@ -21,7 +21,7 @@ const CRATES: &[(&str, &str)] = &[
     ),
     (
         "crates/tools/src",
-        "sync text error offload schema output_channel results changes tool runner config policy session builtin agents doctor prune \
+        "sync text error offload schema output_channel results changes tool runner config control policy session builtin agents doctor prune \
          suggest",
     ),
     ("crates/cli/src", "output terminal exit options history calls mcp commands"),

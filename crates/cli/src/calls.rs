@@ -7,6 +7,8 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity}
 use serde_json::{Value, json};
 use store::Outcome;
 use tools::agents::Step;
+use tokio::sync::mpsc::unbounded_channel;
+use tools::control::Identity;
 use tools::{ExecutionContext, FinishedCall, Session, Toolbox, VerifyCommandTool};
 
 use crate::history::gate::Verdicts;
@@ -34,18 +36,27 @@ impl Calls {
     /// With no tool but the owner's own `verify`.
     pub(crate) fn for_owners_checks(options: &SessionOptions) -> Self {
         let calls = Self::new(options);
-        Self { toolbox: Toolbox::new().with(VerifyCommandTool::configured(calls.session.clone())).into(), ..calls }
+        _ = calls.toolbox.set(Toolbox::new().with(VerifyCommandTool::configured(calls.session.clone())));
+        calls
     }
 
     fn of(options: &SessionOptions, session: Session) -> Self {
         let sources = options.common.sources();
-        let session = Arc::new(session.with_verify_observer(Verdicts(sources.host.clone())));
-        Self {
-            recorder: (!options.no_record).then(|| Arc::new(Recorder::new(sources))),
-            session,
-            toolbox: OnceLock::new(),
-            for_harness: OnceLock::new(),
-        }
+        let (recorder, (denials, mut met)) = (Arc::new(Recorder::new(sources.clone())), unbounded_channel());
+        let (conversation, denials) = (recorder.conversation.clone(), (!options.no_record).then_some(denials));
+        let identity = Identity { title: options.title.clone().unwrap_or("run".into()), conversation, denials };
+        let session = Arc::new(session.with_verify_observer(Verdicts(sources.host)).with_control(identity));
+        let (weak, early) = (Arc::downgrade(&session), recorder.clone());
+        tokio::spawn(async move {
+            let mut denials = Vec::new();
+            while met.recv_many(&mut denials, usize::MAX).await > 0
+                && let Some(session) = weak.upgrade()
+            {
+                let (recorder, denials) = (early.clone(), std::mem::take(&mut denials));
+                _ = tokio::task::spawn_blocking(move || recorder.record_early(&session, denials)).await;
+            }
+        });
+        Self { recorder: (!options.no_record).then_some(recorder), session, toolbox: OnceLock::new(), for_harness: OnceLock::new() }
     }
 
     /// Opens the history on another processor, while the command runs.
@@ -126,9 +137,16 @@ impl Calls {
     /// Ends every job, and records the denials that no result has listed.
     pub(crate) async fn end_jobs(&self) {
         self.session.end_jobs().await;
+        self.session.close_control();
         let denials = self.session.take_unseen_denials();
         if let Some(recorder) = self.recorder.as_ref().filter(|_| !denials.is_empty()) {
             crate::output::eprint(&crate::output::notes(recorder.record(&self.session, None, &denials).as_slice()));
         }
+    }
+}
+
+impl Drop for Calls {
+    fn drop(&mut self) {
+        self.session.close_control();
     }
 }

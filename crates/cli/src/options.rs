@@ -168,6 +168,9 @@ pub(crate) struct SessionOptions {
     /// In place of this process's environment.
     #[arg(skip)]
     pub(crate) host: Option<Host>,
+    /// What `watch` lists its commands under, if it is no plain run.
+    #[arg(skip)]
+    pub(crate) title: Option<String>,
 }
 
 impl SessionOptions {

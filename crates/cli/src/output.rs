@@ -63,6 +63,22 @@ pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
     written(stdout.write_all(escape_unprintable(&json).as_bytes()))
 }
 
+/// For a stream of values. It fails when its reader has gone.
+pub(crate) fn print_json_line(value: &impl Serialize) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{}", escape_unprintable(&serde_json::to_string(value)?))?)
+}
+
+pub(crate) fn flush() -> Result<()> {
+    written(io::stdout().flush())
+}
+
+/// In at most five letters, such as `40ms` or `3m`.
+pub(crate) fn short_time(millis: u64) -> String {
+    let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
+    let (size, unit) = units.into_iter().find(|(size, _)| millis >= *size).unwrap_or((1, "ms"));
+    format!("{}{unit}", millis / size)
+}
+
 /// JSON or TOML that means the same, with the characters that a terminal would obey as `\uXXXX`.
 pub(crate) fn escape_unprintable(text: &str) -> Cow<'_, str> {
     let needs_escape = |letter| !matches!(letter, '\n' | '\r' | '\t') && is_unprintable(letter);
@@ -160,7 +176,7 @@ pub(crate) fn epilogue(envelope: &ToolEnvelope, with_removals: bool) -> String {
         }
         let _ = write!(text, "       {}", paint(PLAIN, &denial.reason));
         if let Some(remedy) = &denial.remedy {
-            let _ = write!(text, " To allow it: {}", paint(STRONG, remedy));
+            let _ = write!(text, " To allow it: {}", paint(STRONG, tools::Allowance::line_for(remedy)));
         }
         text.push('\n');
     }

@@ -25,10 +25,17 @@ const MAX_TYPED: usize = 16;
 const PLAIN_TEXT: &str = "\x18\x1b[0m\x1b(B\x0f";
 
 /// One question at a time.
-#[derive(Default)]
-pub(crate) struct Terminal(Mutex<()>);
+pub(crate) struct Terminal {
+    turn: Mutex<()>,
+    hears_of_hosts: bool,
+}
 
 impl Terminal {
+    /// An agent has the screen, so it is interrupted only where a rule says so.
+    pub(crate) fn new(is_agents: bool) -> Self {
+        Self { turn: Mutex::default(), hears_of_hosts: !is_agents && io::stdin().is_terminal() }
+    }
+
     /// Whether a person can be expected at this process's terminal.
     pub(crate) fn is_attended() -> bool {
         io::stdin().is_terminal() || io::stderr().is_terminal()
@@ -38,12 +45,20 @@ impl Terminal {
 impl Owner for Terminal {
     fn ask(&self, question: Question) -> Pin<Box<dyn Future<Output = Answer> + Send + '_>> {
         Box::pin(async move {
-            let _guard = self.0.lock().await;
+            let _guard = self.turn.lock().await;
             match Prompt::open(&question) {
                 Some(mut prompt) => prompt.ask(&question).await.unwrap_or(Answer::Dismissed),
                 None => Answer::Nobody,
             }
         })
+    }
+
+    fn hears_of_hosts(&self) -> bool {
+        self.hears_of_hosts
+    }
+
+    fn yields_to_view(&self) -> bool {
+        true
     }
 }
 

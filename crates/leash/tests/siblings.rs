@@ -22,25 +22,23 @@ fn sandbox(backend: Backend) -> (TempDir, Sandbox) {
 async fn a_command_runs_under_its_own_grant_and_each_event_is_told_in_order() {
     for backend in [Backend::Namespaces, Backend::Landlock] {
         let (root, sandbox) = sandbox(backend);
-        let (mut events, file) = (sandbox.events(), root.path().join("ws/a"));
+        let ((told, events), file) = (std::sync::mpsc::channel(), root.path().join("ws/a"));
+        sandbox.observe(move |number, event| {
+            _ = told.send(match event {
+                Event::Started(line) => format!("{number} {line}"),
+                Event::Denied(denial) => format!("{number} {}", denial.target),
+                Event::Ended(envelope) => format!("{number} {:?}", envelope.exit_code),
+                other => format!("{other:?}"),
+            })
+        });
         let narrow = sandbox.grant().narrow(&Narrowing::new().protect("a")).unwrap();
         sandbox.start_under(narrow, Command::shell(": >a").stderr(Stdio::Null)).await.unwrap().wait().await.unwrap();
         assert!(!file.exists());
         sandbox.start(Command::shell(": >a").stderr(Stdio::Null)).await.unwrap().wait().await.unwrap();
         assert!(file.exists());
 
-        let events = Vec::from_iter(std::iter::from_fn(|| events.try_recv().ok()));
-        let [
-            Event::Started { id: 1, command },
-            Event::Denied { id: 1, denial },
-            Event::Ended { id: 1, exit_code: Some(1), .. },
-            Event::Started { id: 2, .. },
-            Event::Ended { id: 2, exit_code: Some(0), .. },
-        ] = &events[..]
-        else {
-            panic!("{events:#?}")
-        };
-        assert_eq!((&**command, denial.target.as_ref()), (": >a", file.as_path()));
+        let denied = format!("1 {}", file.display());
+        assert_eq!(Vec::from_iter(events.try_iter()), ["1 : >a", &denied, "1 Some(1)", "2 : >a", "2 Some(0)"]);
     }
 }
 

@@ -21,6 +21,8 @@ pub(crate) fn count(db: &Connection, scope: &str, denial: &Denial, now: i64) -> 
 
 impl Store {
     /// The workspace's denials by target, each with its total count and its latest reason and remedy.
+    ///
+    /// One may be recorded with a count of 0 when it happens, and with its count when its command has ended.
     pub fn denials(&self, workspace: &Path) -> Result<Vec<Denial>, Error> {
         self.check_wal()?;
         self.read(|db| {
@@ -31,7 +33,7 @@ impl Store {
                 let Ok(kind) = row.get_ref(0)?.as_str()?.parse() else { return Ok(None) };
                 let mut denial = Denial::new(kind, row.get::<_, String>(1)?, row.get::<_, String>(2)?);
                 (denial.access, denial.remedy) = (row.get_ref(3)?.as_str()?.parse().ok(), row.get(4)?);
-                Ok(Some(denial.with_count(row.get::<_, i64>(5)?.unsigned_abs())))
+                Ok(Some(denial.with_count(row.get::<_, i64>(5)?.unsigned_abs().max(1))))
             })?;
             rows.filter_map(Result::transpose).collect()
         })

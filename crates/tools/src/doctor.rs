@@ -76,6 +76,28 @@ impl Findings {
         Self { landlock_abi: machine.landlock_abi.clone().ok(), mechanisms: mechanisms(machine), ..found }
     }
 
+    /// Runs a real command in the workspace, since a probe can pass where a start fails.
+    pub async fn try_a_command(&mut self, session: &Session) {
+        const TRIAL: &str = r#"ls >/dev/null && rm "$(mktemp)""#;
+        if !self.ok {
+            return;
+        }
+        let command = leash::Command::own_script(TRIAL).timeout(std::time::Duration::from_secs(30));
+        self.error = match async { session.runner()?.run(command).await }.await {
+            Ok(envelope) if envelope.exit_code == Some(0) => None,
+            Ok(envelope) => {
+                let said = envelope.denials.first().map(|denial| denial.reason.clone()).or(envelope.stderr);
+                Some(format!(
+                    "a trial ended with code {}. {}",
+                    envelope.exit_code.unwrap_or(0),
+                    said.unwrap_or_default().trim()
+                ))
+            }
+            Err(error) => Some(error.to_string()),
+        };
+        self.ok = self.error.is_none();
+    }
+
     fn of_session(session: &Session, machine: &Machine) -> Result<Self, Error> {
         let (settings, runner) = (session.settings()?, session.runner()?);
         let (forecast, backend) = (runner.sandbox().forecast()?, runner.sandbox().backend());

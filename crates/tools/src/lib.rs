@@ -31,6 +31,8 @@ pub mod agents;
 mod builtin;
 mod changes;
 mod config;
+#[doc(hidden)]
+pub mod control;
 mod doctor;
 mod error;
 mod offload;

@@ -14,15 +14,17 @@ const MAX_MESSAGE: usize = 64 << 10;
 /// Longer than anyone waits, and short enough to add to any clock reading.
 pub(crate) const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
-/// The known word that is closest to a mistyped one.
+/// The known word that is closest to a mistyped one, if any is close.
 pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = excerpt(word).to_lowercase();
-    let likeness =
-        |known: &&str| strsim::jaro_winkler(&word, known) + strsim::normalized_damerau_levenshtein(&word, known);
-    known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+    let edits = |known: &str| strsim::normalized_damerau_levenshtein(&word, known);
+    let is_part = |part: &str, whole: &str| part.len() > 2 && whole.contains(part);
+    let near = known.into_iter().filter(|known| edits(known) >= 0.5 || is_part(&word, known) || is_part(known, &word));
+    let likeness = |known: &&str| strsim::jaro_winkler(&word, known) + edits(known);
+    near.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
-/// The nearest known word as a suggestion, or nothing if no word is known.
+/// The nearest known word as a suggestion, or nothing if none is near.
 pub(crate) fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     nearest(word, known).map(|known| format!(" (did you mean `{known}`?)")).unwrap_or_default()
 }

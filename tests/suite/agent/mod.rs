@@ -57,7 +57,11 @@ fn a_refused_program_is_told_at_once_and_only_on_request() {
         let file = t.outside.join("file").display().to_string();
         let script = format!("{ASK}cat {file}; touch ~/x 2>/dev/null; ask GET http://closed.test/; echo end >&2");
         let told = t.run(&script, &["--explain"]).stderr.unwrap();
-        let parts = [format!("denied: read {file} (by cat)"), format!("To allow it: --read {file}"), "cat: ".into()];
+        let parts = [
+            format!("denied: read {file} (by cat)"),
+            format!("To allow it: leash-cli allow --read {file}"),
+            "cat: ".into(),
+        ];
         let more = [format!("denied: write {}/x", t.home.display()), "denied: net closed.test:80".into(), "end".into()];
         let places: Vec<_> = parts.iter().chain(&more).map(|part| told.find(part)).collect();
         assert!(places[0].is_some() && places.is_sorted(), "{told}");

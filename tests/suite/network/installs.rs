@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::open;
 use crate::fixture::http::{Seen, Server, git_backend, reply};
-use crate::fixture::{Envelope, Fixture, on_both_backends};
+use crate::fixture::{Envelope, Fixture, Screen, on_both_backends};
 
 /// Serves the files under `outside/site`.
 pub(super) fn site(t: &Fixture) -> Server {
@@ -27,6 +27,15 @@ fn installs(t: &Fixture, server: &Server, script: &str) {
     assert_eq!((e.out(), e.exit_code, e.denied), ("42\n", Some(0), false), "{e:#?}");
     assert!(!server.seen().is_empty());
     assert_eq!(t.host(listing), before);
+}
+
+/// With no config, on a terminal, the script prints 42 after one answer.
+#[track_caller]
+fn installs_with_one_answer(t: &Fixture, script: &str) {
+    let mut screen = Screen::open(t, &t.command(&["run", "-c", &format!("set -e; {script}; echo end$?")]));
+    screen.expect("", "[y/a/N]");
+    screen.expect("y\r", "42\nend0");
+    assert!(screen.process.0.wait().unwrap().success() && !screen.text().contains("denied"));
 }
 
 /// Puts a Python package on the site, whose `N` is 42.
@@ -76,6 +85,12 @@ fn cargo_adds_and_builds_a_dependency() {
         t.put("Cargo.toml", "[package]\nname = 'app'\nversion = '1.0.0'\nedition = '2021'");
         t.put("src/main.rs", "fn main() { println!(\"{}\", tiny::N) }");
         installs(t, &server, "cargo add -q --registry own tiny; cargo run -q");
+
+        t.host("rm -r target Cargo.lock ~/.cache/leash");
+        let url = format!("http://127.0.0.1:{}", server.port);
+        t.put("../outside/site/config.json", json!({ "dl": format!("{url}/{{crate}}-{{version}}.crate") }).to_string());
+        t.put("../home/.cargo/config.toml", format!("registries.own.index = 'sparse+{url}/'"));
+        installs_with_one_answer(t, "cargo run -q");
     });
 }
 
@@ -100,6 +115,10 @@ fn pip_installs_into_a_virtualenv() {
         mcp.answer(&question, "accept", json!({ "allow": true }));
         let result = mcp.wait(id);
         assert!(t.exists("asked/tiny.py") && mcp.unread.is_empty(), "{result}");
+
+        t.put("requirements.txt", format!("--index-url http://localhost:{}/simple\ntiny", server.port));
+        let install = "v/bin/pip --isolated --disable-pip-version-check install -q --target new -r requirements.txt";
+        installs_with_one_answer(t, &format!("{install}; cd new; python3 -c 'import tiny; print(tiny.N)'"));
     });
 }
 
@@ -111,6 +130,21 @@ fn npm_installs_a_package() {
         publish_package(t, &format!("http://open.test:{}", server.port), "tiny");
         t.put("package.json", "{}");
         installs(t, &server, "npm install -s --registry $URL tiny; node -p 'require(\"tiny\")'");
+    });
+}
+
+#[test]
+#[ignore = "needs node and npm"]
+fn one_yes_covers_the_hosts_that_the_lock_file_names_with_a_registry() {
+    on_both_backends(|t| {
+        let (registry, files) = (site(t), site(t));
+        let [index, store] = [&registry, &files].map(|server| format!("http://127.0.0.1:{}", server.port));
+        ["first", "tiny"].into_iter().for_each(|name| publish_package(t, &store, name));
+        t.put("package.json", "{}");
+        t.put(".npmrc", format!("registry={index}\nupdate-notifier=false\naudit=false\nprogress=false"));
+        t.host("npm install -s --package-lock-only first");
+        installs_with_one_answer(t, "npm install -s tiny; node -p 'require(\"tiny\") + \"\"'");
+        assert!(t.exists("node_modules/first") && !files.seen().is_empty());
     });
 }
 

@@ -50,7 +50,7 @@ fn state_of(folder: &Path) -> BTreeMap<PathBuf, (u32, u64, i64, i64)> {
 
 impl Fixture {
     /// Puts the probe on `PATH`, in a folder of its own.
-    fn with_probe(&mut self) -> &mut Self {
+    pub(crate) fn with_probe(&mut self) -> &mut Self {
         let folder = self.root.join("probe");
         std::fs::create_dir(&folder).unwrap();
         // A copy made by this process could still be open for writing in another test's child when it is run.

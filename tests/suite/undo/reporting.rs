@@ -83,7 +83,7 @@ fn the_log_shows_changes_and_finds_a_files_calls() {
     t.project();
     let (first, second) = (t.change("rm -r src; exit 3"), t.change("echo x >data/db"));
     let shown = t.succeeds(&["log"]).stdout;
-    assert!(shown.contains("exit 3") && shown.contains(&format!("{first} removed src/a")), "{shown}");
+    assert!(shown.contains("exit 3") && shown.contains(&format!("{first}  rm: removed src/a")), "{shown}");
     for (path, id) in [("src/deep/b", &first), ("src", &first), ("./data/db", &second)] {
         assert_eq!(t.succeeds(&["log", "--json", path]).json()["change_id"], json!(id), "{path}");
     }

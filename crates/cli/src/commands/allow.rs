@@ -16,6 +16,12 @@ pub(crate) struct Allow {
     /// Stop keeping the given flags
     #[arg(long)]
     remove: bool,
+    /// For every repository
+    #[arg(long)]
+    global: bool,
+    /// Only to say which flag was meant.
+    #[arg(hide = true)]
+    bare: Vec<String>,
     #[command(flatten)]
     common: CommonOptions,
     #[command(flatten)]
@@ -24,8 +30,23 @@ pub(crate) struct Allow {
 
 impl Allow {
     pub(crate) fn execute(self) -> Result<u8> {
-        let (host, workspace) = self.common.require_workspace()?;
-        let kept = KeptFlags::of(&host, &workspace);
+        if let Some(word) = self.bare.first() {
+            let is_path = word.starts_with(['/', '~', '.']) || std::path::Path::new(word).exists();
+            let flag = match word.parse() {
+                Ok(port) => Allowance::Publish(port),
+                _ if is_path => Allowance::Read(word.into()),
+                _ if word.contains('=') || !word.contains(['.', ':']) && *word == word.to_uppercase() => {
+                    Allowance::Env(word.clone())
+                }
+                _ => Allowance::Host(word.clone()),
+            };
+            bail!("say what kind of thing that is: did you mean `leash-cli allow {flag}`?");
+        }
+        let host = self.common.sources().host;
+        let workspace =
+            (!self.global).then(|| self.common.require_workspace()).transpose()?.map(|(_, workspace)| workspace);
+        let kept =
+            workspace.as_ref().map_or_else(|| KeptFlags::global(&host), |workspace| KeptFlags::of(&host, workspace));
         let given = self.flags.allowances();
         if self.list {
             ensure!(given.is_empty(), "--list takes no other flag; leave it out to keep them");
@@ -45,23 +66,31 @@ impl Allow {
             }
             kept.remove(&given)?;
         } else {
-            // A flag that cannot be granted would stop every later command, so it is tried first.
-            let mut trial = Settings::new(host.clone(), Some(workspace.clone()));
-            given.iter().for_each(|flag| trial.config.allow(flag.clone()));
-            trial.grant()?;
+            Settings::try_flags(&host, workspace.as_deref(), &given)?;
             let given: Vec<_> = given.into_iter().map(|flag| flag.resolved(&host)).collect();
             kept.add(&given)?;
-            output::eprint(&output::notes(&Agent::notes_on_kept(&host, &workspace, &given)));
+            workspace.iter().for_each(|it| output::eprint(&output::notes(&Agent::notes_on_kept(&host, it, &given))));
         }
-        show(&kept.list()?, self.common.json)?;
-        Ok(0)
+        let (own, global) = (if self.global { vec![] } else { kept.list()? }, KeptFlags::global(&host).list()?);
+        let [own, global] = [own, global].map(|flags| Vec::from_iter(flags.iter().map(Allowance::to_string)));
+        let table = |flags: &[String], whom: &str, is_meant: bool| match flags {
+            [] => {
+                if is_meant {
+                    format!("No flag is kept for {whom} repository.\n")
+                } else {
+                    String::new()
+                }
+            }
+            _ => format!(
+                "Kept for {whom} repository:\n{}",
+                output::table(&Vec::from_iter(flags.iter().map(|it| [(PLAIN, it.clone())])))
+            ),
+        };
+        let (text, mut answer) =
+            (table(&own, "this", !self.global) + &table(&global, "every", self.global), json!({ "kept": own }));
+        if !global.is_empty() {
+            answer["global"] = json!(global);
+        }
+        output::print_either(self.common.json, &answer, &text).map(|()| 0)
     }
-}
-
-fn show(kept: &[Allowance], json: bool) -> Result<()> {
-    let flags: Vec<String> = kept.iter().map(Allowance::to_string).collect();
-    let heading =
-        if flags.is_empty() { "No flag is kept for this repository.\n" } else { "Kept for this repository:\n" };
-    let rows: Vec<_> = flags.iter().map(|flag| [(PLAIN, flag.clone())]).collect();
-    output::print_either(json, &json!({ "kept": flags }), &format!("{heading}{}", output::table(&rows)))
 }

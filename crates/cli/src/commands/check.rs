@@ -7,7 +7,7 @@ use leash::Request;
 use serde_json::json;
 
 use crate::options::SessionOptions;
-use crate::output::{self, BAD, GOOD, PLAIN, STRONG, paint};
+use crate::output::{self, BAD, CAUTION, GOOD, PLAIN, STRONG, paint};
 
 #[derive(clap::Args)]
 pub(crate) struct Check {
@@ -55,6 +55,9 @@ impl Check {
                 "target": decision.target,
                 "reason": decision.reason,
             });
+            if decision.asks {
+                answer["asks"] = true.into();
+            }
             if let Some(remedy) = &decision.remedy {
                 answer["remedy"] = json!(remedy);
             }
@@ -63,8 +66,15 @@ impl Check {
             }
             output::print_json(&answer)?;
         } else {
-            let verdict = if decision.allowed { paint(GOOD, "allowed:") } else { paint(BAD, "denied:") };
-            let remedy = decision.remedy.iter().map(|flag| format!("  To allow it: {}\n", paint(STRONG, flag)));
+            let verdict = match (decision.allowed, decision.asks) {
+                (true, _) => paint(GOOD, "allowed:"),
+                (_, true) => paint(CAUTION, "asks:"),
+                _ => paint(BAD, "denied:"),
+            };
+            let remedy = decision
+                .remedy
+                .iter()
+                .map(|flag| format!("  To allow it: {}\n", paint(STRONG, tools::Allowance::line_for(flag))));
             let (target, reason) = (paint(PLAIN, &decision.target), paint(PLAIN, &decision.reason));
             output::print(&format!("{verdict} {access} {target}\n  {reason}\n{}", remedy.collect::<String>()))?;
             output::eprint(&output::notes(&settings.notes));

@@ -24,23 +24,26 @@ pub(crate) struct Diff {
     common: CommonOptions,
 }
 
+pub(crate) fn style_of(kind: LineKind) -> anstyle::Style {
+    match kind {
+        LineKind::Header => STRONG,
+        LineKind::Hunk => AnsiColor::Cyan.on_default(),
+        LineKind::Added => AnsiColor::Green.on_default(),
+        LineKind::Removed => AnsiColor::Red.on_default(),
+        LineKind::Context | LineKind::Binary => PLAIN,
+    }
+}
+
 /// A program gets the very bytes. A terminal gets colours, and none of the file's own control characters.
 pub(super) fn print_patch(patch: &Patch) -> Result<()> {
     if !std::io::stdout().is_terminal() {
         return output::print_bytes(&patch.bytes());
     }
-    let painted = patch.lines.iter().filter_map(|(kind, line)| {
-        let style = match kind {
-            LineKind::Binary => return None,
-            LineKind::Header => STRONG,
-            LineKind::Hunk => AnsiColor::Cyan.on_default(),
-            LineKind::Added => AnsiColor::Green.on_default(),
-            LineKind::Removed => AnsiColor::Red.on_default(),
-            _ => PLAIN,
-        };
+    let painted = patch.lines.iter().filter(|(kind, _)| *kind != LineKind::Binary).map(|(kind, line)| {
         let line = String::from_utf8_lossy(line);
-        let columns: Vec<_> = line.trim_end_matches('\n').split('\t').map(|text| paint(style, text)).collect();
-        Some(columns.join("\t") + "\n")
+        let columns: Vec<_> =
+            line.trim_end_matches('\n').split('\t').map(|text| paint(style_of(*kind), text)).collect();
+        columns.join("\t") + "\n"
     });
     output::print(&painted.collect::<String>())
 }

@@ -8,8 +8,11 @@ use tools::{Findings, Mechanism};
 use crate::options::SessionOptions;
 use crate::output::{self, BAD, CAUTION, GOOD, PLAIN, STRONG, paint};
 
-pub(crate) fn execute(options: &SessionOptions) -> Result<u8> {
-    let findings = Findings::of(&Host::current(), &options.session());
+pub(crate) async fn execute(mut options: SessionOptions) -> Result<u8> {
+    let mut findings = Findings::of(&Host::current(), &options.session());
+    // The trial must leave nothing for undo to stop at.
+    options.no_record = true;
+    findings.try_a_command(&options.session()).await;
     output::print_either(options.common.json, &findings, &render(&findings))?;
     Ok(u8::from(!findings.ok))
 }
@@ -27,14 +30,16 @@ fn render(findings: &Findings) -> String {
         let advice = findings.advice.iter().find(|advice| advice.axis == axis).map_or("", |advice| advice.text);
         [(PLAIN, axis.to_string()), strength, (PLAIN, advice.into())]
     };
-    let mut text = paint(STRONG, "This machine") + "\n";
-    text += &output::table(&findings.mechanisms.iter().map(mechanism).collect::<Vec<_>>());
-    if let Some(error) = &findings.error {
-        return format!("{text}\n{} {}\n", paint(BAD, "No command can run:"), paint(PLAIN, error));
-    }
-    let backend = findings.backend.as_ref().map_or("with no sandbox".into(), |backend| format!("on backend {backend}"));
-    text +=
-        &format!("\n{}\n{}", paint(STRONG, format_args!("Enforcement {backend}")), output::table(&Axis::ALL.map(axis)));
+    let machine = output::table(&findings.mechanisms.iter().map(mechanism).collect::<Vec<_>>());
+    let machine = format!("\n{}\n{machine}", paint(STRONG, "This machine"));
+    let mut text = match (&findings.error, &findings.backend) {
+        (Some(error), _) => return format!("{} {}\n{machine}", paint(BAD, "No command can run:"), paint(PLAIN, error)),
+        (None, Some(backend)) => {
+            format!("{} a command ran confined here, on backend {backend}.\n", paint(GOOD, "Ready:"))
+        }
+        (None, None) => format!("{} leave --unbridled out to have a sandbox.\n", paint(BAD, "Not confined:")),
+    };
+    text += &format!("\n{}\n{}{machine}", paint(STRONG, "Enforcement"), output::table(&Axis::ALL.map(axis)));
     if let Some(undo) = &findings.undo {
         let (state, size) = (if undo.enabled { "on" } else { "off" }, bytesize::ByteSize(undo.bytes));
         text += &format!(

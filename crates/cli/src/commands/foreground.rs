@@ -57,7 +57,7 @@ impl Foreground {
         self.options.warm_up();
         let mut file = self.envelope.as_deref().map(EnvelopeFile::create).transpose()?;
         let calls = Arc::new(match !self.options.common.json && Terminal::is_attended() {
-            true => Calls::with_owner(&self.options, Terminal::default()),
+            true => Calls::with_owner(&self.options, Terminal::new(agent.is_some())),
             false => Calls::new(&self.options),
         });
         let is_agent = agent.is_some();

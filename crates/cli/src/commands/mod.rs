@@ -17,14 +17,14 @@ mod setup;
 mod trust;
 mod undo;
 mod verify;
+mod watch;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::history;
-use crate::mcp;
 use crate::options::{CommonOptions, SessionOptions};
+use crate::{history, mcp};
 
 /// Runs an AI agent's tool calls in a sandbox that reports every refusal.
 #[derive(clap::Parser)]
@@ -46,13 +46,29 @@ pub(crate) enum Command {
         Examples:\n  leash-cli agent claude-code\n  leash-cli agent codex --allow-host example.com -- exec 'fix the tests'")]
     Agent(agent::RunAgent),
 
+    /// See commands as they run, and diff, undo, allow, answer or stop with one key
+    #[command(after_help = "Examples:\n  leash-cli watch\n  leash-cli watch --all --json")]
+    Watch(watch::Watch),
+
+    /// List the commands that run, and the questions that wait
+    #[command(after_help = "Example:\n  leash-cli status --json")]
+    Status(watch::Watch),
+
+    /// Answer a question that waits
+    #[command(after_help = "Example:\n  leash-cli answer 4f0c2a1-q1 yes")]
+    Answer(watch::Answer),
+
+    /// End a command, and all that it started
+    #[command(after_help = "Example:\n  leash-cli stop 4f0c2a1-7")]
+    Stop(watch::Stop),
+
     /// Show what a command changed, as a patch that `git apply` takes
     #[command(after_help = "Examples:\n  leash-cli diff\n  leash-cli diff --stat --since mjm3x8k2")]
     Diff(diff::Diff),
 
     /// Take back what a command changed
     #[command(after_help = "Exits with 1 if a file has changed since, or not all came back.\n\n\
-        Examples:\n  leash-cli undo\n  leash-cli undo --since mjm3x8k2")]
+        Examples:\n  leash-cli undo\n  leash-cli undo --since mjm3x8k2\n  leash-cli undo --dry-run -- src/main.rs")]
     Undo(undo::Undo),
 
     /// Take back the latest undo
@@ -68,7 +84,7 @@ pub(crate) enum Command {
         Examples:\n  leash-cli check write ~/notes.txt\n  leash-cli check net api.example.com:443")]
     Check(check::Check),
 
-    /// Keep a denial's remedy for this repository
+    /// Keep a denial's remedy for this repository, or for all
     #[command(
         after_help = "A running MCP server takes it up at its next call. So does a running agent, at its next command.\n\n\
         Examples:\n  leash-cli allow --read ~/notes\n  leash-cli allow --list\n  \
@@ -161,6 +177,10 @@ impl Command {
         match self {
             Self::Run(run) => block_on(run.execute()),
             Self::Agent(agent) => block_on(agent.execute()),
+            Self::Watch(watch) => watch.execute(),
+            Self::Status(watch) => watch.status(),
+            Self::Answer(answer) => answer.execute(),
+            Self::Stop(stop) => stop.execute(),
             Self::Diff(diff) => diff.execute(),
             Self::Undo(undo) => undo.execute(),
             Self::Redo(redo) => redo.execute(),
@@ -169,7 +189,7 @@ impl Command {
             Self::Allow(allow) => allow.execute(),
             Self::Init(init) => init.execute(),
             Self::Trust(trust) => trust.execute(),
-            Self::Doctor(options) => doctor::execute(&options),
+            Self::Doctor(options) => block_on(doctor::execute(options)),
             Self::Setup(setup) => setup.execute(),
             Self::Completions { shell } => manual::completions(shell),
             Self::Manpages { folder } => manual::manpages(&folder),

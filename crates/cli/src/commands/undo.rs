@@ -55,7 +55,7 @@ pub(crate) struct Redo {
 }
 
 /// A broken config must not stand between the owner and their files.
-pub(super) fn change_log(sources: &Sources) -> Result<ChangeLog> {
+pub(crate) fn change_log(sources: &Sources) -> Result<ChangeLog> {
     let workspace = sources.find_workspace()?;
     Ok(sources.load().unwrap_or_else(|_| Settings::new(sources.host.clone(), workspace)).change_log())
 }
@@ -78,7 +78,7 @@ pub(super) fn refuse(error: &UndoError, common: &CommonOptions) -> Result<u8> {
 }
 
 /// Makes an undo or a redo, and gives it a row in history if it has changed anything.
-pub(super) fn recorded(
+pub(crate) fn recorded(
     sources: Sources,
     tool: &str,
     take_back: impl FnOnce(ChangeLog) -> Result<Undone, UndoError>,

@@ -25,7 +25,7 @@ fn open(host: &Host) -> Result<Store> {
 }
 
 /// For commands that only read, and so have no reason to make a database.
-fn open_existing(host: &Host) -> Result<Option<Store>> {
+pub(crate) fn open_existing(host: &Host) -> Result<Option<Store>> {
     let path = database(host)?;
     let exists = path.try_exists().with_context(|| format!("cannot reach the history at {}", path.display()))?;
     Ok(exists.then(|| Store::open(path)).transpose()?)

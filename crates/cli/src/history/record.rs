@@ -14,7 +14,7 @@ use crate::output;
 /// Adds each call of one process to one conversation.
 pub(crate) struct Recorder {
     sources: Sources,
-    conversation: String,
+    pub(crate) conversation: String,
     /// Stays open between calls, and opened afresh after a failure.
     store: Mutex<Option<Store>>,
 }
@@ -52,6 +52,17 @@ impl Recorder {
         let denials = if config.denials == Some(false) { &[] } else { denials };
         let written = self.with_store(|store| store.record(&super::filed_under(workspace), turn.as_slice(), denials));
         written.err().map(|error| format!("This call was not recorded: {error}."))
+    }
+
+    /// Stores denials as they happen. Their counts follow with their call, and so does a note if this fails.
+    pub(crate) fn record_early(&self, session: &Session, denials: Vec<Denial>) {
+        // A name server's gives way to one that has the name that was looked up.
+        let is_final = |denial: &Denial| !denial.target.parse::<std::net::SocketAddr>().is_ok_and(|to| to.port() == 53);
+        self.record(
+            session,
+            None,
+            &Vec::from_iter(denials.into_iter().filter(is_final).map(|denial| denial.with_count(0))),
+        );
     }
 
     /// Opens the store ahead of need. A failure comes again, and is reported, when there is something to record.

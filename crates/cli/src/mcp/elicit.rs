@@ -5,6 +5,8 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
@@ -23,6 +25,8 @@ use tokio::sync::{Notify, oneshot};
 use tools::lock;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// How the Python and TypeScript libraries name themselves.
+const LIBRARY: &str = "leash-cli for ";
 
 /// A question that waits to go out in some call's `input_required` answer.
 pub(super) struct QueuedQuestion {
@@ -51,6 +55,7 @@ pub(super) struct ClientOwner(Arc<Shared>, Weak<CallToken>);
 struct Shared {
     state: Mutex<(Delivery, VecDeque<QueuedQuestion>)>,
     queued: Notify,
+    is_library: AtomicBool,
 }
 
 impl ClientOwner {
@@ -63,6 +68,7 @@ impl ClientOwner {
             (true, false) => Delivery::Request(call.peer.clone()),
             (true, true) => Delivery::Retry,
         };
+        self.0.is_library.store(call.client_info().is_some_and(|client| client.name.starts_with(LIBRARY)), Relaxed);
         can_ask && retries
     }
 
@@ -124,6 +130,10 @@ impl ClientOwner {
 impl Owner for ClientOwner {
     fn ask(&self, question: Question) -> Pin<Box<dyn Future<Output = Answer> + Send + '_>> {
         Box::pin(async { self.elicit(question).await.unwrap_or(Answer::Nobody) })
+    }
+
+    fn yields_to_view(&self) -> bool {
+        !self.0.is_library.load(Relaxed)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use envelope_types::Denial;
 use rustix::fs::CWD;
 use rustix::io::Errno;
 
@@ -37,6 +38,8 @@ pub enum Request {
 pub struct Decision {
     /// Whether it would be allowed.
     pub allowed: bool,
+    /// It is not, unless the owner says yes when asked.
+    pub asks: bool,
     /// What was judged, as a denial would name it.
     pub target: String,
     /// The rule that decided, as a sentence.
@@ -78,9 +81,10 @@ pub(crate) fn check(snapshot: &Snapshot, request: &Request) -> Result<Decision, 
     let verdict = snapshot.rules.decide(fs::bytes(&real), need);
     let secret = secrets::secret_at(snapshot, &real).during(LOOK)?;
     let verdict = secret.as_ref().map_or(verdict, |secret| secret.over(verdict, need));
-    let asks = || Some(Refusal { reason: snapshot.spec.exec.asks(&called, &real, &arguments)?.asks(), remedy: None });
-    let refuses = || programs::exec_refusal(snapshot, &called, &real, &arguments).or_else(asks);
-    let listed = matches!(request, Request::Exec(_)).then(refuses).flatten();
+    let is_exec = matches!(request, Request::Exec(_)) && verdict.is_allowed();
+    let refused = is_exec.then(|| programs::exec_refusal(snapshot, &called, &real, &arguments)).flatten();
+    let asked = (is_exec && refused.is_none()).then(|| snapshot.spec.exec.asks(&called, &real, &arguments)).flatten();
+    let (asks, listed) = (asked.is_some(), refused.or(asked.map(|rule| Refusal::new(rule.asks()))));
     let (allowed, Refusal { reason, remedy }) = match (verdict, listed) {
         (Verdict::Allowed(_), Some(refusal)) => (false, refusal),
         (Verdict::Allowed(rule), None) => {
@@ -93,13 +97,13 @@ pub(crate) fn check(snapshot: &Snapshot, request: &Request) -> Result<Decision, 
         }
         _ => (false, refusal(snapshot, &real, need, verdict)),
     };
-    Ok(Decision { allowed, target: printable(real), reason, remedy })
+    Ok(Decision { allowed, asks, target: printable(real), reason, remedy })
 }
 
 fn check_net(snapshot: &Snapshot, target: &str) -> Result<Decision, Error> {
     let spec = &snapshot.spec;
     let rule: HostRule = target.parse().map_err(|error: RuleError| Error::Argument(error.to_string()))?;
-    let answer = |allowed, target, reason, remedy| Ok(Decision { allowed, target, reason, remedy });
+    let answer = |allowed, target, reason, remedy| Ok(Decision { allowed, asks: false, target, reason, remedy });
     if let Some(path) = rule.unix_path().map(fs::resolve) {
         let target = format!("unix:{}", printable(&path));
         if let Some(reason) = spec.net.denies_socket(&path) {
@@ -124,7 +128,10 @@ fn check_net(snapshot: &Snapshot, target: &str) -> Result<Decision, Error> {
         NetDecision::Routed { policy, .. } => {
             answer(true, target, format!("HTTP requests are allowed, through the policy {policy}."), None)
         }
-        NetDecision::Refused(denial) => answer(false, target, denial.reason, denial.remedy),
+        NetDecision::Refused(Denial { reason, remedy, .. }) => {
+            let asks = crate::net::endpoint(&host, port).is_ok_and(|to| spec.net.asks(&to).is_some());
+            Ok(Decision { allowed: false, asks, target, reason, remedy })
+        }
     }
 }
 

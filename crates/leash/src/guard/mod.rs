@@ -60,13 +60,15 @@ impl Snapshot {
         spec.allow.iter().for_each(|rule| rules.add(rule.clone()));
         credentials::add(&mut rules, &spec.host);
         if let Some(state) = spec.host.state_dir() {
-            // A grant of the state lifts its hiding, but never that of the kept content.
+            // A grant of the state lifts its hiding, but never that of the kept content or the owner's sockets.
             let is_lifted = |rule: &Rule| rule.origin == Origin::Explicit && rule.path.starts_with(fs::resolve(&state));
-            if spec.allow.iter().any(is_lifted) {
-                let what = "the content that leash keeps for undo";
-                rules.guard(
-                    Rule::new(Effect::Hide, state.join("changes"), what).role(Role::Credentials).from(Origin::Fixed),
-                );
+            let kept = Some(state.join("changes")).filter(|_| spec.allow.iter().any(is_lifted));
+            let sockets = spec.host.control_dir().filter(|_| kept.is_some() || spec.net.unix_paths().next().is_some());
+            for (folder, what) in
+                [(kept, "the content that leash keeps for undo"), (sockets, "the owner's way to leash")]
+            {
+                let hide = |folder| Rule::new(Effect::Hide, folder, what).role(Role::Credentials).from(Origin::Fixed);
+                folder.into_iter().for_each(|folder| rules.guard(hide(folder)));
             }
             rules.guard(Rule::new(Effect::Hide, &state, "leash's own state").role(Role::Credentials));
             rules.guard(Rule::new(Effect::Protect, state, "leash's own state").from(Origin::Fixed));

@@ -86,6 +86,12 @@ impl Host {
         Some(self.records_dir()?.join("changes"))
     }
 
+    /// Where each running leash and each `watch` has its socket.
+    #[doc(hidden)]
+    pub fn control_dir(&self) -> Option<PathBuf> {
+        Some(self.state_dir()?.join("control"))
+    }
+
     /// Where the user's own configuration is: `$XDG_CONFIG_HOME/leash`. It may not exist.
     pub fn config_dir(&self) -> Option<PathBuf> {
         Some(self.locate("$XDG_CONFIG_HOME")?.join("leash"))

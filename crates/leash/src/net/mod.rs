@@ -10,5 +10,8 @@ mod rules;
 pub use proxy::is_proxy_variable;
 #[cfg(feature = "proxy")]
 pub use proxy::server::api::*;
+pub(crate) use rules::Asks;
+#[doc(hidden)]
+pub use rules::Implied;
 pub use rules::{Decision, HostRule, NetRules, PathError, RuleError, canonical_host, normalize_path, socket_name};
 pub(crate) use rules::{endpoint, host, socket_remedy};

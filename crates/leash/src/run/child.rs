@@ -50,8 +50,6 @@ pub struct Child {
     pub(super) connections: Option<Arc<Connections>>,
     pub(super) shares_group: bool,
     pub(super) post_run: Option<Arc<PostRun>>,
-    /// Nothing once its end has been told.
-    pub(super) events: Option<Emitter>,
     pub(super) siblings: Siblings,
 }
 
@@ -64,6 +62,7 @@ pub(super) struct Running {
     pub(super) keeper: Keeper,
     pub(super) records: Arc<Records>,
     pub(super) questions: Arc<Questions>,
+    pub(super) events: Emitter,
     /// Nothing if the command's changes are not seen.
     pub(super) journal: Option<Arc<Journal>>,
     /// The kind, the strengths and the disclosure.
@@ -87,6 +86,7 @@ impl Handle {
     pub fn close_change(&self) -> ToolEnvelope {
         let mut envelope = ToolEnvelope::new(self.0.claim.sandbox_kind);
         self.0.journal.iter().for_each(|journal| journal.close_change(&mut envelope));
+        envelope.change_id.iter().for_each(|_| self.0.events.emit(Event::Changed(&envelope)));
         envelope
     }
 
@@ -181,6 +181,7 @@ impl Child {
                     Ok(Report::Stopped) if signals.is_some() && !questions.is_frozen() && is_stopped(keeper) => suspend(keeper),
                     Ok(Report::Stopped) => {}
                     Ok(Report::Outlived(status)) => {
+                        self.handle.0.events.emit(Event::Outlived(status.code().unwrap_or(128 + status.signal().unwrap_or(0))));
                         let Running { outlived, longest, started, .. } = &*self.handle.0;
                         outlived.send_replace(Some(status));
                         let left = longest.map(|longest| longest.saturating_sub(started.elapsed()));
@@ -226,8 +227,7 @@ impl Child {
         if let Some(connections) = &self.connections {
             connections.drain().await;
         }
-        let ended = |id| Event::Ended { id, exit_code: envelope.exit_code, change_id: envelope.change_id.clone() };
-        self.events.take().inspect(|events| events.emit(ended));
+        self.handle.0.events.ended(&envelope);
         Ok(envelope)
     }
 
@@ -273,7 +273,7 @@ impl Drop for Child {
     fn drop(&mut self) {
         // Its id stays its own until the keeper is dropped.
         lock(&self.siblings).retain(|&keeper| keeper != self.handle.0.keeper.pid());
-        self.events.take().inspect(|events| events.emit(|id| Event::Ended { id, exit_code: None, change_id: None }));
+        self.handle.0.events.ended(&ToolEnvelope::default());
         self.handle.0.keeper.abandon();
         self.handle.0.questions.close();
         self.connections.iter().for_each(|connections| connections.close());

@@ -66,7 +66,7 @@ struct Shared {
     change_ids: Arc<Mutex<Vec<String>>>,
     /// Set by the first checkpoint.
     records_scratch: Arc<AtomicBool>,
-    events: Events,
+    events: Arc<Events>,
     trees: Arc<ProcessTrees>,
 }
 
@@ -138,7 +138,7 @@ impl SandboxBuilder {
             required: self.required,
             change_ids: Arc::default(),
             records_scratch: Arc::default(),
-            events: Events::default(),
+            events: Arc::default(),
             trees: Arc::default(),
         })))
     }
@@ -212,9 +212,17 @@ impl Sandbox {
         outcome.await.map_err(std::io::Error::other).during(start::STEP)?
     }
 
-    /// What its commands do from now on. A reader that is slow or gone delays none of them.
-    pub fn events(&self) -> tokio::sync::broadcast::Receiver<Event> {
-        self.0.events.subscribe()
+    /// Tells `observer` what the commands do from now on, each by its number, from 1. The first observer stays.
+    ///
+    /// It is called on any thread, a confined one too, while a command waits. So it must not block, open a file or
+    /// start a thread.
+    pub fn observe(&self, observer: impl Fn(u64, Event) + Send + Sync + 'static) {
+        _ = self.0.events.observer.set(Box::new(observer));
+    }
+
+    /// [Ends](Handle::kill) the command with this number, and says whether it ran.
+    pub fn kill(&self, number: u64) -> bool {
+        self.0.events.kill(number)
     }
 
     /// Like [`start`](Self::start), for code that cannot await. It sleeps until the command is confined, which takes a

@@ -10,10 +10,10 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
-use super::events::{Emitter, Event};
 use super::freeze::{Frozen, ProcessTrees};
 use crate::core::procfs;
 use crate::lock;
+use crate::net::Implied;
 use crate::records::Records;
 
 /// A command must not bury its owner in questions.
@@ -25,6 +25,18 @@ const CHECK_EVERY: Duration = Duration::from_millis(250);
 pub trait Owner: Send + Sync {
     /// Puts one question. Dropping the future takes it back. It runs on the runtime, so it must not block.
     fn ask(&self, question: Question) -> Pin<Box<dyn Future<Output = Answer> + Send + '_>>;
+
+    /// Whether a host that no rule names is worth a question now. It must not block, or open a file.
+    #[doc(hidden)]
+    fn hears_of_hosts(&self) -> bool {
+        false
+    }
+
+    /// Whether an open `leash-cli watch` takes the questions instead.
+    #[doc(hidden)]
+    fn yields_to_view(&self) -> bool {
+        false
+    }
 }
 
 impl std::fmt::Debug for dyn Owner {
@@ -47,6 +59,9 @@ pub struct Question {
     pub remedy: Option<String>,
     /// What the agent says about it, as one printable line. Show it as the agent's, since it may be untrue.
     pub reason: Option<String>,
+    /// For a host that no `ask` rule names.
+    #[doc(hidden)]
+    pub implied: Option<Implied>,
     tree: Option<Arc<ProcessTrees>>,
 }
 
@@ -80,7 +95,15 @@ impl Question {
     /// A question on whether to lift this denial.
     pub fn new(denial: &Denial, text: impl Into<String>) -> Self {
         let (target, remedy) = (denial.target.clone(), denial.remedy.clone());
-        Self { kind: denial.kind, target, text: crate::printable(text.into()), remedy, reason: None, tree: None }
+        Self {
+            kind: denial.kind,
+            target,
+            text: crate::printable(text.into()),
+            remedy,
+            reason: None,
+            implied: None,
+            tree: None,
+        }
     }
 
     /// Stops every process of the sandbox that asks, for an owner who answers on a terminal that its commands share.
@@ -93,8 +116,8 @@ impl Question {
 /// What a question is about. One answer serves all that have the same.
 #[derive(Debug)]
 pub(crate) enum Subject {
-    /// The remedy that would open it.
-    Host(String),
+    /// The rule that would open it.
+    Host(String, Option<Implied>),
     /// A program with its arguments, and the process that runs it. A shim hands the same words on to the real program,
     /// in that process or in a child, and that is no second run.
     Program(Vec<Vec<u8>>, i32),
@@ -103,7 +126,7 @@ pub(crate) enum Subject {
 impl Subject {
     fn covers(&self, later: &Self) -> bool {
         match (self, later) {
-            (Self::Host(first), Self::Host(later)) => first == later,
+            (Self::Host(first, _), Self::Host(later, _)) => first == later,
             (Self::Program(words, first), Self::Program(same, later)) => {
                 words == same && (first == later || procfs::descends_from(*later, *first))
             }
@@ -133,7 +156,6 @@ struct Progress {
 pub(crate) struct Questions {
     owner: Option<Arc<dyn Owner>>,
     records: Arc<Records>,
-    events: Emitter,
     runtime: Handle,
     tree: Arc<ProcessTrees>,
     state: Mutex<Progress>,
@@ -146,12 +168,11 @@ impl Questions {
     pub(crate) fn new(
         owner: Option<Arc<dyn Owner>>,
         records: Arc<Records>,
-        events: Emitter,
         tree: Arc<ProcessTrees>,
     ) -> Arc<Self> {
         let state = Mutex::new(Progress { tasks: Some(JoinSet::new()), ..Progress::default() });
         let (open, withdrawn) = Default::default();
-        Arc::new(Self { owner, records, events, runtime: Handle::current(), tree, state, open, withdrawn })
+        Arc::new(Self { owner, records, runtime: Handle::current(), tree, state, open, withdrawn })
     }
 
     pub(crate) fn serve(&self, keeper: i32) {
@@ -201,13 +222,8 @@ impl Questions {
         } else if state.asked.len() >= MAX_ASKED || *self.open.borrow() >= MAX_OPEN {
             return Err("this command has asked too much already");
         }
-        let question = Question { tree: Some(self.tree.clone()), ..Question::new(denial, text) };
-        self.events.emit(|id| Event::Question {
-            id,
-            kind: question.kind,
-            target: question.target.clone(),
-            text: question.text.clone(),
-        });
+        let implied = if let Subject::Host(_, implied) = subject { implied } else { None };
+        let question = Question { tree: Some(self.tree.clone()), implied, ..Question::new(denial, text) };
         let ((sender, answer), this) = (watch::channel(None), self.clone());
         self.open.send_modify(|open| *open += 1);
         let task = async move {
@@ -231,6 +247,10 @@ impl Questions {
         tasks.spawn_on(task, &self.runtime);
         state.asked.push(Asked { subject, denial: denial.clone(), answer: answer.clone() });
         Ok(answer)
+    }
+
+    pub(crate) fn hears_of_hosts(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.hears_of_hosts())
     }
 
     /// Runs a task that waits for an answer, until the command ends.

@@ -126,14 +126,14 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
     }
 
     let (quiet, told) = (spec.quiet.clone(), events.clone());
-    let tell = move |denial: &Denial| told.emit(|id| Event::Denied { id, denial: denial.clone().into() });
+    let tell = move |denial: &Denial| told.emit(Event::Denied(denial));
     let is_expected = move |denial: &Denial| {
         let tried = denial.target.rsplit_once(':').map(|(host, _)| host).zip(denial.program.as_deref());
         command.quiet.iter().any(|(host, program)| tried == Some((host, program)))
     };
     let records = Records::new(move |denial| quiet.has_name(denial.kind, &denial.target) || is_expected(denial), tell);
     let records = Arc::new(records.explaining(command.wording));
-    let questions = Questions::new(command.owner, records.clone(), events.clone(), sandbox.trees.clone());
+    let questions = Questions::new(command.owner, records.clone(), sandbox.trees.clone());
     let mut environment = Environment::default();
     let mut connections = None;
     match &mut launch {
@@ -200,6 +200,7 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
         keeper,
         records: records.clone(),
         questions,
+ events,
         journal: journal.clone(),
         claim,
         mark,
@@ -217,11 +218,11 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
         connections: connections.clone(),
         shares_group,
         post_run: None,
-        events: None,
         siblings: siblings.clone(),
     };
     let listener = child.handle.0.keeper.ready()?;
-    child.events.insert(events).emit(|id| Event::Started { id, command: line });
+    let handle = child.handle();
+    child.handle.0.events.started(&line, move || handle.kill());
     let (Some(LaunchPlan { confinement, snapshot, plan }), Some(connections), Some(sockets), Some(lock_file)) =
         (launch, connections, sockets, lock_file)
     else {

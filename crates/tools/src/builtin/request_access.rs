@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::results::AccessResult;
 use crate::runner::AskOptions;
 use crate::text::excerpt;
-use crate::{Allowance, Error, ExecutionContext, Reach, Session, Settings, ToolDefinition, ToolOutput, flat_schema};
+use crate::{Allowance, Error, ExecutionContext, Reach, Session, ToolDefinition, ToolOutput, flat_schema};
 
 /// How many of the conversation's remedies an error lists.
 const MAX_LISTED: usize = 5;
@@ -40,17 +40,7 @@ pub(super) async fn run(
         )));
     };
     let remedy = denial.remedy.clone().unwrap_or_default();
-    // A flag that cannot be granted would stop every later command, so it is tried first.
-    let mut trial = Settings::new(grant.host().clone(), grant.workspace().map(Into::into));
-    for flag in &flags {
-        if flag.clone().resolved(grant.host()) != *flag {
-            return Err(Error::failed(format!(
-                "`{remedy}` has become a link since it was refused; try the command again"
-            )));
-        }
-        trial.config.allow(flag.clone());
-    }
-    trial.grant()?;
+    Allowance::vetted(&remedy, grant.host(), grant.workspace())?;
 
     let answer = if session.can_widen() {
         context.report_progress("waiting for the owner");

@@ -124,6 +124,11 @@ impl KeptFlags {
         Self { file: state::folder(host, workspace).map(|folder| folder.join("allowed")) }
     }
 
+    /// Those for every repository.
+    pub fn global(host: &Host) -> Self {
+        Self { file: host.state_dir().map(|state| state.join("allowed")) }
+    }
+
     /// The flags, oldest first.
     pub fn list(&self) -> Result<Vec<Allowance>, ConfigError> {
         let Some(file) = &self.file else { return Ok(Vec::new()) };

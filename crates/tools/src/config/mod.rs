@@ -22,5 +22,6 @@ pub use settings::{Settings, Sources};
 pub use shape::Config;
 pub(crate) use shape::ExecConfig;
 pub use starter::Starter;
+pub(crate) use starter::registries;
 pub use trust::WorkspaceFile;
 pub use units::{parse_duration, parse_size};

@@ -95,10 +95,11 @@ fn explain_unknown_key(message: &str) -> Option<String> {
     let (key, rest) = message.strip_prefix("unknown field `")?.rsplit_once("`, expected ")?;
     let known: Vec<&str> = rest.split('`').skip(1).step_by(2).collect();
     let advice = match tables_with(key).as_slice() {
-        [] => format!("did you mean `{}`?", crate::text::nearest(key, known.iter().copied())?),
-        tables => format!("it belongs under {}.", tables.join(" or ")),
+        [] => crate::text::nearest(key, known.iter().copied())
+            .map_or(".".into(), |near| format!("; did you mean `{near}`?")),
+        tables => format!("; it belongs under {}.", tables.join(" or ")),
     };
-    Some(format!("unknown key `{}`; {advice} The keys here are: {}", excerpt(key), known.join(", ")))
+    Some(format!("unknown key `{}`{advice} The keys here are: {}", excerpt(key), known.join(", ")))
 }
 
 fn tables_with(key: &str) -> Vec<String> {

@@ -2,10 +2,13 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
 
 use envelope_types::Denial;
+use leash::Host;
 
-use super::Allowance;
+use super::{Allowance, Settings};
+use crate::Error;
 
 impl Allowance {
     /// The flags that would allow what was refused. None if the denial has no remedy, or one from a newer leash.
@@ -34,6 +37,35 @@ impl Allowance {
             flags.push(Self::from_words(&flag, &OsString::from_vec(value))?);
         }
         (!flags.is_empty()).then_some(flags)
+    }
+
+    /// The flags of a denial's remedy, if they can be granted and still mean what they did.
+    #[doc(hidden)]
+    pub fn vetted(remedy: &str, host: &Host, workspace: Option<&Path>) -> Result<Vec<Self>, Error> {
+        let flags =
+            Self::parse(remedy).ok_or_else(|| Error::failed(format!("`{remedy}` has to be given at the start")))?;
+        if flags.iter().any(|flag| flag.clone().resolved(host) != *flag) {
+            return Err(Error::failed(format!(
+                "`{remedy}` has become a link since it was refused; try the command again"
+            )));
+        }
+        Settings::try_flags(host, workspace, &flags).map(|()| flags)
+    }
+
+    /// What the owner types to apply a remedy: the whole `leash-cli allow` line, if it can be kept.
+    #[doc(hidden)]
+    pub fn line_for(remedy: &str) -> String {
+        Self::parse(remedy).map_or(remedy.into(), |_| format!("leash-cli allow {remedy}"))
+    }
+}
+
+impl Settings {
+    /// Fails if these flags cannot be granted. Kept, they would stop every later command.
+    #[doc(hidden)]
+    pub fn try_flags(host: &Host, workspace: Option<&Path>, flags: &[Allowance]) -> Result<(), Error> {
+        let mut trial = Self::new(host.clone(), workspace.map(Into::into));
+        flags.iter().for_each(|flag| trial.config.allow(flag.clone()));
+        trial.grant().map(drop)
     }
 }
 

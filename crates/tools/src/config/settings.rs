@@ -62,7 +62,10 @@ impl Sources {
             let bytes = parse::read(&path).map_err(|cause| ConfigError::Unreadable { path: path.clone(), cause })?;
             settings.config.add(parse::parse(&path, &bytes)?);
         }
-        settings.add_kept_flags();
+        settings.add_kept_flags(KeptFlags::global(&self.host), "--global ");
+        if let Some(workspace) = &settings.workspace {
+            settings.add_kept_flags(KeptFlags::of(&self.host, workspace), "");
+        }
         settings.config.add(self.flags.clone());
         // It is trusted whatever it says, so no command may rewrite it for the next.
         settings.config.fs.protect.extend(named_real);
@@ -145,19 +148,18 @@ impl Settings {
         Ok(())
     }
 
-    fn add_kept_flags(&mut self) {
-        let Some(workspace) = &self.workspace else { return };
+    fn add_kept_flags(&mut self, kept: KeptFlags, option: &str) {
         // They only widen, so going without them is safe.
-        let kept = KeptFlags::of(&self.host, workspace).list().unwrap_or_else(|error| {
+        let kept = kept.list().unwrap_or_else(|error| {
             self.notes.push(format!("The flags kept with `leash-cli allow` do not apply: {error}."));
             Vec::new()
         });
         for allowance in kept {
             // A path that has gone since must not stop every later command.
-            if allowance.is_gone(Some(workspace)) {
+            if allowance.is_gone(self.workspace.as_deref()) {
                 self.notes.push(format!(
                     "A kept flag names a path that no longer exists. \
-                     Drop it with `leash-cli allow --remove {allowance}`."
+                     Drop it with `leash-cli allow {option}--remove {allowance}`."
                 ));
             } else {
                 self.config.allow(allowance);

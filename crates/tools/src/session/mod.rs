@@ -18,6 +18,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use self::approvals::Approvals;
 use self::jobs::Jobs;
 pub use self::observer::{OnVerdict, VerifyObserver};
+use crate::control::Identity;
 use crate::policy::SharedState;
 use crate::{Config, Error, Reach, Runner, Settings, Sources, describe_changes, lock};
 
@@ -42,6 +43,8 @@ pub struct Session {
     pub(crate) checkpoints: Arc<tokio::sync::Mutex<Vec<(Checkpoint, u64)>>>,
     slots: Arc<Semaphore>,
     pub(crate) observer: Option<Arc<dyn VerifyObserver>>,
+    /// Until there is a sandbox to serve it for.
+    identity: Mutex<Option<Identity>>,
 }
 
 enum Mode {
@@ -94,7 +97,7 @@ impl Session {
     }
 
     fn of(mode: Mode) -> Self {
-        let (jobs, approvals, write_lock, daemons, checkpoints) = Default::default();
+let (jobs, approvals, write_lock, daemons, checkpoints, identity) = Default::default();
         Self {
             mode,
             jobs,
@@ -104,6 +107,7 @@ impl Session {
             checkpoints,
             slots: Arc::new(Semaphore::new(MAX_RUNNING)),
             observer: None,
+identity,
         }
     }
 
@@ -120,6 +124,20 @@ impl Session {
     pub fn with_owner(self, owner: impl Owner + 'static) -> Self {
         _ = self.approvals.owner.set(Arc::new(owner));
         self
+    }
+
+    /// Shows the session to `leash-cli watch`, from its first command on. That must be asked for on the runtime.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn with_control(self, identity: Identity) -> Self {
+        *lock(&self.identity) = Some(identity);
+        self
+    }
+
+    /// Removes the socket of [`with_control`](Self::with_control), for a process that ends without dropping this.
+    #[doc(hidden)]
+    pub fn close_control(&self) {
+        self.approvals.control.get().inspect(|control| control.close());
     }
 
     /// A fixed runner's grant is its maker's to change.
@@ -156,6 +174,9 @@ impl Session {
             Mode::Configured(configured) => configured.runner(&self.approvals)?,
             Mode::Fixed(runner) => runner.clone(),
         };
+        if let Some(identity) = lock(&self.identity).take() {
+            self.approvals.serve(runner.sandbox(), identity);
+        }
         Ok(runner.within(self.approvals.clone()))
     }
 

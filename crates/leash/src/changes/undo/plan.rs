@@ -242,6 +242,7 @@ impl Plan {
             return;
         }
         let has_content = target.want.as_ref().is_some_and(|want| !want.is_folder());
+        let is_same_folder = is_folder(&target.now) && is_folder(&target.want) && target.arrives.is_none();
         if target.goal.is_none() && target.want.is_some() {
             return self.leave(path, class, has_content);
         } else if !(is_unbroken || is_folder(&target.now) && is_folder(&target.want) && target.arrives.is_none()) {

@@ -15,6 +15,24 @@ pub(crate) struct Asks {
     pub(crate) denial: Denial,
     /// What a yes allows.
     pub(crate) rule: HostRule,
+    pub(crate) implied: Option<Implied>,
+}
+
+/// The kind of host that is asked about though no rule says so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Implied {
+    /// One that `*` would reach.
+    Public,
+    /// One of this machine or its network.
+    Local,
+}
+
+impl Asks {
+    /// With `joins_web`, a redirect from HTTP to HTTPS is no second question.
+    fn of(to: &Endpoint, denial: Denial, joins_web: bool, implied: Option<Implied>) -> Option<Self> {
+        let opened = if joins_web && matches!(to.port, 80 | 443) { to.host.to_string() } else { to.to_string() };
+        Some(Self { denial: denial.with_remedy(remedy(&opened)), rule: opened.parse().ok()?, implied })
+    }
 }
 
 impl NetRules {
@@ -68,11 +86,17 @@ impl NetRules {
         if self.known_addresses(&to.host).is_some_and(|known| self.vet(to, asking, &known).is_err()) {
             return None;
         }
-        // A redirect from HTTP to HTTPS is no second question.
-        let is_web = matches!(to.port, 80 | 443) && asking.ports().len() != 1;
-        let opened = if is_web { to.host.to_string() } else { to.to_string() };
         let denial = refusal(to, format!("The [net] rule `{asking}` asks the owner first."));
-        Some(Asks { denial: denial.with_remedy(remedy(&opened)), rule: opened.parse().ok()? })
+        Asks::of(to, denial, asking.ports().len() != 1, None)
+    }
+
+    /// Present if no rule is about this endpoint, and the owner has not chosen what to be asked about.
+    pub(crate) fn asks_unlisted(&self, to: &Endpoint) -> Option<Asks> {
+        let is_unlisted = self.asked.is_empty() && !self.allowed.iter().any(|rule| rule.covers(to));
+        let denial = self.rule_for(to).err().filter(|denial| is_unlisted && denial.remedy.is_some())?;
+        let all = "*".parse().ok()?;
+        let is_local = self.known_addresses(&to.host).is_some_and(|known| self.vet(to, &all, &known).is_err());
+        Asks::of(to, *denial, true, Some(if is_local { Implied::Local } else { Implied::Public }))
     }
 
     /// These rules, after the owner has allowed this one.

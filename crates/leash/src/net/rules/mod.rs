@@ -16,6 +16,8 @@ use std::sync::Arc;
 use envelope_types::{Denial, DenialKind};
 
 use self::host::{Endpoint, Host, LOOPBACK, Scope};
+pub(crate) use self::limits::Asks;
+pub use self::limits::Implied;
 pub use self::path::{PathError, normalize_path};
 pub use self::rule::{HostRule, RuleError, socket_name};
 use crate::text::shell_word;

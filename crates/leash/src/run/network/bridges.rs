@@ -50,7 +50,7 @@ pub(crate) fn divert(
             _ if is_private && rules.allows_address(to) => Destination::Address(to),
             // A question about a name server's address would tell the owner nothing.
             (_, SocketOwner::Outside)
-                if !is_allowed && to.port() != 53 && (rules.asks(&endpoint).is_some() || is_allowed_since()) =>
+                if !is_allowed && to.port() != 53 && (connections.asks(&endpoint).is_some() || is_allowed_since()) =>
             {
                 Destination::Address(to)
             }

@@ -23,7 +23,7 @@ use crate::error::{During, Error};
 use crate::grant::GrantSpec;
 use crate::net::host::Endpoint;
 use crate::net::proxy::{self, Caller, Client, Consent, DialError};
-use crate::net::{HostRule, NetRules, endpoint};
+use crate::net::{Asks, HostRule, NetRules, endpoint};
 use crate::records::Records;
 use crate::run::questions::{Questions, Subject};
 use crate::{fs, lock};
@@ -156,6 +156,11 @@ impl Connections {
         later.now().into_iter().find(|rule| self.rules.granting(rule.clone()).rule_for(to) == Ok(rule))
     }
 
+    /// Present if the owner decides this endpoint now.
+    pub(super) fn asks(&self, to: &Endpoint) -> Option<Asks> {
+        self.rules.asks(to).or_else(|| self.questions.hears_of_hosts().then(|| self.rules.asks_unlisted(to))?)
+    }
+
     /// The host's file with the allowed names added, if it needs any. The machine's own name is one, since programs look it
     /// up to reach their own servers, which are on loopback.
     pub(crate) fn hosts_file(&self) -> Option<Vec<u8>> {
@@ -284,10 +289,15 @@ impl Caller for Connections {
             return Some(Box::pin(async move { Ok(rule) }));
         }
         // What programs do without is not worth a question.
-        let mut asks = self.rules.asks(to).filter(|asks| !self.records.is_quiet(&asks.denial))?;
+        let mut asks = self.asks(to).filter(|asks| !self.records.is_quiet(&asks.denial))?;
         asks.denial.program = program.map(Into::into);
         let text = format!("Let commands connect to {}? {} is waiting to.", asks.rule, program.unwrap_or("One"));
-        let answer = self.questions.ask(Subject::Host(asks.rule.to_string()), asks.denial, text, Box::new(|| true));
+        let answer = self.questions.ask(
+            Subject::Host(asks.rule.to_string(), asks.implied),
+            asks.denial,
+            text,
+            Box::new(|| true),
+        );
         Some(Box::pin(async move { answer.await.map(|()| asks.rule) }))
     }
 

@@ -15,7 +15,7 @@ pub fn explain(denial: &Denial, for_model: bool) -> String {
         Some(remedy) if for_model => {
             format!(" The owner can grant it, in a terminal of their own: leash-cli allow {remedy}")
         }
-        Some(remedy) => format!(" To allow it: {remedy}"),
+        Some(remedy) => format!(" To allow it: {}", crate::Allowance::line_for(&remedy)),
     };
     format!("leash: denied: {}\n       {}{advice}\n", printable(describe_attempt(denial)), printable(&denial.reason))
 }

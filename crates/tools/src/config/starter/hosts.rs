@@ -54,10 +54,15 @@ const ECOSYSTEMS: &[Ecosystem] = &[
 const MAX_HOSTS: usize = 20;
 
 pub(super) fn find(host: &Host, workspace: &Path) -> Vec<String> {
-    let mut hosts: BTreeSet<String> =
-        leash::remote_urls(host, workspace).iter().filter_map(|url| of_remote(url)).collect();
-    for ecosystem in ECOSYSTEMS.iter().filter(|kind| kind.manifests.iter().any(|file| workspace.join(file).exists())) {
-        hosts.extend(ecosystem.variables.iter().filter_map(|name| host.var(name)?.to_str()).flat_map(of_urls));
+    let remotes = leash::remote_urls(host, workspace).into_iter().filter_map(|url| of_remote(&url));
+    BTreeSet::from_iter(remotes.chain(registries(host, workspace).concat())).into_iter().take(MAX_HOSTS).collect()
+}
+
+/// For each ecosystem that the project uses, the hosts that it installs from.
+pub(crate) fn registries(host: &Host, workspace: &Path) -> Vec<Vec<String>> {
+    let of_ecosystem = |ecosystem: &Ecosystem| {
+        let variables = ecosystem.variables.iter().filter_map(|name| host.var(name)?.to_str());
+        let mut hosts: BTreeSet<String> = variables.flat_map(of_urls).collect();
         for file in ecosystem.files {
             // The user's own files are often links into a folder of dot files.
             let path = match host.expand_home(file.as_ref()) {
@@ -67,8 +72,13 @@ pub(super) fn find(host: &Host, workspace: &Path) -> Vec<String> {
             let text = path.map(|path| peek(&path)).unwrap_or_default();
             hosts.extend(text.lines().filter(|line| ecosystem.is_named_by(line)).flat_map(of_urls));
         }
-    }
-    hosts.into_iter().take(MAX_HOSTS).collect()
+        Vec::from_iter(hosts)
+    };
+    ECOSYSTEMS
+        .iter()
+        .filter(|kind| kind.manifests.iter().any(|file| workspace.join(file).exists()))
+        .map(of_ecosystem)
+        .collect()
 }
 
 impl Ecosystem {
@@ -98,6 +108,7 @@ fn authority(text: &str) -> Option<String> {
     let authority = text.rsplit('@').next()?;
     let (name, port) = authority.split_once(':').unwrap_or((authority, "443"));
     let is_plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
+    let authority = if ["80", "443"].contains(&port) { name } else { authority };
     (is_plain && port.parse::<u16>().is_ok()).then(|| authority.to_ascii_lowercase())
 }
 

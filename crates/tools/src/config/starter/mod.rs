@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use leash::Host;
 use serde::Serialize;
 
+pub(crate) use self::hosts::registries;
 use super::{WorkspaceFile, parse};
 use crate::ConfigError;
 

@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use super::{Deny, Judge, Permit};
 use crate::core::mediator::decode::Datagram;
 use crate::core::mediator::operation::Peer;
-use crate::core::rules::{Need, Verdict};
+use crate::core::rules::{Need, Origin, Verdict};
 use crate::core::sockets::Protocol;
 
 pub(super) fn connect(judge: Judge, peer: &Peer) -> Result<Permit, Deny> {
@@ -42,10 +42,10 @@ fn kernel_allows(judge: Judge, peer: &Peer, place: usize) -> Result<bool, Deny> 
         // Nothing listens, so nothing is refused.
         Peer::Inet(protocol, _, Nobody) if is_private || *protocol == Protocol::Udp => Ok(is_private),
         Peer::Inet(_, _, Nobody) | Peer::Abstract(_, Nobody) => Err(Deny::Fails(Errno::CONNREFUSED)),
-        Peer::Path(file, _, Granted) => {
-            let is_hidden = matches!(judge.decide(&file.path, Need::Read), Verdict::Guarded(_));
-            Ok(plan.view.covering(&file.path).is_none() && !is_hidden)
-        }
+        Peer::Path(file, _, Granted) => match judge.decide(&file.path, Need::Read) {
+            Verdict::Guarded(rule) if rule.origin == Origin::Fixed => Err(Deny::Peer(place)),
+            verdict => Ok(plan.view.covering(&file.path).is_none() && !matches!(verdict, Verdict::Guarded(_))),
+        },
         // The sandbox can bind a name only where it can write.
         Peer::Path(file, _, owner @ (ThisCommand | Sandbox)) if judge.allows(&file.path, Need::Write) => {
             Ok(*owner == ThisCommand)
