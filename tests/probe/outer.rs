@@ -32,6 +32,13 @@ pub(crate) fn run(place: &str, program: &str, arguments: &[&str]) -> io::Result<
         }
         // Ubuntu's AppArmor rule: a namespace can be made, and nothing can be done in it.
         "apparmor" => filter.extend([SYS_mount, SYS_mount_setattr].into_iter().flat_map(|number| fail(number, EACCES))),
+        // RHEL 9.6 has the Landlock of Linux 6.10, and the seccomp of 5.14.
+        "backported" => filter.extend([
+            step(BPF_JMP | BPF_JEQ, SYS_seccomp as u32, 0, 3),
+            step(BPF_LD | BPF_W | BPF_ABS, 24, 0, 0),
+            step(BPF_JMP | BPF_JSET, SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV as u32, 0, 1),
+            step(BPF_RET, SECCOMP_RET_ERRNO | EINVAL as u32, 0, 0),
+        ]),
         "no-copies" => filter.extend(fail(SYS_pidfd_getfd, EPERM)),
         "no-landlock" => filter.extend(fail(SYS_landlock_create_ruleset, ENOSYS)),
         _ => {}

@@ -19,7 +19,7 @@ fn a_file_is_written_edited_and_read_back() {
         // The program lists are about the agent's programs, and the file tools run none.
         let mut mcp = Mcp::start(t, &[&t.config("exec.allow = 'git'")]);
         for path in ["new/deep/-a $(b).txt", "-n"] {
-            for content in ["a long first version\n", "", "\u{feff}one\r\n\ttwo \u{1b}[0m\r\nthree", "x"] {
+            for content in ["a long first version\n", "\u{feff}one\r\n\ttwo \u{1b}[0m\r\nthree", "", "x"] {
                 mcp.data("write_file", json!({ "path": path, "content": content }));
                 assert_eq!(t.read(path), content);
                 assert_eq!(
@@ -158,4 +158,17 @@ fn each_write_lists_its_change_and_can_be_undone() {
             assert_eq!((t.read("f"), t.exists("d")), (content.into(), false));
         }
     });
+}
+
+#[test]
+fn what_is_read_can_be_written_back() {
+    let t = Fixture::new();
+    for content in [&b"\xef\xbb\xbfa\xc3\xa7 < b\r\n"[..], b"a\xe7\xe3o < b\r\n"] {
+        let (path, mut mcp) = (t.put("a", content), Mcp::start(&t, &[]));
+        let text = mcp.data("read_file", json!({ "path": "a" }))["text"].as_str().unwrap().replace('<', ">");
+        mcp.data("write_file", json!({ "path": "a", "content": text }));
+        mcp.data("edit_file", json!({ "path": "a", "old": text.trim_end(), "new": text.trim_end().replace('>', "<") }));
+        assert_eq!(std::fs::read(&path).unwrap(), content);
+    }
+    assert!(t.call("edit_file", json!({ "path": "a", "old": "b", "new": "é" }), &[]).stderr.contains("not UTF-8"));
 }

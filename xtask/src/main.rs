@@ -13,6 +13,7 @@ mod install;
 mod layers;
 mod libraries;
 mod lint;
+mod machines;
 mod modules;
 mod notices;
 mod picture;
@@ -41,6 +42,8 @@ enum Task {
     Clients(clients::Clients),
     /// Draw the README's picture of the view, from a real run
     Picture,
+    /// Boot other kernels, and run tests there on several file systems
+    Machines(machines::Machines),
     /// Fuzz the parsers
     Fuzz(fuzz::Fuzz),
 }
@@ -53,6 +56,7 @@ fn main() -> Result<()> {
         Task::Fuzz(fuzz) => fuzz.execute(),
         Task::Projects(projects) => projects.execute(),
         Task::Picture => picture::write(&cargo::Metadata::load()?),
+        Task::Machines(machines) => machines.execute(),
         Task::Types => libraries::types::write(&cargo::Metadata::load()?),
         Task::Dist => dist::build(&cargo::Metadata::load()?),
     }

@@ -43,6 +43,8 @@ const ALL: &[Program] = &[
         ],
     },
     Program { name: "sqlite3", package: "sqlite3", trial: &["sqlite3", "--version"] },
+    Program { name: "tmux", package: "tmux", trial: &["tmux", "-V"] },
+    Program { name: "direnv", package: "direnv", trial: &["direnv", "version"] },
     Program { name: "gdb", package: "gdb", trial: &["gdb", "--version"] },
     Program { name: "ssh", package: "openssh-client", trial: &["ssh", "-V"] },
     SSHD,

@@ -6,8 +6,8 @@ use envelope_types::{Denial, ToolEvent};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use serde_json::{Value, json};
 use store::Outcome;
-use tools::agents::Step;
 use tokio::sync::mpsc::unbounded_channel;
+use tools::agents::Step;
 use tools::control::Identity;
 use tools::{ExecutionContext, FinishedCall, Session, Toolbox, VerifyCommandTool};
 
@@ -56,7 +56,12 @@ impl Calls {
                 _ = tokio::task::spawn_blocking(move || recorder.record_early(&session, denials)).await;
             }
         });
-        Self { recorder: (!options.no_record).then_some(recorder), session, toolbox: OnceLock::new(), for_harness: OnceLock::new() }
+        Self {
+            recorder: (!options.no_record).then_some(recorder),
+            session,
+            toolbox: OnceLock::new(),
+            for_harness: OnceLock::new(),
+        }
     }
 
     /// Opens the history on another processor, while the command runs.

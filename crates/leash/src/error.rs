@@ -50,10 +50,7 @@ pub enum Error {
         source: io::Error,
     },
     /// The kernel has no Landlock, or it is switched off.
-    #[error(
-        "this kernel offers no Landlock ({0}), so nothing can be confined; use Linux 5.13 or later with `landlock` in \
-         its `lsm=` list, or pass --unbridled to run with no sandbox"
-    )]
+    #[error("this kernel offers no Landlock ({0}), so nothing can be confined; {cure}, or pass --unbridled to run with no sandbox", cure = landlock_cure(.0))]
     NoLandlock(io::Error),
     /// There is no seccomp listener, and the owner has not agreed to go without. The text has the cause and its cure.
     #[error(
@@ -126,5 +123,13 @@ impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
 
     fn during_on(self, step: &str, path: &Path) -> Result<T, Error> {
         self.map_err(|source| Error::System { step: format!("{step} {}", printable(path)), source: source.into() })
+    }
+}
+
+fn landlock_cure(cause: &io::Error) -> &'static str {
+    match cause.raw_os_error() {
+        Some(libc::EOPNOTSUPP) => "add `landlock` to its `lsm=` list",
+        Some(libc::EPERM) => "allow Landlock's calls in the container's seccomp profile",
+        _ => "use Linux 5.13 or later that was built with it, and not gVisor, which has none",
     }
 }

@@ -175,3 +175,11 @@ fn without_landlock_only_unbridled_runs() {
         t.run_under("no-landlock", "touch ran", &["--unbridled"]).envelope().disclosure.unbridled && t.exists("ran")
     );
 }
+
+#[test]
+fn a_kernel_with_a_new_landlock_and_an_old_seccomp_runs_commands() {
+    on_both_backends(|t| {
+        let e = t.run_under("backported", "echo hi >a; cat a ../outside/file", &[]).envelope();
+        assert_eq!((e.out(), e.denials.len(), e.changes.len()), ("hi\n", 1, 1));
+    });
+}

@@ -16,6 +16,7 @@ mod ordinary_work;
 mod performed;
 mod races;
 mod rare_syscalls;
+mod reported;
 mod secrets;
 mod signals;
 mod sockets;

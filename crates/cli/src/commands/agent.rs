@@ -46,7 +46,7 @@ impl RunAgent {
         };
         let mut launch = agent.prepare(options.sources(), workspace, self.arguments, confinement).await?;
         (options.layer, options.host) = (std::mem::take(&mut launch.layer), Some(launch.host.clone()));
-        options.title = Some(format!("agent {}", words[0]));
+        options.title = Some(format!("agent {}", words[0].trim_start_matches("--command ")));
         let resume = resume.filter(|_| !options.common.json);
         output::eprint(&output::notes(&launch.notes));
         let (command, arguments) = (launch.command(), json!({ "argv": words }));

@@ -61,7 +61,7 @@ impl Foreground {
             false => Calls::new(&self.options),
         });
         let is_agent = agent.is_some();
-        let outcome = self.run(&calls, command, agent).await;
+        let outcome = self.run(&calls, command.label(text.trim_start_matches("--command ")), agent).await;
         let (ok, duration, denials, mut ending) = match &outcome {
             Ok(envelope) => {
                 // An agent's denials have been recorded with its steps.

@@ -221,6 +221,7 @@ fn serve(mut mcp: mcp::Mcp, fault: Option<tools::Error>) -> Result<u8> {
         Ok(fresh) => (fresh, fault),
         Err(error) => (None, Some(error)),
     };
+    mcp.options.title = Some("MCP server".into());
     block_on(mcp::serve(&mcp, fault))
 }
 

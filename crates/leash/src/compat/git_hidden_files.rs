@@ -1,7 +1,9 @@
 //! Keeps git from tripping over hidden files: `git add -A` passes the untracked by, and the tracked look unchanged.
+//! `git stash -u` passes protected ones by too, since it could not remove them.
 //!
 //! Any program can pose as git. It learns nothing by that but which files are hidden.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Write};
@@ -15,6 +17,7 @@ use rustix::io::Errno;
 
 use crate::core::mediator::{Location, OpenHow, Operation, Rename};
 use crate::core::procfs;
+use crate::core::rules::{Need, Verdict};
 use crate::fs::{self, parent_of};
 use crate::git::{self, Repository};
 use crate::guard::context::CallContext;
@@ -37,9 +40,20 @@ fn ignore_file(context: &CallContext, file: &Location) -> io::Result<Option<Owne
     let Ok(names) = context.tree.names_in(folder) else { return Ok(None) };
     let folder = context.tree.view.on_host(folder);
     let has_rules = snapshot.rules.guards_below(&folder, false);
+    // It has `git clean` remove what it has saved.
+    let stashes = LazyCell::new(|| {
+        let is_stash = |process| runs(process, &["stash"]);
+        is_stash(context.caller.call.thread)
+            || runs(context.caller.call.thread, &["clean"])
+                && procfs::parent(context.caller.process()).is_some_and(is_stash)
+    });
+    let is_protected = |path: &[u8]| matches!(snapshot.rules.decide(path, Need::Write), Verdict::Guarded(_));
     for name in names {
         let path = [&folder, &b"/"[..], &name].concat();
-        if has_rules && snapshot.rules.hides(&path) || context.drafts.is_secret(fs::from_bytes(&path))? {
+        if has_rules && snapshot.rules.hides(&path)
+            || name != b".git" && is_protected(&path) && *stashes
+            || context.drafts.is_secret(fs::from_bytes(&path))?
+        {
             lines.extend(git::exclude_line(&name));
         }
     }
@@ -55,9 +69,9 @@ fn ignore_file(context: &CallContext, file: &Location) -> io::Result<Option<Owne
 const REPLACING: &[&str] =
     &["am", "checkout", "cherry-pick", "merge", "pull", "read-tree", "rebase", "revert", "switch"];
 
-/// Whether the caller's first argument that is no option is one of these.
-fn runs(context: &CallContext, subcommands: &[&str]) -> bool {
-    let line = procfs::read(context.caller.call.thread, "cmdline").unwrap_or_default();
+/// Whether a process's first argument that is no option is one of these.
+fn runs(process: i32, subcommands: &[&str]) -> bool {
+    let line = procfs::read(process, "cmdline").unwrap_or_default();
     let mut words = line.split('\0').skip(1);
     while let Some(word) = words.next() {
         match word {
@@ -94,7 +108,7 @@ fn edited(context: &CallContext, repository: &Repository) -> io::Result<Vec<Path
 fn index(context: &CallContext, file: &Location) -> io::Result<Option<OwnedFd>> {
     let Some(repository) = repository_of(context, file)? else { return Ok(None) };
     let edited = edited(context, &repository)?;
-    if edited.is_empty() || runs(context, REPLACING) {
+    if edited.is_empty() || runs(context.caller.call.thread, REPLACING) {
         return Ok(None);
     }
     let saved = file.as_path().symlink_metadata()?.mtime() as u32;
@@ -151,7 +165,7 @@ impl IndexSave {
         }
         // `git rm --cached` says that a file should not have been public.
         let suspects = secrets::tracked_suspects(context.snapshot, &repository)?;
-        Ok((!suspects.is_empty() && !runs(context, &["rm"])).then_some(Self(repository, suspects)))
+        Ok((!suspects.is_empty() && !runs(context.caller.call.thread, &["rm"])).then_some(Self(repository, suspects)))
     }
 
     /// `git reset` takes entries out, and the `git add` that follows must still find their files.

@@ -11,7 +11,7 @@ use super::plan::Plan;
 use super::rules::Rule;
 use super::sys::{self, KeeperPlan};
 
-/// Adds the mounts, the Landlock rules and the filter. Gives the ruleset, which must stay open until the keeper has started.
+/// Adds the mounts, the Landlock rules and the filter. Gives what must stay open while the command runs.
 ///
 /// Call it on the thread that starts the keeper. The command's Landlock domain must nest under that thread's, or its
 /// memory could not be read from there. For `streams` and `own_folders`, see [`landlock::build`].
@@ -20,12 +20,12 @@ pub(crate) fn confine(
     keeper: &mut KeeperPlan,
     streams: &[(BorrowedFd, Rule)],
     own_folders: &[PathBuf],
-) -> Result<OwnedFd, SetupError> {
+) -> Result<Vec<OwnedFd>, SetupError> {
     let features = &plan.features;
     if features.namespaces {
         (keeper.mounts, keeper.read_only_root) = mounts::steps(plan)?;
     }
-    let Landlock { command, late_rules, performer } = landlock::build(plan, streams, own_folders)?;
+    let Landlock { command, held, late_rules, performer } = landlock::build(plan, streams, own_folders)?;
     (keeper.ruleset, keeper.late_rules) = (Some(command.as_raw_fd()), late_rules);
     (keeper.privileges, keeper.pid_namespace) = (features.privileges, features.pid_namespace);
     if features.observes() {
@@ -35,7 +35,7 @@ pub(crate) fn confine(
     let watch = Watch { features, terminals: plan.view.covering(b"/dev/pts").is_none(), pass: keeper.pass };
     keeper.filter = filter::filter(&watch).during("compile the seccomp filter")?;
     performer.map_or(Ok(()), |ruleset| sys::restrict_this_thread(ruleset.as_fd())).during("confine the interceptor")?;
-    Ok(command)
+    Ok(held.into_iter().chain([command]).collect())
 }
 
 pub(crate) fn random() -> Result<[u64; 2], SetupError> {

@@ -13,7 +13,7 @@ pub(crate) struct Features {
     /// The one user and the one group that a plain user's namespace has.
     pub(crate) only_ids: Option<[u32; 2]>,
 
-    /// For building rulesets. The next six say what it means.
+    /// The newest whose rights the kernel has taken in a trial. The next six say what those are.
     pub(crate) landlock_abi: u32,
     pub(crate) moves_between_folders: bool,
     pub(crate) truncation_rules: bool,
@@ -37,15 +37,13 @@ pub(crate) struct Features {
 }
 
 impl Features {
+    /// The rest has to be probed, since distributions backport in pieces.
     pub(crate) fn of_abi(abi: u32) -> Self {
         Self {
             landlock_abi: abi,
             moves_between_folders: abi >= 2,
-            waits_through_signals: abi >= 2,
             truncation_rules: abi >= 3,
             tcp_rules: abi >= 4,
-            signal_rules: abi >= 6,
-            listener_sees_exit: abi >= 6,
             socket_path_rules: abi >= 9,
             udp_rules: abi >= 10,
             pidfd_getfd: true,

@@ -19,6 +19,8 @@ const STEP: &str = "build the Landlock rules";
 
 pub(crate) struct Landlock {
     pub(crate) command: OwnedFd,
+    /// 9p drops an inode that nobody has open, and its rule with it.
+    pub(crate) held: Vec<OwnedFd>,
     /// For the file systems that the keeper mounts.
     pub(crate) late_rules: Vec<(CString, u64)>,
     /// For the thread that performs the command's calls, and starts it, so that a fault there stays inside the grant.
@@ -33,6 +35,10 @@ struct Builder {
 
 fn failed(error: RulesetError) -> SetupError {
     SetupError::Step(STEP, std::io::Error::other(error))
+}
+
+fn is_on_9p(file: &OwnedFd) -> bool {
+    rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type == 0x0102_1997)
 }
 
 fn reads() -> BitFlags<AccessFs> {
@@ -79,6 +85,7 @@ pub(crate) fn build(
     }
     let is_stream =
         |rule: &Rule| rule.role == Role::Stream && streams.iter().any(|(_, stream)| stream.what == rule.what);
+    let mut held = Vec::new();
     for rule in rules.literal().iter().filter(|rule| !rule.is_guard() && !is_stream(rule)) {
         // The wider rule covers it, unless a mount takes it out of that rule's folder.
         let is_covered = rule.path.parent().is_some_and(|folder| rules.covers(folder, rule.effect));
@@ -89,6 +96,7 @@ pub(crate) fn build(
             Ok(fd) => {
                 command.allow(&fd, for_command(rule))?;
                 performer.iter_mut().try_for_each(|performer| performer.allow(&fd, rights(rule)))?;
+                held.extend(is_on_9p(&fd).then_some(fd));
             }
             Err(error) if rule.origin == Origin::Explicit || Some(&rule.path) == plan.folders.workspace.as_ref() => {
                 return Err(SetupError::Grant(rule.path.clone(), error.into()));
@@ -117,7 +125,9 @@ pub(crate) fn build(
         // What commands make in the host's `/tmp`.
         open(Path::new("/tmp")).map_or(Ok(()), |folder| performer.allow(folder, access(Rights::Write)))?;
         for folder in own_folders {
-            performer.allow(open(folder).during(STEP)?, access(Rights::Write))?;
+            let fd = open(folder).during(STEP)?;
+            performer.allow(&fd, access(Rights::Write))?;
+            held.extend(is_on_9p(&fd).then_some(fd));
         }
     }
 
@@ -126,7 +136,12 @@ pub(crate) fn build(
         Some((CString::new(*path).ok()?, (for_command(rule) & AccessFs::from_all(abi)).bits()))
     };
     let late_rules = view.new.iter().filter_map(late).collect();
-    Ok(Landlock { late_rules, command: command.finish()?, performer: performer.map(Builder::finish).transpose()? })
+    Ok(Landlock {
+        late_rules,
+        held,
+        command: command.finish()?,
+        performer: performer.map(Builder::finish).transpose()?,
+    })
 }
 
 impl Builder {

@@ -61,7 +61,12 @@ impl Reporter<'_> {
                 column(|row| row.own_sandbox).find(|(programs, _)| is_one_of(context.caller.program(), programs));
             denial.reason.extend(known.map(|(_, advice)| format!(" {advice}")));
         }
-        if denial.kind == DenialKind::Exec && context.snapshot.spec.quiet.has_path(Path::new(&denial.target)) {
+        // Browsers and SDL listen for devices that are plugged in, and do without.
+        let [family, _, protocol, ..] = context.caller.call.arguments.map(|argument| argument as i32);
+        let is_udev = i64::from(context.caller.call.number) == libc::SYS_socket
+            && (family, protocol) == (libc::AF_NETLINK, libc::NETLINK_KOBJECT_UEVENT);
+        if is_udev || denial.kind == DenialKind::Exec && context.snapshot.spec.quiet.has_path(Path::new(&denial.target))
+        {
             context.records.add_quiet(denial.target);
         } else {
             context.record(denial);

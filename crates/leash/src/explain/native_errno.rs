@@ -197,3 +197,10 @@ fn permits(tree: &Tree, path: &[u8], access: Access) -> Result<(), Errno> {
         result => result,
     }
 }
+
+/// The kernel looks for a free descriptor first, so an open that fails with `EMFILE` creates and truncates nothing.
+pub(crate) fn has_descriptor_left(context: &CallContext) -> Result<(), Errno> {
+    let limit = crate::sys::descriptor_limit(context.caller.call.thread).and_then(|limit| i32::try_from(limit).ok());
+    let is_full = limit.is_some_and(|limit| (0..limit).rev().all(|number| context.caller.name_of(number).is_ok()));
+    if is_full { Err(Errno::MFILE) } else { Ok(()) }
+}

@@ -38,21 +38,36 @@ fn closed(snapshot: &Snapshot, path: &Path, need: Need) -> Refusal {
     let subject = if need == Need::Entry { path.parent().unwrap_or(path) } else { path };
     // Only what exists can be granted.
     let subject = subject.ancestors().find(|path| path.exists()).unwrap_or(subject);
+    let subject = if writes(need) { subject } else { package_tree(subject).unwrap_or(subject) };
     let mut reason =
         format!("It is outside what the grant lets a command {}.", if writes(need) { "change" } else { "read" });
     let is_temporary = |path: &Path| [TMP, "/var/tmp"].iter().any(|folder| path == Path::new(folder));
-    if writes(need) && (is_temporary(subject) || subject.parent().is_some_and(is_temporary) && !subject.is_dir()) {
-        let name = crate::core::mediator::top_of(fs::bytes(path)).map(|top| &top[TMP.len() + 1..]);
-        if name.is_some_and(tmp::is_discovered) {
+    let name = crate::core::mediator::top_of(fs::bytes(path)).map(|top| &top[TMP.len() + 1..]);
+    // Such a folder has the host's sockets, or files that its programs trust.
+    let is_the_hosts = writes(need) && name.is_some_and(tmp::is_discovered);
+    if is_the_hosts
+        || writes(need) && (is_temporary(subject) || subject.parent().is_some_and(is_temporary) && !subject.is_dir())
+    {
+        if is_the_hosts {
             reason += " Programs on the host look for that name in /tmp.";
         }
         reason += " Temporary files belong in $TMPDIR.";
-        if is_temporary(subject) {
+        if is_temporary(subject) || is_the_hosts {
             return Refusal::new(reason);
         }
     }
     // Entries of /proc belong to one process, so no flag would help the next.
     if path.starts_with("/proc") { Refusal::new(reason) } else { offer(snapshot, reason, path, subject, need) }
+}
+
+/// The outermost folder of installed packages that a file lies in. A program that loads one file there loads many.
+fn package_tree(file: &Path) -> Option<&Path> {
+    let is_tree = |folder: &&Path| {
+        folder.ends_with("node_modules") || folder.ends_with("site-packages")
+            // People make a virtualenv of their project's own folder too.
+            || folder.join("pyvenv.cfg").is_file() && folder.file_name().is_some_and(|name| name.as_encoded_bytes().ends_with(b"venv"))
+    };
+    file.ancestors().filter(is_tree).last()
 }
 
 fn guarded(snapshot: &Snapshot, path: &Path, need: Need, rule: &Rule) -> Refusal {

@@ -11,7 +11,7 @@ const HARMLESS: &[(&str, &[&str])] = &[
     ("submodule", &["url", "active", "branch"]),
     ("pull", &["rebase", "ff"]),
     ("push", &["default", "autosetupremote"]),
-    ("lfs", &["repositoryformatversion"]),
+    ("lfs", &["repositoryformatversion", "access", "locksverify"]),
     ("core", &["sparsecheckout", "sparsecheckoutcone"]),
     ("index", &["sparse"]),
 ];

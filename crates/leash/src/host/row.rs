@@ -32,6 +32,8 @@ pub(crate) struct Toolchain {
     pub(crate) manifests: Names,
     /// A variable that moves what it would write in the home folder, and the name for that in the private cache.
     pub(crate) cache: Pairs,
+    /// Variables that move what it would keep in `/tmp`. They get the value of `TMPDIR`.
+    pub(crate) temporary: Names,
     /// A variable to point at a folder of the host's downloads, if that folder exists.
     pub(crate) host_cache: Pairs,
     /// The host's downloads that appear in the private cache too.
@@ -118,7 +120,7 @@ pub(super) const NONE: Toolchain = Toolchain {
     folders: &[], pass: &[], set: &[], unattended: &[], read: &[], read_for: &[], inherited: &[], in_tmp: &[],
     per_process: &[], markers: &[], manifests: &[], cache: &[], host_cache: &[], seeds: &[],
     credentials: &[], settings: &[], certificates: &[], ca_bundle: &[], proxy: &[], quiet: &[], rewrites: &[],
-    may_hold_tokens: &[], own_sandbox: &[], indexers: &[],
+    may_hold_tokens: &[], temporary: &[], own_sandbox: &[], indexers: &[],
 };
 
 pub(super) const SEED: Seed = Seed { when: &[], from: "", to: "", depth: 0, copies: &[], skips: &[] };

@@ -45,6 +45,7 @@ static TOOLCHAINS: &[Toolchain] = &[
         read: &[("~/.terminfo", "terminal descriptions")],
         inherited: &[".editorconfig", ".ignore"],
         in_tmp: &["tmux-*", "ssh-*", "screen-*", "emacs*", "nvim.*", "krb5cc_*", "runtime-*", "justfile", "Taskfile.y*"],
+        temporary: &["TMUX_TMPDIR"],
         cache: &[("HISTFILE", "histfile"), ("LESSHISTFILE", "lesshistfile")],
         quiet: &[
             reads(&["bash", "sh", "dash", "zsh", "fish"],
@@ -52,6 +53,7 @@ static TOOLCHAINS: &[Toolchain] = &[
             reads(READLINE, &["~/.inputrc"]), reads(&["less"], &["~/.lesskey"]), reads(&["jq"], &["~/.jq"]),
             reads(EDITORS, &["~/.vimrc", "~/.vim", "~/.nanorc", "~/.viminfo"]),
             writes(EDITORS, &["~/.viminfo", "~/.viminfo.tmp"]),
+            reads(&["tmux"], &["~/.tmux.conf", "$XDG_CONFIG_HOME/tmux"]),
             reads(&["man", "manpath"], &["~/.manpath"]), uses(&["top", "htop"], &["$XDG_CONFIG_HOME"]),
         ],
         ..NONE
@@ -398,9 +400,16 @@ static TOOLCHAINS: &[Toolchain] = &[
         folders: &[("ASDF_DATA_DIR", "~/.asdf"), ("MISE_DATA_DIR", "$XDG_DATA_HOME/mise")],
         pass: &["ASDF_DIR", "ASDF_DATA_DIR", "MISE_DATA_DIR"],
         read: &[("$ASDF_DATA_DIR", "asdf's toolchains"), ("$MISE_DATA_DIR", "mise's toolchains"),
-            ("$XDG_CONFIG_HOME/mise/config.toml", "mise's configuration")],
-        may_hold_tokens: &["$XDG_CONFIG_HOME/mise/config.toml"],
-        inherited: &[".tool-versions"],
+            ("~/.asdfrc", "asdf's configuration"),
+            ("$XDG_CONFIG_HOME/mise/config.toml", "mise's configuration"), ("$XDG_CONFIG_HOME/mise/conf.d", "mise's configuration"),
+            ("$XDG_STATE_HOME/mise/trusted-configs", "which files mise trusts"),
+            ("$XDG_STATE_HOME/mise/ignored-configs", "which files mise trusts"),
+            ("$XDG_DATA_HOME/direnv/allow", "which files direnv trusts"), ("$XDG_DATA_HOME/direnv/deny", "which files direnv trusts"),
+            // It stops at a file that exists and cannot be read.
+            ("$XDG_CONFIG_HOME/direnv", "direnv's configuration")],
+        may_hold_tokens: &["$XDG_CONFIG_HOME/mise/config.toml", "$XDG_CONFIG_HOME/direnv/direnvrc"],
+        inherited: &[".tool-versions", "mise.toml", ".mise.toml"],
+        quiet: &[writes(ANY, &["$XDG_STATE_HOME/mise"])],
         in_tmp: &["mise.toml", "mise.*.toml", "mise"],
         markers: &["versions", "Cellar"],
         ..NONE

@@ -63,6 +63,7 @@ pub(super) struct Running {
     pub(super) records: Arc<Records>,
     pub(super) questions: Arc<Questions>,
     pub(super) events: Emitter,
+    pub(super) _rules: Vec<OwnedFd>,
     /// Nothing if the command's changes are not seen.
     pub(super) journal: Option<Arc<Journal>>,
     /// The kind, the strengths and the disclosure.

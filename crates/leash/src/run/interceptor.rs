@@ -142,6 +142,9 @@ impl Interceptor {
             Operation::Open(file, how) if !how.writes() && !how.is_for_path => {
                 return Ok(self.stand_in(context, file, *how)?.map(|file| Response::file(file, *how)));
             }
+            Operation::Open(_, how) if how.has(libc::O_CREAT) || how.has(libc::O_TRUNC) => {
+                native_errno::has_descriptor_left(context)?
+            }
             Operation::Execute(execution) => {
                 if let Some(deny) = self.shimmed.as_ref().and_then(|it| it.refusal(context.caller, execution)) {
                     return self.refuse(context, allowed, deny).map(Some);

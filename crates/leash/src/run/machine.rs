@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::OnceLock;
 
+use landlock::{ABI, Access, AccessFs, AccessNet, BitFlags, Scope};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::CapabilitySet;
 
@@ -43,18 +44,45 @@ pub(super) fn features(host: &Host, max_abi: Option<u32>) -> Result<Features, Er
         abi.ok_or_else(|| Error::Argument("LEASH_MAX_LANDLOCK_ABI must be a whole number".into()))
     });
     let max_abi = max_abi.into_iter().chain(from_host.transpose()?).fold(KNOWN_ABI, u32::min);
-    let abi = sys::landlock_abi().map_err(Error::NoLandlock)?.min(max_abi);
-    if abi == 0 {
-        return Err(Error::NoLandlock(io::Error::other("its ABI is capped at 0")));
-    }
+    let reported = sys::landlock_abi().map_err(Error::NoLandlock)?.min(max_abi);
+    let Some((abi, signal_rules)) = tried_abi(reported) else {
+        return Err(Error::NoLandlock(io::Error::other(if max_abi == 0 {
+            "its ABI is capped at 0"
+        } else {
+            "it takes no ruleset"
+        })));
+    };
     let (is_root, no_listener) = (rustix::process::geteuid().is_root(), listener().err());
     Ok(Features {
         pidfd_getfd: no_listener.is_none() && sys::can_copy_descriptors(),
         no_listener,
+        signal_rules,
+        // A cap stands for a kernel of that age.
+        waits_through_signals: max_abi >= 2 && sys::can_wait_killably(),
+        listener_sees_exit: max_abi >= 6 && release() >= [6, 11],
         privileges: if is_root { (own_privileges() & FILE_PRIVILEGES).bits() as u32 } else { 0 },
         is_root,
         ..Features::of_abi(abi)
     })
+}
+
+/// The newest ABI whose rights the kernel really takes, and whether it scopes signals.
+fn tried_abi(reported: u32) -> Option<(u32, bool)> {
+    (1..=reported).rev().find_map(|number| {
+        let abi = ABI::from(number as i32);
+        let takes = |scopes: &BitFlags<Scope>| {
+            sys::takes_ruleset([AccessFs::from_all(abi).bits(), AccessNet::from_all(abi).bits(), scopes.bits()])
+        };
+        let scopes = [Scope::from_all(abi), Scope::from_all(abi) & !Scope::Signal].into_iter().find(takes)?;
+        Some((number, scopes.contains(Scope::Signal)))
+    })
+}
+
+/// For the one feature that only a hang would show missing. A backport that this misses costs a `poll` for each call.
+fn release() -> [u32; 2] {
+    let name = rustix::system::uname();
+    let mut numbers = name.release().to_bytes().split(|byte| !byte.is_ascii_digit());
+    [(); 2].map(|()| numbers.next().and_then(|number| str::from_utf8(number).ok()?.parse().ok()).unwrap_or(0))
 }
 
 impl Machine {

@@ -165,11 +165,7 @@ pub(crate) struct Questions {
 }
 
 impl Questions {
-    pub(crate) fn new(
-        owner: Option<Arc<dyn Owner>>,
-        records: Arc<Records>,
-        tree: Arc<ProcessTrees>,
-    ) -> Arc<Self> {
+    pub(crate) fn new(owner: Option<Arc<dyn Owner>>, records: Arc<Records>, tree: Arc<ProcessTrees>) -> Arc<Self> {
         let state = Mutex::new(Progress { tasks: Some(JoinSet::new()), ..Progress::default() });
         let (open, withdrawn) = Default::default();
         Arc::new(Self { owner, records, runtime: Handle::current(), tree, state, open, withdrawn })

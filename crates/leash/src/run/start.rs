@@ -186,7 +186,7 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
     let own_folders = Vec::from_iter(own_folders.into_iter().map(fs::resolve));
     let confine =
         |launch: &LaunchPlan| confine::confine(&launch.plan, &mut plan, &Vec::from_iter(streams.rules()), &own_folders);
-    let _ruleset = launch.as_ref().map(confine).transpose()?;
+    let _rules = launch.as_ref().map(confine).transpose()?.unwrap_or_default();
 
     let sockets = sandbox.confinement.as_ref().map(|confinement| confinement.network.sockets.clone());
     let keeper = Keeper::start(plan, sockets.as_ref().and_then(|sockets| sockets.namespaces.as_ref()))?;
@@ -200,7 +200,8 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
         keeper,
         records: records.clone(),
         questions,
- events,
+        events,
+        _rules,
         journal: journal.clone(),
         claim,
         mark,

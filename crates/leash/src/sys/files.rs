@@ -32,3 +32,10 @@ pub(crate) fn stat_bytes(file: BorrowedFd) -> io::Result<Vec<u8>> {
         .map(|_| bytes)
         .map_err(io::Error::from_raw_os_error)
 }
+
+/// The soft limit on a thread's open files.
+pub(crate) fn descriptor_limit(thread: i32) -> Option<u64> {
+    let mut limits = [0_u64; 2];
+    // SAFETY: the array is the kernel's `rlimit64`, and nothing is set.
+    unsafe { syscall!(SYS_prlimit64, thread, libc::RLIMIT_NOFILE, 0, limits.as_mut_ptr()) }.ok().map(|_| limits[0])
+}

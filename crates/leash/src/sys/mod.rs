@@ -9,8 +9,8 @@ mod resolver;
 mod scheduling;
 mod signals;
 
-pub(crate) use self::files::{is_open_for_writing, stat_bytes};
-pub(crate) use self::probe::{can_copy_descriptors, can_listen, landlock_abi};
+pub(crate) use self::files::{descriptor_limit, is_open_for_writing, stat_bytes};
+pub(crate) use self::probe::{can_copy_descriptors, can_listen, can_wait_killably, landlock_abi, takes_ruleset};
 pub use self::relay::{SignalQueue, die_of, release_terminal};
 pub use self::resolver::use_builtin_resolver;
 pub(crate) use self::scheduling::{Pinned, prefer_short_time_slice, set_processors};

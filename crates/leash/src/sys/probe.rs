@@ -16,6 +16,20 @@ pub(crate) fn landlock_abi() -> io::Result<u32> {
         .map_err(io::Error::from_raw_os_error)
 }
 
+/// Whether the kernel makes a ruleset with these rights on files, rights on the network, and scopes.
+pub(crate) fn takes_ruleset(attributes: [u64; 3]) -> bool {
+    // SAFETY: the array is the kernel's `landlock_ruleset_attr`, with its size.
+    let made = unsafe { syscall!(SYS_landlock_create_ruleset, attributes.as_ptr(), size_of_val(&attributes), 0) };
+    made.map(|ruleset| drop(Fd(ruleset as i32))).is_ok()
+}
+
+/// Whether a listener can have `SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV`. The flags are checked before the program is read.
+pub(crate) fn can_wait_killably() -> bool {
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    // SAFETY: with a null program the call fails, and installs nothing.
+    unsafe { syscall!(SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, 0) == Err(libc::EFAULT) }
+}
+
 /// Whether a child could have a seccomp listener, and have its memory read.
 pub(crate) fn can_listen() -> io::Result<()> {
     // SAFETY: this option takes no argument.

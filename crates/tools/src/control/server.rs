@@ -277,9 +277,10 @@ impl Control {
                 let open = number(&id, "q").and_then(|number| lock(&self.state).questions.get_mut(&number)?.1.take());
                 open.and_then(|open| open.send(choice).ok()).ok_or(format!("no question {id} is open"))
             }
-            Request::Stop { id } => {
-                number(&id, "").filter(|&number| self.sandbox.kill(number)).map(drop).ok_or(format!("no command {id} runs"))
-            }
+            Request::Stop { id } => number(&id, "")
+                .filter(|&number| self.sandbox.kill(number))
+                .map(drop)
+                .ok_or(format!("no command {id} runs")),
             Request::Allow { remedy } => (self.allow)(&remedy),
         };
         line(&Notice::Done { error: outcome.err() })

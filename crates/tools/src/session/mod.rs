@@ -97,7 +97,7 @@ impl Session {
     }
 
     fn of(mode: Mode) -> Self {
-let (jobs, approvals, write_lock, daemons, checkpoints, identity) = Default::default();
+        let (jobs, approvals, write_lock, daemons, checkpoints, identity) = Default::default();
         Self {
             mode,
             jobs,
@@ -107,7 +107,7 @@ let (jobs, approvals, write_lock, daemons, checkpoints, identity) = Default::def
             checkpoints,
             slots: Arc::new(Semaphore::new(MAX_RUNNING)),
             observer: None,
-identity,
+            identity,
         }
     }
 

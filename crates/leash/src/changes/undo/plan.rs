@@ -245,7 +245,7 @@ impl Plan {
         let is_same_folder = is_folder(&target.now) && is_folder(&target.want) && target.arrives.is_none();
         if target.goal.is_none() && target.want.is_some() {
             return self.leave(path, class, has_content);
-        } else if !(is_unbroken || is_folder(&target.now) && is_folder(&target.want) && target.arrives.is_none()) {
+        } else if !is_unbroken && !is_same_folder {
             if is_background(&path, class) && !force {
                 return self.leave(path, class, has_content);
             }

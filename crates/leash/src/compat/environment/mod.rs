@@ -65,6 +65,7 @@ pub(crate) fn environment(snapshot: &Snapshot, scratch: &Path, attended: bool) -
     environment.extend(column(|row| row.set).copied());
     environment.extend([("TMPDIR", scratch), ("XDG_CACHE_HOME", &spec.private.cache)]);
     spec.private.home.iter().for_each(|home| move_home(&spec.host, home, &mut environment));
+    environment.extend(column(|row| row.temporary).map(|name| (name, scratch)));
     if !attended {
         environment.extend(column(|row| row.unattended).copied());
     }

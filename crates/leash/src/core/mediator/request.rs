@@ -93,7 +93,7 @@ impl Mediator {
     }
 }
 
-/// The rest of leash, as the core sees it. It can do three things with a call, and the types let it do no more:
+/// The rest of leash, as the core sees it. It cannot make an [`Allowed`], and does three things with a call:
 ///
 /// - **Refuse it further**, with an error.
 /// - **Observe it**, before and after [`Request::perform`].

@@ -40,7 +40,8 @@ impl Mediator {
         self.sockets.loose.note_call(thread);
         let caller = &Caller::new(notification, listener, last);
         let (call, can_restart) = (decode(caller), !self.plan.features.waits_through_signals);
-        received(caller, !can_restart && call.as_ref().is_ok_and(Call::only_looks));
+        let only_looks = call.as_ref().is_ok_and(Call::only_looks);
+        received(caller, !can_restart && only_looks);
         let send = |reply| {
             if scheduling.wakes_anywhere() { listener.reply_apart(id, reply) } else { listener.reply(id, reply) }
         };
@@ -57,7 +58,11 @@ impl Mediator {
         }
         let Some(reply) = self.answer(caller, call, hooks) else { return };
         match (matches!(reply, Reply::Open { .. }).then(|| scheduling.during_hand_over(caller)).flatten(), reply) {
-            (Some(held), Reply::Open { file, close_on_exec }) => listener.open_holding(id, file, close_on_exec, held),
+            // If the caller went on before our copy is closed, its own close would be no close yet: inotify would tell
+            // that late, and `execve` would give `ETXTBSY`.
+            (held, Reply::Open { file, close_on_exec }) if held.is_some() || !only_looks => {
+                listener.open_holding(id, file, close_on_exec, held)
+            }
             (_, reply) => _ = send(reply),
         }
     }

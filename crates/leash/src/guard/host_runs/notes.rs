@@ -75,6 +75,8 @@ pub(super) fn add(
         repositories.iter().try_for_each(|folder| survey.nested(folder))?;
         let inputs =
             survey.inputs.into_iter().filter(|input| input.kind < Kind::Script && snapshot.baseline.is_new(input));
+        // A new worktree spells the repository's own hooks in another way.
+        let inputs = inputs.filter(|input| !snapshot.baseline.known.contains(&(fs::resolve(&input.path), input.kind)));
         for input in
             inputs.filter(|input| input.pointers.iter().chain([&input.path]).any(|path| is_touched(changed, path)))
         {

@@ -78,6 +78,8 @@ fn input(value: &Json) -> Value {
         Json::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Value::from),
         Json::Array(items) => items.iter().map(input).collect(),
         Json::Object(map) => map.iter().map(|(key, value)| (key, input(value))).collect(),
+        // `toml_edit` would break the line there. JSON's escapes are TOML's too.
+        Json::String(text) if text.contains('\n') => value.to_string().parse().unwrap_or_else(|_| text.into()),
         Json::String(_) | Json::Null => value.as_str().unwrap_or_default().into(),
     }
 }
@@ -98,5 +100,13 @@ fn set(table: &mut dyn TableLike, key: &str, mut value: Value) {
             *old = value;
         }
         None => _ = table.insert(key, Item::Value(value)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_line_break_in_a_name_is_spelled_out() {
+        assert_eq!(super::spelled("a\nb"), r#""a\nb""#);
     }
 }

@@ -20,7 +20,7 @@ use crate::tool::render;
 use crate::{Error, Session, ToolOutput};
 
 /// `$1` is the path, and `$2` what to do. A read prints the file. A write takes the length on a line, then the content.
-/// `pack` and `unpack` do the same for a folder, with a tar archive.
+/// A rewrite prints the file's start first. `pack` and `unpack` read and write a folder, as a tar archive.
 ///
 /// The file is written in place, which keeps its mode, owner, links and attributes. It grows to its new length first, so
 /// that a full disk leaves it as it was.
@@ -39,6 +39,8 @@ fi
 if [[ $2 == edit ]]; then
     before=$(stamp "$1" 2>/dev/null)
     cat -- "$1" || exit 1
+elif [[ $2 == rewrite && -s $1 ]]; then
+    head -c 16M <>"$1" || exit 1
 fi
 exec >&-
 read -r length || exit 0
@@ -87,6 +89,7 @@ pub(super) enum Access {
     Edit,
     Pack,
     Unpack,
+    Rewrite,
 }
 
 /// Takes a file's new content. Dropping it leaves the file alone.
@@ -133,10 +136,11 @@ pub(super) async fn run<T: Send + 'static>(
 
     let no_pipe = |error: io::Error| Error::failed(format!("cannot make a pipe: {error}"));
     let ((content, stdout), (stdin, replacement)) = (io::pipe().map_err(no_pipe)?, io::pipe().map_err(no_pipe)?);
-    let verb = PathBuf::from(["read", "write", "edit", "pack", "unpack"][access as usize]);
+    let verb = PathBuf::from(["read", "write", "edit", "pack", "unpack", "rewrite"][access as usize]);
     let command = Command::own_script(SCRIPT).args([&path, &verb]).timeout(timeout);
     let command = command.stdin(Stdio::Fd(stdin.into())).stdout(Stdio::Fd(stdout.into()));
     let shown = leash::printable(typed);
+    let command = command.label(&format!("{} {shown}", verb.display()));
     // As a task of its own, a write is not left half done when its call is cancelled.
     let task = tokio::spawn(async move {
         let running = runner.start(command, StartOptions { slot: Some(slot), ..StartOptions::default() }).await?;
@@ -146,8 +150,10 @@ pub(super) async fn run<T: Send + 'static>(
         let envelope = running.look()?;
         // A hidden dotenv file reads as empty, and the owner may have made its denial quiet.
         let check = || runner.sandbox().check(&Request::Read(path)).ok().filter(|decision| !decision.allowed);
-        let unlisted =
-            (envelope.denials_quiet > 0 && access != Access::Write).then(check).flatten().map(|it| it.reason);
+        let unlisted = (envelope.denials_quiet > 0 && ![Access::Write, Access::Rewrite].contains(&access))
+            .then(check)
+            .flatten()
+            .map(|it| it.reason);
         Ok((done.map_err(|error| Error::failed(error.to_string()))?, Outcome { path: shown, envelope, unlisted }))
     });
     task.await.map_err(|error| Error::failed(error.to_string()))?

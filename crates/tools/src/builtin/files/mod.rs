@@ -1,6 +1,7 @@
 //! The tools `read_file`, `write_file` and `edit_file`.
 
 mod access;
+mod encoding;
 mod page;
 mod replace;
 pub(super) mod transfer;
@@ -96,11 +97,19 @@ pub(super) async fn write(
     _: &ExecutionContext,
     WriteArguments { path, content }: WriteArguments,
 ) -> Result<ToolOutput, Error> {
-    let bytes = content.len();
-    let write = move |_, replacement: access::Replacement| replacement.write(content.as_bytes());
-    let ((), outcome) = access::run(session, &path, Access::Write, TIMEOUT, write).await?;
-    let written = || outcome.output(&format!("Wrote {bytes} bytes to {}.", outcome.path), FileWritten { bytes });
-    Ok(outcome.failure("write", false).unwrap_or_else(written))
+    let write = move |file: std::io::PipeReader, replacement: access::Replacement| {
+        let mut before = Vec::new();
+        _ = { file }.read_to_end(&mut before);
+        // It was cut, perhaps within a letter.
+        before.truncate(if before.len() < replace::MAX_SIZE { before.len() } else { page::BOM.len() });
+        encoding::whole(&before, &content).inspect(|bytes| replacement.write(bytes)).map(|bytes| bytes.len())
+    };
+    let (written, outcome) = access::run(session, &path, Access::Rewrite, TIMEOUT, write).await?;
+    if let Some(failure) = outcome.failure("write", false) {
+        return Ok(failure);
+    }
+    let bytes = written.map_err(|why| Error::invalid_input(format!("{} is unchanged: {why}", outcome.path)))?;
+    Ok(outcome.output(&format!("Wrote {bytes} bytes to {}.", outcome.path), FileWritten { bytes }))
 }
 
 pub(super) async fn edit(

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use memchr::{memchr, memmem, memrchr};
 
+use super::encoding;
 use super::page::{escaped, not_text};
 use crate::text::line_at;
 
@@ -55,7 +56,7 @@ pub(super) fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Ed
     } else if let Some(why) = not_text(file) {
         return Err(why.into());
     }
-    let (old, new, is_exact) = (old.as_bytes(), new.as_bytes(), old.contains('\r'));
+    let (old, new, is_exact) = (&encoding::part(file, old)?[..], &encoding::part(file, new)?[..], old.contains('\r'));
     let text = if is_exact { LfText { bytes: file.into(), returns: vec![] } } else { LfText::of(file) };
     let finder = memmem::Finder::new(old);
     let first = finder.find(&text.bytes).ok_or_else(|| no_match(file, old))?;
@@ -127,9 +128,6 @@ fn no_match(file: &[u8], old: &[u8]) -> String {
     let best = (0..have.len()).rev().map(|at| (score(at), at)).max_by(|a, b| a.0.total_cmp(&b.0));
 
     let mut message = String::from("`old` is not in it, and must match exactly, white space too");
-    if str::from_utf8(file).is_err() {
-        message += ". The file is not all UTF-8, and `old` cannot match what is shown as \\xNN";
-    }
     if let Some((_, at)) = best.filter(|(score, _)| *score > 0.0) {
         let _ = writeln!(message, ". The nearest text starts at line {}:", at + 1);
         for line in lines[at..].iter().take(old_lines().take(40).count()) {
