@@ -180,7 +180,7 @@ fn renewals_take_turns_with_each_other_and_with_a_client_outside() {
 }
 
 #[test]
-fn a_renewal_is_saved_although_the_client_is_killed_meanwhile() {
+fn a_renewal_is_saved_although_the_client_is_killed_and_leash_interrupted() {
     on_both_backends(|t| {
         let gate = Arc::new(Barrier::new(2));
         let waiting = gate.clone();
@@ -189,7 +189,7 @@ fn a_renewal_is_saved_although_the_client_is_killed_meanwhile() {
         let mut running = start(t, "codex", &script);
         until(|| server.seen().len() == 1);
         t.put("go", "");
-        t.host("flock -w 60 lock true");
+        t.host(&format!("flock -w 60 lock true; for _ in {{1..10}}; do kill -INT {}; sleep .02; done", running.0.id()));
         gate.wait();
         assert_eq!((running.0.wait().unwrap().code(), saved(t)), (Some(137), tokens(1)));
     });

@@ -34,7 +34,8 @@ fn agent(t: &Fixture, client: &str, script: &str, flags: &[&str]) -> (ToolEnvelo
 fn start(t: &Fixture, client: &str, script: &str) -> Started {
     let said = std::fs::File::create(t.root.join("said")).unwrap();
     let mut command = t.command(&["agent", client, "--", &format!("{ASK}{STEP}{script}")]);
-    let running = Started::spawn(command.stdout(said.try_clone().unwrap()).stderr(said));
+    let terminal = std::fs::File::options().read(true).write(true).open("/dev/ptmx").unwrap();
+    let running = Started::spawn(command.stdin(terminal).stdout(said.try_clone().unwrap()).stderr(said));
     until(|| t.read("../said").contains("ready\n"));
     running
 }

@@ -1,11 +1,14 @@
 //! `leash-cli agent`.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use leash::{Backend, Host, Machine, printable, shell_word};
 use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
 use tools::agents::{Agent, Confinement};
 
 use super::foreground::{Foreground, Invocation};
@@ -38,20 +41,23 @@ impl RunAgent {
         let agent = self.agent.take().or(other).context("name an agent")?;
         self.choose_backend(&agent, &host)?;
         let words: Vec<_> = [agent.name()].into_iter().chain(self.arguments.iter().map(shell_word)).collect();
-        let (resume, options) = (agent.resume(&own_options()), &mut self.foreground.options);
+        let (started, options) = (SystemTime::now(), &mut self.foreground.options);
         let confinement = match options.unbridled {
             true => Confinement::None,
             false if options.best_effort && Machine::probe(&host).listener.is_err() => Confinement::KernelOnly,
             false => Confinement::Whole,
         };
-        let mut launch = agent.prepare(options.sources(), workspace, self.arguments, confinement).await?;
+        let mut launch = agent.clone().prepare(options.sources(), workspace, self.arguments, confinement).await?;
         (options.layer, options.host) = (std::mem::take(&mut launch.layer), Some(launch.host.clone()));
         options.title = Some(format!("agent {}", words[0].trim_start_matches("--command ")));
-        let resume = resume.filter(|_| !options.common.json);
+        let (host, is_json) = (launch.host.clone(), options.common.json);
         output::eprint(&output::notes(&launch.notes));
         let (command, arguments) = (launch.command(), json!({ "argv": words }));
         let work = Invocation { command, agent: Some(launch), text: words.join(" "), arguments };
+        // People quit a client by pressing Ctrl-C again and again. One too many must not lose a row or a renewed login.
+        let _caught = std::io::stdin().is_terminal().then(|| signal(SignalKind::interrupt())).transpose()?;
         let code = self.foreground.execute(work).await?;
+        let resume = agent.resume(&host, &own_options(), started).filter(|_| !is_json);
         output::eprint(
             &resume.map(|line| format!("leash: To resume: {}\n", output::paint(STRONG, line))).unwrap_or_default(),
         );

@@ -1,6 +1,7 @@
 //! What a client's file can say about running it whole inside the sandbox. A path starts with `~` or a `$VARIABLE`.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use leash::{AgentFiles, Host};
 use serde_json::Value;
@@ -81,6 +82,8 @@ pub(super) struct Profile {
     pub(super) tries: Names,
     /// The arguments that take up its latest conversation.
     pub(super) resume: &'static str,
+    /// Where those may miss it: the arguments for the one that it has added to since then, in this folder.
+    pub(super) resume_since: fn(&Host, &Path, SystemTime) -> Option<String>,
 }
 
 /// A file that mixes its server list with state that it keeps rewriting. It works on a copy.
@@ -173,7 +176,7 @@ pub(super) const fn usual(files: AgentFiles) -> Profile {
         projects: None, renewals: &[], keyring: &[], administered: &[], reads_passwd: false, other_shells: &[],
         tells_pids: false, unwrap: |_| None, declined: None, functions: &[], briefing: None, trust: None, apis: &[],
         may_hold_keys: false, providers: None, hosts: &[], pass: &[], set: &[], defaults: &[], arguments: &[],
-        quiet: &[], tries: &[], resume: "",
+        quiet: &[], tries: &[], resume: "", resume_since: |_, _, _| None,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use leash::{AgentFiles, Host};
@@ -60,6 +61,7 @@ static PROFILE: Profile = Profile {
         r#""env":{"CLAUDE_CODE_SUBPROCESS_ENV_SCRUB":"0","CLAUDE_CODE_SHELL":"{shell}"}}"#)],
     quiet: &["*.datadoghq.com", "*.sentry.io", "downloads.claude.ai"],
     resume: "--continue",
+    resume_since,
     ..usual(AgentFiles::CLAUDE_CODE)
 };
 
@@ -110,6 +112,18 @@ fn own_projects(_: &Host, roots: &[PathBuf]) -> Vec<String> {
         }
     };
     roots.iter().flat_map(names).collect()
+}
+
+/// On a terminal, `--continue` passes over the conversations that `-p` began.
+fn resume_since(host: &Host, folder: &Path, start: SystemTime) -> Option<String> {
+    let project = host.locate("$CLAUDE_CONFIG_DIR/projects")?.join(own_projects(host, &[folder.into()]).pop()?);
+    let conversation = |entry: std::fs::DirEntry| {
+        let id = entry.file_name().to_str()?.strip_suffix(".jsonl")?.to_owned();
+        let time = entry.metadata().ok()?.modified().ok()?;
+        (time >= start && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')).then_some((time, id))
+    };
+    let (_, id) = std::fs::read_dir(project).ok()?.flatten().filter_map(conversation).max()?;
+    Some(format!("--resume {id}"))
 }
 
 fn unwrap(script: &str) -> Option<String> {

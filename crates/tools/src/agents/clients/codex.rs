@@ -44,6 +44,8 @@ static PROFILE: Profile = Profile {
         moved_by: Some("CODEX_REFRESH_TOKEN_URL_OVERRIDE"), entry: "/tokens", tokens: ["access_token", "refresh_token"],
         expiry: None, stamp: Some("last_refresh") }],
     keyring: &[("/cli_auth_credentials_store", "keyring", TO_FILE), ("/cli_auth_credentials_store", "auto", TO_FILE)],
+    // It saves this at its first start on a terminal, whatever its arguments say.
+    overrides: &[("/tui/screen_reader_detection_done", "true")],
     more_settings: &["$CODEX_HOME/*.config.toml"],
     backups: &["$CODEX_HOME/shell_snapshots", "$CODEX_HOME/*.bak"],
     shared: &["plugins", "prompts", "packages", "AGENTS.md"],

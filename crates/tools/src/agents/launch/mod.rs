@@ -13,6 +13,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use envelope_types::ToolEnvelope;
@@ -97,10 +98,11 @@ impl Agent {
         self.client.map_or_else(|| printable(&self.program), |client| client.title.into())
     }
 
-    /// The line that takes up its latest conversation, with these options of leash's.
-    pub fn resume(&self, options: &[String]) -> Option<String> {
+    /// The line that takes up its latest conversation since `time`, with these options of leash's.
+    pub fn resume(&self, host: &Host, options: &[String], time: SystemTime) -> Option<String> {
         let start = [&["leash-cli agent".into(), self.client?.name.into()], options].concat().join(" ");
-        Some(format!("{start} -- {}", self.profile.resume))
+        let exact = std::env::current_dir().ok().and_then(|here| (self.profile.resume_since)(host, &here, time));
+        Some(format!("{start} -- {}", exact.as_deref().unwrap_or(self.profile.resume)))
     }
 
     /// Settings on this machine that it would ignore where root's files show as nobody's.
@@ -116,7 +118,7 @@ impl Agent {
             (true, title) => format!("{title} is running here, and has this at once."),
             (false, title) => format!(
                 "{title} is running here. Its next command has this, and its own tools once it is resumed: {}",
-                agent.resume(&[]).unwrap_or_default()
+                agent.resume(host, &[], SystemTime::UNIX_EPOCH).unwrap_or_default()
             ),
         };
         let agents = CLIENTS.into_iter().filter_map(Self::of);

@@ -131,7 +131,7 @@ fn mask_files(launch: &mut Launch, collector: &mut Collector, copy: Option<&Path
         let parts = pattern.parent().zip(pattern.file_name().and_then(|name| name.to_str()));
         parts.map(|(folder, name)| entries(folder, &[name])).unwrap_or_default()
     });
-    for file in own.iter().cloned().chain(more).filter(|file| file.exists() && Some(&**file) != copy) {
+    for file in own.iter().cloned().chain(more).filter(|file| Some(&**file) != copy) {
         let before = parse(&file)?;
         let mut after = before.clone();
         collector.take_settings(&file, &mut after, profile.own_variables);
