@@ -183,3 +183,13 @@ fn a_kernel_with_a_new_landlock_and_an_old_seccomp_runs_commands() {
         assert_eq!((e.out(), e.denials.len(), e.changes.len()), ("hi\n", 1, 1));
     });
 }
+
+#[test]
+#[ignore = "needs python3"]
+fn the_supervisor_sends_a_signal_by_descriptor_where_landlock_cannot_keep_it() {
+    let mut t = Fixture::on("landlock");
+    t.set_env("LEASH_MAX_LANDLOCK_ABI", "4");
+    let program = "import os, signal as s; s.pthread_sigmask(s.SIG_BLOCK, [10]); s.pidfd_send_signal(os.pidfd_open(os.getpid()), 10)
+print(s.sigwaitinfo([10]).si_pid != os.getpid())";
+    t.assert_works(&format!("python3 -c '{program}'"), "True\n");
+}

@@ -67,7 +67,13 @@ pub(super) fn resolve(request: &Request, call: Call) -> Result<Operation, EarlyE
         Call::Signal(target, signal) => Operation::Signal(process::aimed_at(request, target)?, "kill", Some(signal)),
         Call::SignalDescriptor(descriptor, signal) => {
             let pid = request.caller.about(descriptor, "Pid")?.parse().unwrap_or(-1);
-            Operation::Signal(process::one(request, pid)?, "kill", Some(signal))
+            let is_kept_inside = request.features.signal_rules || request.features.pid_namespace || signal == 0;
+            let target = match process::one(request, pid)? {
+                // Another thread could put a descriptor for any process at that number.
+                SignalTarget::Inside if !is_kept_inside => SignalTarget::Mixed(vec![pid]),
+                target => target,
+            };
+            Operation::Signal(target, "kill", Some(signal))
         }
         // In a PID namespace the filter sends only those calls that are aimed at the keeper.
         Call::Adjust(name, _) if request.features.pid_namespace => {
