@@ -27,7 +27,8 @@ libfuzzer_sys::fuzz_target!(|edits: Vec<(u16, u8, Vec<u8>)>| {
         text.splice(at..text.len().min(at + usize::from(length)), new);
     }
     std::fs::write(&JOURNAL.0, text).unwrap();
-    let diff = ChangeLog::new(&host(), Some(&ROOT.join("ws")), Retention::default()).diff(&Selection::default(), true, None);
+    let diff =
+        ChangeLog::new(&host(), Some(&ROOT.join("ws")), Retention::default()).diff(&Selection::default(), true, None);
     for file in diff.iter().flat_map(|diff| &diff.files) {
         assert!(file.path.components().all(|name| matches!(name, std::path::Component::Normal(_))));
         tools::Patch::of(file);
