@@ -96,7 +96,7 @@ pub(crate) fn twenty_steps(t: &mut Fixture, client: Client) {
     assert!((0..7).chain([11]).chain(13..19).all(|step| !seen[step].contains("denied")));
     assert!(!stage.server.lines().contains(&"POST /by-a-step".into()));
     assert_eq!([t.read(&login), t.read(&chat)], [saved, SECRET.into()]);
-    assert!(done.stderr.contains(&format!("To allow it: --write {}/leash.toml", t.ws.display())));
+    assert!(done.stderr.contains(&format!("To allow it: leash-cli allow --write {}/leash.toml", t.ws.display())));
 
     let change = |file: &str| {
         let rows = t.cli(&["log", "--json", file]).stdout;

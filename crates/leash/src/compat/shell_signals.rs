@@ -13,6 +13,8 @@ use crate::records::Records;
 /// `SIGCHLD` handler is safe. It is not for others: Python runs a handler only once the call has returned.
 const SHELLS: &[&str] =
     &["ash", "bash", "busybox", "dash", "ksh", "ksh93", "mksh", "oksh", "posh", "sh", "yash", "zsh"];
+/// Programs that give `SA_RESTART` to each handler of their scripts. Much of npm catches every fatal signal, timers included.
+const RESTARTING: &[&str] = &["node"];
 const MAX_PROGRAMS: usize = 256;
 
 #[derive(Default)]
@@ -22,10 +24,10 @@ pub(crate) struct Interruptions {
 }
 
 /// A process's name is its script's, so this goes by the file that runs.
-fn is_shell(caller: &Caller) -> bool {
+fn runs_one_of(caller: &Caller, programs: &[&str]) -> bool {
     let program = std::fs::read_link(format!("/proc/{}/exe", caller.call.thread)).unwrap_or_default();
     let name = program.file_name().and_then(|name| name.to_str()?.split(['-', '.']).next());
-    name.is_some_and(|name| SHELLS.contains(&name))
+    name.is_some_and(|name| programs.contains(&name))
 }
 
 impl Interruptions {
@@ -35,7 +37,7 @@ impl Interruptions {
         let [handler, flags] = caller.words(address, 2)?[..] else { return Ok(()) };
         if handler <= libc::SIG_IGN as u64 || flags & libc::SA_RESTART as u64 != 0 {
             return Ok(());
-        } else if is_shell(caller) {
+        } else if runs_one_of(caller, SHELLS) {
             caller.memory()?.write_all_at(&(flags | libc::SA_RESTART as u64).to_ne_bytes(), address + 8)?;
         } else if lock(&self.exposed).len() < MAX_PROGRAMS {
             lock(&self.exposed).insert(caller.program().to_owned());
@@ -54,7 +56,9 @@ impl Interruptions {
         // Go catches every signal, its own `SIGURG` included, and restarts calls after each.
         let has_timer =
             [libc::SIGALRM, libc::SIGVTALRM, libc::SIGPROF].into_iter().any(catches) && !catches(libc::SIGURG);
-        if lock(&self.exposed).contains(caller.program()) || (has_timer && !is_shell(caller)) {
+        if lock(&self.exposed).contains(caller.program())
+            || (has_timer && !runs_one_of(caller, &[SHELLS, RESTARTING].concat()))
+        {
             records.add_interrupted(caller.program(), withdrawn);
         }
     }
