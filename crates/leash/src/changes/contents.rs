@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::blob_store::open_kept;
 use super::content::Content;
 use super::format::{Entry, SHELVES};
-use super::state::{FileId, Found, Hash, Name, Source, Stamp, State};
+use super::state::{FileId, Found, Hash, Name, Source, Stamp, State, file};
 
 /// Each undo and each rename of a file adds one step to the way back to its first stamp.
 const MAX_STEPS: usize = 4096;
@@ -22,12 +22,19 @@ pub(super) struct Contents {
     stand_ins: HashMap<FileId, FileId>,
     /// For content that its own change has not kept: by its first stamp, the other states that have a source.
     others: HashMap<Stamp, Vec<Arc<State>>>,
+    /// Files that a change left in place and did not follow to their end. A move gives one a new change time.
+    unfollowed: HashMap<Stamp, Stamp>,
     has_format_1: bool,
+}
+
+fn without_ctime(stamp: Stamp) -> Stamp {
+    Stamp { ctime: 0, ..stamp }
 }
 
 impl Contents {
     pub(super) fn of<'a>(folders: Vec<PathBuf>, entries: impl Iterator<Item = &'a Entry> + Clone) -> Self {
-        let states = entries.flat_map(|entry| [&entry.before, &entry.after]).flatten().filter(|state| state.is_file());
+        let states =
+            entries.clone().flat_map(|entry| [&entry.before, &entry.after]).flatten().filter(|state| state.is_file());
         let has_format_1 = states.clone().any(|state| matches!(state.source, Some(Source::Named(_))));
         let mut contents = Self { folders, has_format_1, ..Self::default() };
         for state in states.clone() {
@@ -38,6 +45,7 @@ impl Contents {
             contents.origins.extend((new != old).then_some((new, old)));
             contents.stand_ins.extend((new.file != old.file).then_some((new.file, old.file)));
         }
+        contents.follow_open_ends(entries);
         let mut shelves = HashMap::new();
         for state in states.clone() {
             if let Some(Source::File(at, _) | Source::Pack(at, _)) = state.source
@@ -49,6 +57,33 @@ impl Contents {
         }
         states.filter(|state| state.source.is_some()).for_each(|state| contents.offer(state.stamp, state));
         contents
+    }
+
+    /// A write is noted before it is made, so the next record of an unfollowed file has the same content.
+    fn follow_open_ends<'a>(&mut self, entries: impl Iterator<Item = &'a Entry> + Clone) {
+        // An entry that is open may have no state to name its change by, so any such entry counts.
+        if self.has_format_1 || entries.clone().all(|entry| entry.ended.is_some()) {
+            return;
+        }
+        let states = entries.flat_map(|entry| [(&entry.before, false), (&entry.after, true)]);
+        let mut seen = Vec::from_iter(states.filter_map(|(found, is_after)| Some((file(found)?, is_after))));
+        seen.sort_unstable_by_key(|(state, is_after)| (state.stamp.ctime, !is_after, state.source.is_some()));
+        for (state, is_after) in seen {
+            let key = without_ctime(state.stamp);
+            if !is_after {
+                self.pick_up(state.stamp);
+            }
+            self.unfollowed.remove(&key);
+            let is_in_place = state.source.is_none() && (!is_after || state.origin.is_some());
+            self.unfollowed.extend(is_in_place.then_some((key, state.stamp)));
+        }
+    }
+
+    fn pick_up(&mut self, stamp: Stamp) {
+        if let Some(&earlier) = self.unfollowed.get(&without_ctime(stamp)).filter(|earlier| earlier.ctime < stamp.ctime)
+        {
+            self.origins.entry(stamp).or_insert(earlier);
+        }
     }
 
     fn has_shelf(&self, change: u32, at: u8) -> bool {
@@ -83,7 +118,10 @@ impl Contents {
     /// What is at a path now.
     pub(super) fn look(&mut self, path: &Name) -> io::Result<Found> {
         let now = State::at(path)?.map(|now| Arc::new(State { source: Some(Source::Live(path.clone())), ..now }));
-        now.iter().filter(|now| now.is_file()).for_each(|now| self.offer(now.stamp, now));
+        if let Some(now) = file(&now) {
+            self.pick_up(now.stamp);
+            self.offer(now.stamp, now);
+        }
         Ok(now)
     }
 

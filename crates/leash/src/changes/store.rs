@@ -235,6 +235,7 @@ impl Record {
         let entries =
             if self.about.version < 2 { format_1::entries(journal, self.time) } else { format::entries(journal) };
         let mut entries: Vec<Entry> = entries.ok_or_else(|| fault("is damaged"))?;
+        let mut unmoved = Vec::new();
         for (number, entry) in entries.iter_mut().enumerate() {
             for path in [&mut entry.path].into_iter().chain(&mut entry.moved_from) {
                 *path = self.path_now(path);
@@ -252,9 +253,13 @@ impl Record {
             if number == 0
                 || entry.ended.is_none() && entry.after.as_ref().is_some_and(|it| arrived() != Some(it.stamp.file))
             {
-                entry.moved_from = None;
+                unmoved.extend(entry.moved_from.take().and(number.checked_sub(1)));
             }
         }
+        unmoved.into_iter().for_each(|number| entries[number].ended = None);
+        // So is a removal.
+        let last = entries.iter_mut().filter(|_| self.about.ended.is_none()).max_by_key(|entry| entry.touched);
+        last.into_iter().filter(|entry| entry.after.is_none()).for_each(|entry| entry.ended = None);
         Ok(entries)
     }
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use super::book::{Book, Spot, Step, Unkept};
+use super::book::{Book, Original, Spot, Step, Unkept};
 use super::keep::{self, Threat, keep};
 use super::settle::settle;
 use crate::changes::access::walk;
 use crate::changes::class::Class;
-use crate::changes::state::{Name, State};
+use crate::changes::content::SMALL;
+use crate::changes::state::{Name, State, file};
 use crate::fs::below;
 
 pub(super) fn before(book: &mut Book, step: &Step) -> Result<(), Unkept> {
@@ -17,6 +18,12 @@ pub(super) fn before(book: &mut Book, step: &Step) -> Result<(), Unkept> {
         Step::Write(at) => note_all_names(book, at).and_then(|()| keep(book, &as_noted(book, at), Threat::Write))?,
         Step::Attributes(at) => note_all_names(book, at)?,
         Step::Times(at) => {
+            // After a kill, only its time tells that a file in place is unwritten.
+            let is_small =
+                |it: &Original| file(&book.entries[it.entries[0]].before).is_some_and(|it| it.stamp.size <= SMALL);
+            if book.blobs.is_some() && at.inode.and_then(|inode| book.originals.get(&inode)).is_some_and(is_small) {
+                _ = keep(book, at, Threat::Leaving);
+            }
             at.inode.and_then(|inode| book.originals.get_mut(&inode)).into_iter().for_each(|it| it.is_retimed = true);
             // New times are no change, but they do alter the stamp that an entry ends with.
             if book.numbers.contains_key(&at.path[..]) && !at.is_folder {
