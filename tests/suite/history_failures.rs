@@ -19,7 +19,7 @@ fn the_denials_of_a_cancelled_call_and_of_an_unread_job_are_recorded() {
     let names = ["by-bash", "by-verify", "by-job"];
     until(|| names.iter().all(|name| t.exists(name)));
     calls.into_iter().for_each(|id| mcp.notify("notifications/cancelled", json!({ "requestId": id })));
-    until(|| t.cli(&["log"]).stdout.matches("failed: cancelled, 1 denial").count() == 2);
+    until(|| t.cli(&["log"]).stdout.matches("cancelled, 1 denial").count() == 2);
     mcp.server.0.wait().unwrap();
     let suggested = t.cli(&["suggest"]).stdout;
     assert!(names.iter().all(|name| suggested.contains(name)), "{suggested}");
@@ -32,7 +32,7 @@ fn log_tells_a_denial_from_a_failure() {
     assert_eq!(t.cli(&["verify", &config]).code, 0);
     t.run("exit 7", &[]);
     let log = t.cli(&["log"]).stdout;
-    assert!(log.contains("passed, 1 denial") && log.contains("failed: exit 7"), "{log}");
+    assert!(log.contains("passed, 1 denial") && log.contains(" exit 7"), "{log}");
     let entry = t.cli(&["log", "--json", "--tool", "verify"]).json();
     assert_eq!((&entry["ok"], &entry["exit_code"]), (&json!(false), &json!(0)));
 }

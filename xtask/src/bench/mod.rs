@@ -7,6 +7,7 @@ mod mcp;
 mod overhead;
 mod race;
 mod report;
+mod session;
 mod site;
 mod step;
 mod undo;
@@ -48,6 +49,7 @@ const fn race(
 }
 
 const ROWS: &[Row] = &[
+    race("session", "60 steps of an agent's: search, read, git, edit, build, test", 5, session::contenders),
     race("start", "`run --no-record -- true`", 200, overhead::start),
     race("recorded", "`run -- true`, recorded", 200, overhead::recorded),
     race("mcp", "an MCP `bash` call of `true`, round trip, against `bash -c true`", 200, overhead::mcp),
@@ -66,10 +68,12 @@ const ROWS: &[Row] = &[
     race("grep", "`grep -r` over /usr/include", 15, overhead::grep),
     race("ripgrep", "ripgrep over that tree, on every processor", 15, overhead::ripgrep),
     race("rm", "`rm -r` of that tree, in the workspace", 7, overhead::remove),
+    race("rm-tmpfs", "the same on tmpfs, with the state on a disk", 7, overhead::remove_in_memory),
     race("tar", "`tar -x` of that tree, on tmpfs", 11, overhead::tar),
     race("spawn", "500 process starts", 15, overhead::spawn),
     race("cargo", "`cargo build` of a small crate", 7, work::cargo),
     race("capture", "capturing 1 GiB, against a pipe into `cat`", 11, overhead::capture),
+    race("capture-zeros", "the same for zeros", 11, overhead::capture_zeros),
     race("npm", "an offline `npm install` of eslint and typescript", 5, work::npm),
     race("tsc", "`tsc` on 50 modules", 5, work::tsc),
     race("pytest", "`pytest` on 200 tests that use files", 5, work::pytest),

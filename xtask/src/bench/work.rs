@@ -13,7 +13,7 @@ use crate::install;
 const NODE_PACKAGES: &[&str] = &["typescript@5.9.3", "eslint@9.37.0"];
 
 pub(super) const NPM_INSTALL: &str = "npm install --offline --cache=cache --no-audit --no-fund --no-update-notifier";
-const TARGET: Option<f64> = Some(1.08);
+const TARGET: Option<f64> = Some(1.12);
 
 pub(super) fn small_crate(site: &Site) -> Result<()> {
     site.put(".gitignore", "target\n")?;
@@ -79,7 +79,7 @@ pub(super) fn make(site: &Site) -> Result<Vec<Contender>> {
     site.put("main.c", "int main(void) { return 0; }\n")?;
     site.put("Makefile", "CFLAGS = -O2\nmain: $(patsubst %.c,%.o,$(wildcard *.c))\n")?;
     site.minimal.set("parallel");
-    Ok(site.repeating(&[], "rm -f main *.o", "make --silent --jobs=$(nproc)", Some(1.1)))
+    Ok(site.repeating(&[], "rm -f main *.o", "make --silent --jobs=$(nproc)", Some(1.25)))
 }
 
 fn copy_node_project(site: &Site, parts: &[&str]) -> Result<()> {

@@ -74,7 +74,8 @@ impl Contents {
                 self.pick_up(state.stamp);
             }
             self.unfollowed.remove(&key);
-            let is_in_place = state.source.is_none() && (!is_after || state.origin.is_some());
+            // A link to it has no hash, and is dropped again if the removal fails.
+            let is_in_place = (state.source.is_none() || state.hash.is_none()) && (!is_after || state.origin.is_some());
             self.unfollowed.extend(is_in_place.then_some((key, state.stamp)));
         }
     }

@@ -172,7 +172,8 @@ mod tests {
             entries.extend(
                 from.clone().map(|path| (Entry { path, before: folder.clone(), ..Entry::default() }, is_chosen)),
             );
-            entries.push((Entry { path: name(to), moved_from: from, ..Entry::default() }, is_chosen));
+            let before = folder.clone().filter(|_| from.is_some() && steps.starts_with(&format!("{to}/")));
+            entries.push((Entry { path: name(to), before, moved_from: from, ..Entry::default() }, is_chosen));
         }
         let events =
             (0..).zip(&entries).map(|(at, (entry, is_chosen))| Event { entry, at: (0, at), is_chosen: *is_chosen });

@@ -200,7 +200,8 @@ fn permits(tree: &Tree, path: &[u8], access: Access) -> Result<(), Errno> {
 
 /// The kernel looks for a free descriptor first, so an open that fails with `EMFILE` creates and truncates nothing.
 pub(crate) fn has_descriptor_left(context: &CallContext) -> Result<(), Errno> {
-    let limit = crate::sys::descriptor_limit(context.caller.call.thread).and_then(|limit| i32::try_from(limit).ok());
-    let is_full = limit.is_some_and(|limit| (0..limit).rev().all(|number| context.caller.name_of(number).is_ok()));
+    let thread = context.caller.call.thread;
+    let is_taken = |number| std::fs::read_link(format!("/proc/{thread}/fd/{number}")).is_ok();
+    let is_full = crate::sys::descriptor_limit(thread).is_some_and(|limit| (0..limit).rev().all(is_taken));
     if is_full { Err(Errno::MFILE) } else { Ok(()) }
 }

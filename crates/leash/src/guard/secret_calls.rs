@@ -58,7 +58,7 @@ impl<'a> Findings<'a> {
                     || matches!(change, Change::Mode(mode) if is_closed(*mode))
                     || file.status.is_ok_and(|status| is_closed(status.mode));
                 let row = found.look(file)?.filter(|_| matters);
-                found.written.extend(row.zip(pinned(file)).map(|(row, file)| (Some(file), row)));
+                found.written.extend(row.and_then(|row| Some((Some(pinned(file)?), row))));
             }
             Operation::Remove { file, .. } => {
                 rebuildable::keep_marker(context.snapshot, &context.tree.view.on_host(&file.path));
@@ -66,7 +66,7 @@ impl<'a> Findings<'a> {
             }
             Operation::Link { from, to } => {
                 found.look(from)?;
-                found.written.extend(found.row(to).zip(pinned(from)).map(|(row, file)| (Some(file), row)));
+                found.written.extend(found.row(to).and_then(|row| Some((Some(pinned(from)?), row))));
             }
             Operation::Rename(Rename { from, to, flags, .. }) => {
                 let swaps = flags.contains(RenameFlags::EXCHANGE);

@@ -3,9 +3,10 @@
 mod pool;
 mod wake;
 
+use std::cell::RefCell;
 use std::sync::{Mutex, MutexGuard};
 use std::thread::Scope;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
 
@@ -15,6 +16,13 @@ use super::interceptor::Interceptor;
 use crate::core::mediator::{Caller, LastCallers, Mediator, Scheduling};
 use crate::lock;
 use crate::sys::{self, Pinned};
+
+/// A thread stays on its processor from one hand-over to the next, but not so long that it could not leave a busy one.
+const PINNED_FOR: Duration = Duration::from_millis(1);
+
+thread_local! {
+    static OWN_PIN: RefCell<Option<(Option<Pinned>, Instant)>> = const { RefCell::new(None) };
+}
 
 /// What the threads that answer one command share.
 struct Shared<'a> {
@@ -55,8 +63,10 @@ impl Shared<'_> {
     ) -> bool {
         let Some(call) = self.mediator.receive() else { return false };
         let gap = receiver.last_id.replace(call.id).map_or(0, |last| call.id.wrapping_sub(last).wrapping_sub(1) as u32);
-        let traffic = receiver.wake_policy.traffic(call.thread, Instant::now());
+        let now = Instant::now();
+        let traffic = receiver.wake_policy.traffic(call.thread, now);
         drop(receiver);
+        OWN_PIN.with_borrow_mut(|pin| pin.take_if(|(_, until)| traffic != Traffic::Burst || now > *until));
         let received = |caller: &Caller, may_share| {
             self.interceptor.received(caller, gap.into());
             if traffic == Traffic::Crowd && may_share && self.mediator.has_calls() && self.pool.wake() {
@@ -90,6 +100,9 @@ impl Scheduling for Traffic {
     fn during_hand_over(&self, caller: &Caller) -> Option<impl Sized> {
         let pin = |thread| Pinned::to(rustix::thread::sched_getcpu(), thread);
         // Another thread of the caller's could ask for its processors meanwhile, and size a pool by the answer.
-        (*self == Self::Burst && caller.is_alone()).then(|| [Pid::from_raw(caller.call.thread), None].map(pin))
+        (*self == Self::Burst && caller.is_alone()).then(|| {
+            OWN_PIN.with_borrow_mut(|own| _ = own.get_or_insert_with(|| (pin(None), Instant::now() + PINNED_FOR)));
+            pin(Pid::from_raw(caller.call.thread))
+        })
     }
 }
