@@ -261,7 +261,11 @@ impl Sequence<'_> {
             }
             _ => {
                 self.gives(&["diff", "--stat", "--all", "--since", id], &last);
-                self.gives(&all, first);
+                // A command that moves a folder can hide from another how that one left a file there.
+                if self.cli(&all) == 1 && self.stress == Stress::Overlaps {
+                    return false;
+                }
+                self.assert_tree(first);
                 self.gives(&["redo"], &last);
                 self.gives(&all, first);
             }
@@ -295,7 +299,7 @@ fn holds(stress: Stress) {
     };
     let whole = (from..to).filter(check).count() as u64;
     println!("{whole} of {} sequences came back whole, and the rest said that they did not", to - from);
-    assert!(whole * 2 >= to - from);
+    assert!(whole * 100 >= (to - from) * if stress == Stress::Overlaps { 90 } else { 50 });
     t.host(if stress == Stress::FullDisk { "umount -l ." } else { ":" });
 }
 

@@ -66,6 +66,8 @@ pub(super) struct About {
     pub(super) programs: BTreeSet<String>,
     /// It changed something that is not rebuildable.
     pub(super) has_work: bool,
+    /// Commands that ran beside it took back all that it did. It only serves to undo those along with it.
+    pub(super) is_reverted: bool,
     /// How many paths could not be noted.
     pub(super) unseen: u64,
     /// The room that it takes beside its shelves.
@@ -118,6 +120,11 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    /// Whether another entry for its path began while this one was open.
+    pub(super) fn spans(&self, other: &Self) -> bool {
+        self.path == other.path && self.began < other.began && self.ended.is_none_or(|ended| other.began < ended)
+    }
+
     /// Whether it is an index that lists the same as before.
     pub(super) fn is_refresh(&self) -> bool {
         self.before

@@ -92,6 +92,7 @@ impl History {
                 && is_among(record)
                 && (record.about.has_work || !record.is_pruned())
                 && !is_background()
+                && !(record.about.is_reverted && selection.which == Which::Latest)
         };
         let is_called =
             |record: &Record, id: &str| record.id == id.trim() || record.about.run.as_deref() == Some(id.trim());

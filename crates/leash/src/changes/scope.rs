@@ -1,6 +1,6 @@
 //! Reads the changes that a selection is about, and chooses their entries.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::contents::Contents;
 use super::error::UndoError;
@@ -47,6 +47,26 @@ fn follow_back(names: &mut Vec<Alias>, entry: &Entry) {
 fn is_about(names: &[Alias], entry: &Entry) -> bool {
     let covers = |name: &Name| below(name, &entry.path).is_some() || database_of(name) == database_of(&entry.path);
     names.iter().any(|(name, until)| entry.began < *until && covers(name))
+}
+
+/// An entry that ended as it began still counts if another command was at its path meanwhile: that one began with what
+/// this one had made.
+fn count_reverted(changes: &mut [Change]) {
+    let all = || {
+        changes
+            .iter()
+            .enumerate()
+            .flat_map(|(at, change)| change.entries.iter().enumerate().map(move |(number, entry)| (at, number, entry)))
+    };
+    let mut same = HashMap::<_, Vec<_>>::new();
+    all().filter(|(.., entry)| entry.is_same).for_each(|it| same.entry(&it.2.path).or_default().push(it));
+    let mut reverted = Vec::new();
+    for (other, _, later) in all().filter(|(.., entry)| !entry.is_same) {
+        let found =
+            same.get(&later.path).into_iter().flatten().filter(|(at, _, entry)| *at != other && entry.spans(later));
+        reverted.extend(found.map(|&(at, number, _)| (at, number)));
+    }
+    reverted.into_iter().for_each(|(at, number)| changes[at].entries[number].is_same = false);
 }
 
 impl<'a> Scope<'a> {
@@ -98,13 +118,18 @@ impl<'a> Scope<'a> {
                 let entries = record
                     .entries(changes.len())
                     .or_else(|error| if selected.contains(&at) { Err(error) } else { Ok(vec![]) })?;
-                let stands = |(number, entry): (usize, &Entry)| {
-                    !(entry.is_same || to_undo && history.is_taken_back(record, number))
-                };
-                let chosen =
-                    entries.iter().enumerate().map(stands).chain([false]).filter(|_| selected.contains(&at)).collect();
-                changes.push(Change { record, entries, chosen });
+                changes.push(Change {
+                    record,
+                    entries,
+                    chosen: Vec::from_iter(selected.contains(&at).then_some(false)),
+                });
             }
+        }
+        count_reverted(&mut changes);
+        for Change { record, entries, chosen } in changes.iter_mut().filter(|change| !change.chosen.is_empty()) {
+            let stands =
+                |(number, entry): (usize, &Entry)| !(entry.is_same || to_undo && history.is_taken_back(record, number));
+            *chosen = entries.iter().enumerate().map(stands).chain([false]).collect();
         }
         Ok(Self { history, changes })
     }

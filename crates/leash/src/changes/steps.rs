@@ -28,6 +28,8 @@ pub(crate) fn step_of(view: &View, operation: &Operation) -> Option<Step> {
         }
         Operation::Link { from, to } if is_free(to) => Step::Link(spot(from), spot(to)),
         Operation::Rename(rename) if rename.from.status.is_err() => return None,
+        // A name in a closed folder would be noted as free.
+        Operation::Rename(rename) if rename.to.status.is_err() && !is_free(&rename.to) => return None,
         Operation::Rename(it) if it.flags.contains(RenameFlags::EXCHANGE) => Step::Swap(spot(&it.from), spot(&it.to)),
         Operation::Rename(it) if it.flags.contains(RenameFlags::NOREPLACE) && it.to.status.is_ok() => return None,
         Operation::Rename(rename) => Step::Move(spot(&rename.from), spot(&rename.to)),

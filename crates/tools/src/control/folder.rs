@@ -43,7 +43,8 @@ impl Folder {
     pub(super) fn open(host: &Host) -> io::Result<Self> {
         let path = host.control_dir().ok_or_else(|| io::Error::other("set HOME or XDG_STATE_HOME"))?;
         let make = |_| DirBuilder::new().recursive(true).mode(0o700).create(&path).and_then(|()| File::open(&path));
-        File::open(&path).or_else(make).map(Self)
+        // A clean attempt leaves nothing behind.
+        File::open(&path).or_else(|error| if host.is_fresh() { Err(error) } else { make(error) }).map(Self)
     }
 
     /// Through the descriptor, since a socket's address has room for only 107 bytes.

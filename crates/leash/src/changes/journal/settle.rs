@@ -1,5 +1,6 @@
 //! Noting the state in which the command has left each path, and closing the book.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::os::fd::AsFd;
@@ -18,8 +19,9 @@ use crate::changes::class::Class;
 use crate::changes::content::{Content, SMALL};
 use crate::changes::contents::Contents;
 use crate::changes::effect::effects;
+use crate::changes::format::Entry;
 use crate::changes::state::{State, file};
-use crate::changes::store::micros;
+use crate::changes::store::{Record, Store, micros};
 use crate::changes::summary::{shown, summary};
 use crate::changes::timeline::{Event, Timeline};
 use crate::git::refs;
@@ -119,8 +121,9 @@ fn describe<'a>(
 ) -> (State, bool) {
     let (entry, size) = (&book.entries[number], now.stamp.size);
     let (class, before, is_index) = (entry.class, file(&entry.before).cloned(), entry.class.is_index(&entry.path));
-    if let Some(first) = origin.or(book.unwritten(&now).map(|first| &**first)) {
-        (now.origin, now.hash) = (Some(first.stamp.into()), first.hash);
+    // An undo that only moves a file or sets its mode must lead back to its own record, which is all that a redo reads.
+    if let Some(first) = book.unwritten(&now).map(|first| &**first).or(origin) {
+        (now.origin, now.hash) = (Some(first.stamp.into()), first.hash.or(origin.and_then(|it| it.hash)));
     }
     let is_recent = |time: u64, state: &State| (time as i64).saturating_mul(1000) - state.stamp.ctime < TICK;
     let has_content = before.as_ref().filter(|before| before.stamp.size == size).is_some_and(|before| {
@@ -237,7 +240,8 @@ pub(super) fn finish(book: &mut Book, is_whole: bool) {
     if let (Some(blobs), Some(store), true) = (book.blobs.take(), &book.store, is_whole) {
         (book.about.ended, book.about.has_work) = (Some(micros(SystemTime::now())), has_work == Some(true));
         book.about.changes.clone_from(&summary.changes);
-        if has_work.is_none() && !book.is_undo() {
+        book.about.is_reverted = has_work.is_none() && !book.is_undo() && is_reverted(&book.entries, store, &blobs.id);
+        if has_work.is_none() && !book.is_undo() && !book.about.is_reverted {
             let left = blobs.new_objects;
             store.forget(&blobs.id);
             blobs.discard();
@@ -254,6 +258,19 @@ pub(super) fn finish(book: &mut Book, is_whole: bool) {
     }
     (book.entries, book.originals, book.renamed, book.ref_files) = Default::default();
     book.summary = Some(summary);
+}
+
+/// Whether another command has been at a source file's path before its state there was noted.
+fn is_reverted(entries: &[Entry], store: &Store, id: &str) -> bool {
+    let own = Vec::from_iter(
+        entries.iter().filter(|entry| entry.class == Class::Source && entry.ended > Some(entry.touched)),
+    );
+    let Some(began) = own.iter().map(|entry| entry.began).min() else { return false };
+    let by_path: HashMap<_, _> = own.into_iter().map(|entry| (&entry.path, entry)).collect();
+    let is_beside = |record: &&Record| record.id != id && record.about.touched.is_none_or(|touched| touched > began);
+    let records = store.records(false).unwrap_or_default();
+    let mut others = records.iter().filter(is_beside).flat_map(|record| record.entries(0).unwrap_or_default());
+    others.any(|other| by_path.get(&other.path).is_some_and(|entry| entry.spans(&other)))
 }
 
 /// Drops the content that no undo can need, and copies the small files that have only moved.
