@@ -17,7 +17,7 @@ const CRATES: &[(&str, &str)] = &[
     ("crates/store/src", ""),
     (
         "crates/leash/src",
-        "core sys text secret_name error fs host git records net grant guard explain permissions changes compat run fuzz",
+        "core sys text secret_name error fs access host git records net grant guard explain permissions changes compat run fuzz",
     ),
     (
         "crates/tools/src",

@@ -25,6 +25,7 @@
 //! # }
 //! ```
 
+mod access;
 mod changes;
 mod compat;
 mod core;

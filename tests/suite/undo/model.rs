@@ -210,6 +210,18 @@ impl Sequence<'_> {
                 trees.push(self.tree());
             } else if self.stress != Stress::FullDisk {
                 self.assert_tree(trees.last().unwrap());
+            } else if count == 0 {
+                // With no room for a record, a command may still add files and change ignored ones. Its result says that undo cannot help.
+                let now = self.tree();
+                assert!(
+                    trees[0]
+                        .iter()
+                        .filter(|(path, _)| !path.starts_with("data"))
+                        .all(|(path, (_, content, _))| now.get(path).is_some_and(|it| it.1 == *content)),
+                    "{}",
+                    self.story
+                );
+                trees[0] = now;
             }
         }
         if has_twin {
@@ -261,7 +273,7 @@ impl Sequence<'_> {
             }
             _ => {
                 self.gives(&["diff", "--stat", "--all", "--since", id], &last);
-                // A command that moves a folder can hide from another how that one left a file there.
+                // Commands that run at once can hide from each other how they left a file.
                 if self.cli(&all) == 1 && self.stress == Stress::Overlaps {
                     return false;
                 }

@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, FlockOperation, Mode, OFlags, flock};
 use rustix::io::Errno;
 
-use super::access;
 use super::class::Class;
 use super::content::{Content, SMALL};
 use super::format::{About, Entry, JOURNAL, Kind, PACK, REFS, SHELVES, SUMMARY, TORN};
 use super::state::{Hash, Source, State};
 use super::store::{Store, private_file};
+use crate::access;
 use crate::fs;
 use crate::git::refs;
 

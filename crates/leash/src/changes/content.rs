@@ -8,8 +8,8 @@ use std::os::unix::fs::FileExt;
 use rustix::fs::{OFlags, SeekFrom};
 use rustix::io::Errno;
 
-use super::access;
 use super::state::{Hash, Name, State};
+use crate::access;
 use crate::git::index_format;
 
 /// Up to this size, a file is read whole.

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashSet};
 use envelope_types::ChangeKind;
 use rustix::fs::FileType;
 
-use super::access::walk;
 use super::class::{Class, Classes};
 use super::contents::Contents;
 use super::state::{Found, Name, State};
 use super::timeline::Item;
+use crate::access::walk;
 use crate::fs::below;
 
 /// What a path holds at one end.

@@ -120,9 +120,16 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// Whether another entry for its path began while this one was open.
+    /// Whether another entry began while this one was open.
     pub(super) fn spans(&self, other: &Self) -> bool {
-        self.path == other.path && self.began < other.began && self.ended.is_none_or(|ended| other.began < ended)
+        self.began < other.began && self.ended.is_none_or(|ended| other.began < ended)
+    }
+
+    /// Whether its end was looked for at a path that the other entry had just moved away, with a folder above it.
+    pub(super) fn was_carried_off_by(&self, other: &Self) -> bool {
+        other.moved_from.as_ref().is_some_and(|folder| crate::fs::below(folder, &self.path).is_some())
+            && self.ended > Some(self.touched)
+            && self.spans(other)
     }
 
     /// Whether it is an index that lists the same as before.

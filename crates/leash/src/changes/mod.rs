@@ -4,7 +4,6 @@
 //! old content, ahead of the change, so the cost follows what a command touches. The finished journals of a workspace
 //! are its [`ChangeLog`]. Their entries have one order, which a `Timeline` walks backwards.
 
-mod access;
 mod blob_store;
 mod class;
 mod content;

@@ -50,8 +50,8 @@ fn is_about(names: &[Alias], entry: &Entry) -> bool {
 }
 
 /// An entry that ended as it began still counts if another command was at its path meanwhile: that one began with what
-/// this one had made.
-fn count_reverted(changes: &mut [Change]) {
+/// this one had made. And the end of one whose folder another command has moved is not known.
+fn allow_for_overlaps(changes: &mut [Change]) {
     let all = || {
         changes
             .iter()
@@ -66,7 +66,24 @@ fn count_reverted(changes: &mut [Change]) {
             same.get(&later.path).into_iter().flatten().filter(|(at, _, entry)| *at != other && entry.spans(later));
         reverted.extend(found.map(|&(at, number, _)| (at, number)));
     }
+    let mut carried = Vec::new();
+    for (other, _, moved) in all().filter(|(.., entry)| entry.moved_from.is_some() && changes.len() > 1) {
+        let beside = changes.iter().enumerate().filter(|(at, it)| {
+            *at != other
+                && it.record.began() < moved.began
+                && it.record.about.ended.is_none_or(|ended| ended > moved.began)
+        });
+        for (at, change) in beside {
+            carried.extend(
+                (0..change.entries.len()).filter(|&it| change.entries[it].was_carried_off_by(moved)).map(|it| (at, it)),
+            );
+        }
+    }
     reverted.into_iter().for_each(|(at, number)| changes[at].entries[number].is_same = false);
+    for (at, number) in carried {
+        let entry = &mut changes[at].entries[number];
+        (entry.is_same, entry.ended, entry.after) = (false, None, None);
+    }
 }
 
 impl<'a> Scope<'a> {
@@ -125,7 +142,7 @@ impl<'a> Scope<'a> {
                 });
             }
         }
-        count_reverted(&mut changes);
+        allow_for_overlaps(&mut changes);
         for Change { record, entries, chosen } in changes.iter_mut().filter(|change| !change.chosen.is_empty()) {
             let stands =
                 |(number, entry): (usize, &Entry)| !(entry.is_same || to_undo && history.is_taken_back(record, number));

@@ -9,7 +9,7 @@ use rustix::fs::{AtFlags, CWD, FileType, StatxFlags, StatxTimestamp};
 use rustix::io::Errno;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::access::pin;
+use crate::access::pin;
 use crate::fs::below;
 
 /// A path or a link's target. In JSON it is percent-encoded, since it may hold any bytes.

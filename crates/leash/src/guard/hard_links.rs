@@ -17,7 +17,7 @@ use super::secrets::rebuildable;
 use crate::core::mediator::{Change, EarlyError, Location, Operation, Rename, Status};
 use crate::core::rules::Need;
 use crate::records::Refusal;
-use crate::{fs, lock};
+use crate::{access, fs, lock};
 
 /// By device and inode, whether a file with several names has one outside.
 #[derive(Default)]
@@ -85,12 +85,16 @@ fn search(mut trees: Vec<&Path>) -> impl Iterator<Item = ((u64, u64), bool)> {
     trees.sort();
     trees.dedup_by(|inner, outer| inner.starts_with(outer));
     let mut unseen = HashMap::new();
-    let entries = trees.into_iter().flat_map(|tree| ignore::WalkBuilder::new(tree).standard_filters(false).build());
-    for file in
-        entries.filter_map(|entry| entry.ok()?.metadata().ok()).filter(|file| file.is_file() && file.nlink() > 1)
-    {
-        let left = unseen.entry((file.dev(), file.ino())).or_insert(file.nlink());
-        *left = left.saturating_sub(1);
+    for tree in trees {
+        // A name that cannot be seen counts as one outside.
+        _ = access::walk(fs::bytes(tree), |path, kind| {
+            let file = kind.is_file().then(|| access::pin(path).and_then(rustix::fs::fstat).ok()).flatten();
+            if let Some(file) = file.map(Status::from).filter(|file| file.links > 1) {
+                let left = unseen.entry((file.device, file.inode)).or_insert(file.links);
+                *left = left.saturating_sub(1);
+            }
+            true
+        });
     }
     unseen.into_iter().map(|(file, left)| (file, left > 0))
 }

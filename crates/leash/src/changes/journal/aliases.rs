@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::changes::access::walk;
+use crate::access::walk;
 use crate::changes::class::is_for_builds;
 use crate::changes::state::{Inode, Name, State};
 

@@ -8,7 +8,7 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::book::{Book, Kept, Spot, Unkept};
-use crate::changes::access;
+use crate::access;
 use crate::changes::blob_store::open_kept;
 use crate::changes::class::Class;
 use crate::changes::content::{Content, SMALL};

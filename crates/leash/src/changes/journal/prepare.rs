@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::book::{Book, Original, Spot, Step, Unkept};
 use super::keep::{self, Threat, keep};
 use super::settle::settle;
-use crate::changes::access::walk;
+use crate::access::walk;
 use crate::changes::class::Class;
 use crate::changes::content::SMALL;
 use crate::changes::state::{Name, State, file};

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 
 use super::book::{Book, Kept, Spot};
 use super::keep::{self, Threat, keep};
-use crate::changes::access;
+use crate::access;
 use crate::changes::blob_store::open_kept;
 use crate::changes::class::Class;
 use crate::changes::content::{Content, SMALL};
@@ -260,17 +260,21 @@ pub(super) fn finish(book: &mut Book, is_whole: bool) {
     book.summary = Some(summary);
 }
 
-/// Whether another command has been at a source file's path before its state there was noted.
+/// Whether another command has been at an entry's path before its state there was noted.
 fn is_reverted(entries: &[Entry], store: &Store, id: &str) -> bool {
-    let own = Vec::from_iter(
-        entries.iter().filter(|entry| entry.class == Class::Source && entry.ended > Some(entry.touched)),
-    );
+    let own =
+        Vec::from_iter(entries.iter().filter(|entry| {
+            matches!(entry.class, Class::Source | Class::Ignored) && entry.ended > Some(entry.touched)
+        }));
     let Some(began) = own.iter().map(|entry| entry.began).min() else { return false };
     let by_path: HashMap<_, _> = own.into_iter().map(|entry| (&entry.path, entry)).collect();
     let is_beside = |record: &&Record| record.id != id && record.about.touched.is_none_or(|touched| touched > began);
     let records = store.records(false).unwrap_or_default();
     let mut others = records.iter().filter(is_beside).flat_map(|record| record.entries(0).unwrap_or_default());
-    others.any(|other| by_path.get(&other.path).is_some_and(|entry| entry.spans(&other)))
+    others.any(|other| {
+        by_path.get(&other.path).is_some_and(|entry| entry.spans(&other))
+            || other.moved_from.is_some() && by_path.values().any(|entry| entry.was_carried_off_by(&other))
+    })
 }
 
 /// Drops the content that no undo can need, and copies the small files that have only moved.

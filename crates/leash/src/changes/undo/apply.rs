@@ -13,7 +13,7 @@ use rustix::io::Errno;
 
 use super::fill::Fill;
 use super::plan::Target;
-use crate::changes::access::{self, permitted, pin, split};
+use crate::access::{self, permitted, pin, split};
 use crate::changes::content::{Content, SMALL};
 use crate::changes::contents::Contents;
 use crate::changes::journal::{Journal, Spot, Step};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustix::io::Errno;
 
 use super::plan::{Plan, Target};
-use crate::changes::access::walk;
+use crate::access::walk;
 use crate::changes::class::{Class, is_for_builds};
 use crate::changes::content::Content;
 use crate::changes::contents::Contents;
@@ -62,8 +62,10 @@ pub(super) fn choose(
         .filter(|it| matches!(it.class, Class::Source | Class::Ignored))
         .filter_map(|it| file(&it.want));
     let has_more_names = |want: &&Arc<State>| linked.get(&family(want)).is_some_and(|names| *names < want.links);
+    // An earlier undo of another of its names may have made the file anew.
+    let is_at_hand = |want: &State| live.get(&family(want)).into_iter().flatten().any(|(_, now)| is_same(now, want));
     let sought: HashSet<_> =
-        wanted.filter(has_more_names).map(|want| family(want)).filter(|it| !live.contains_key(it)).collect();
+        wanted.filter(has_more_names).filter(|want| !is_at_hand(want)).map(|want| family(want)).collect();
     for root in roots.iter().filter(|_| !sought.is_empty()) {
         _ = walk(root, |path, kind| {
             if let Some(now) = kind

@@ -10,7 +10,7 @@ use rustix::fs::OFlags;
 
 use super::groups::database;
 use super::plan::{Plan, Target};
-use crate::changes::access;
+use crate::access;
 use crate::changes::class::Class;
 use crate::changes::error::UndoError;
 use crate::changes::state::{Inode, Name, State, file};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use crate::changes::access::walk;
+use crate::access::walk;
 use crate::changes::class::Class;
 use crate::changes::content::{Content, SMALL};
 use crate::changes::contents::Contents;

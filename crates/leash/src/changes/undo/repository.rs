@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::plan::{Missing, Plan, Target, Why, is_background, with_text};
-use crate::changes::access::walk;
+use crate::access::walk;
 use crate::changes::class::Class;
 use crate::changes::contents::Contents;
 use crate::changes::scope::Scope;

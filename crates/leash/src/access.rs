@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use crate::fs;
 
 /// Makes a call. If that is refused, this user's `files` get all of their owner's permissions for a second try.
-pub(super) fn permitted<T>(files: &[&OwnedFd], call: impl Fn() -> Result<T, Errno>) -> Result<T, Errno> {
+pub(crate) fn permitted<T>(files: &[&OwnedFd], call: impl Fn() -> Result<T, Errno>) -> Result<T, Errno> {
     match call() {
         Err(Errno::ACCESS) => {}
         result => return result,
@@ -25,7 +25,7 @@ pub(super) fn permitted<T>(files: &[&OwnedFd], call: impl Fn() -> Result<T, Errn
 }
 
 /// Whatever is at a path, a link included.
-pub(super) fn pin(path: &[u8]) -> Result<OwnedFd, Errno> {
+pub(crate) fn pin(path: &[u8]) -> Result<OwnedFd, Errno> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     match fs::open_direct(fs::from_bytes(path), flags) {
         Err(Errno::ACCESS | Errno::NAMETOOLONG) => {
@@ -38,11 +38,11 @@ pub(super) fn pin(path: &[u8]) -> Result<OwnedFd, Errno> {
 }
 
 /// A path's folder and its last component.
-pub(super) fn split(path: &[u8]) -> Result<(OwnedFd, &[u8]), Errno> {
+pub(crate) fn split(path: &[u8]) -> Result<(OwnedFd, &[u8]), Errno> {
     Ok((pin(fs::parent_of(path))?, path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()))
 }
 
-pub(super) fn open(path: &[u8], access: OFlags) -> Result<File, Errno> {
+pub(crate) fn open(path: &[u8], access: OFlags) -> Result<File, Errno> {
     let flags = access | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     match fs::open_direct(fs::from_bytes(path), flags) {
         Err(Errno::ACCESS | Errno::NAMETOOLONG) => {
@@ -55,7 +55,7 @@ pub(super) fn open(path: &[u8], access: OFlags) -> Result<File, Errno> {
 }
 
 /// Visits all that a folder holds, and enters the folders for which `visit` says so. It goes on past an error.
-pub(super) fn walk(top: &[u8], mut visit: impl FnMut(&[u8], FileType) -> bool) -> io::Result<()> {
+pub(crate) fn walk(top: &[u8], mut visit: impl FnMut(&[u8], FileType) -> bool) -> io::Result<()> {
     let (mut pending, mut outcome) = (vec![top.to_vec()], Ok(()));
     while let Some(mut path) = pending.pop() {
         let (folder, length) = (open(&path, OFlags::RDONLY | OFlags::DIRECTORY), path.len());
