@@ -23,7 +23,13 @@ use crate::{access, fs, lock};
 #[derive(Default)]
 pub(crate) struct HardLinks(Mutex<HashMap<(u64, u64), bool>>);
 
-pub(crate) fn separate(context: &CallContext, links: &HardLinks, operation: &mut Operation) -> Result<(), EarlyError> {
+/// `announce` gets the host's path of a temporary file before it is made, since a kill would leave it behind.
+pub(crate) fn separate(
+    context: &CallContext,
+    links: &HardLinks,
+    operation: &mut Operation,
+    announce: impl FnOnce(Vec<u8>),
+) -> Result<(), EarlyError> {
     let file = match operation {
         _ if !context.secrets.is_empty() => return Ok(()),
         // The journal keeps a removed file by a link of its own.
@@ -56,7 +62,7 @@ pub(crate) fn separate(context: &CallContext, links: &HardLinks, operation: &mut
         let refusal = Refusal::new("It has been removed here, and is the same file as one outside the grant.");
         return Err(EarlyError::Denied(refusal.of_write(&file.path).into(), Errno::ACCESS));
     }
-    replace_with_copy(context, file)?;
+    replace_with_copy(context, file, announce)?;
     file.status = context.tree.status(&file.path);
     file.pinned().is_some().then(|| context.request.pin(file));
     Ok(())
@@ -99,7 +105,7 @@ fn search(mut trees: Vec<&Path>) -> impl Iterator<Item = ((u64, u64), bool)> {
     unseen.into_iter().map(|(file, left)| (file, left > 0))
 }
 
-fn replace_with_copy(context: &CallContext, file: &Location) -> io::Result<()> {
+fn replace_with_copy(context: &CallContext, file: &Location, announce: impl FnOnce(Vec<u8>)) -> io::Result<()> {
     let folder = context.tree.enter_parent(&file.path)?;
     let mut shared = File::from(context.tree.open_inside(&file.path, OFlags::RDONLY | OFlags::NONBLOCK)?);
     let (metadata, name) = (shared.metadata()?, format!(".leash-{:x}", RandomState::new().hash_one(0)));
@@ -107,6 +113,7 @@ fn replace_with_copy(context: &CallContext, file: &Location) -> io::Result<()> {
     if metadata.ino() != file.status?.inode {
         return Err(Errno::BUSY.into());
     }
+    announce([fs::parent_of(&context.tree.view.on_host(&file.path)), b"/", name.as_bytes()].concat());
     let mut copy = fs::create_new(&folder, &name, 0o600)?;
     let mut fill = || {
         io::copy(&mut shared, &mut copy)?;

@@ -76,7 +76,8 @@ impl Hooks for Interceptor {
         let plain = self.context(request, &[]);
         let (secrets, findings) = Findings::of(&plain, &mut operation)?;
         let context = &self.context(request, &secrets);
-        hard_links::separate(context, &self.memory.hard_links, &mut operation)?;
+        let announce = |path: Vec<u8>| self.journal.iter().for_each(|journal| journal.expect_temporary(&path));
+        hard_links::separate(context, &self.memory.hard_links, &mut operation, announce)?;
         let check = git_calls::needs_check(context, &mut operation)?;
         let judged = match git_calls::text_to_save(context, &operation) {
             Some(text) => request.judge_save(operation, text),

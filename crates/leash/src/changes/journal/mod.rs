@@ -121,6 +121,11 @@ impl Journal {
         result
     }
 
+    /// The supervisor is about to make a file of its own at this path.
+    pub(crate) fn expect_temporary(&self, path: &[u8]) {
+        _ = self.record(Step::Create(Spot::of(path, None)), None, || Ok::<_, Unkept>(()));
+    }
+
     /// A thread is about to run another program.
     pub(crate) fn note_exec(&self, thread: i32) {
         lock(&self.book).named.remove(&thread);
