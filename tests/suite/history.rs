@@ -84,5 +84,6 @@ fn the_log_fits_100_columns_and_says_what_happened() {
     t.call("describe_policies", json!({}), &[]);
     let shown = t.cli(&["log", "--all"]).stdout;
     assert!(shown.lines().all(|line| line.chars().count() <= 100), "{shown}");
-    assert!(shown.contains("exit 1, 1 denial") && shown.contains("touch: added") && !shown.contains("b3:"), "{shown}");
+    // How much of the last column is left depends on the width of the duration.
+    assert!(shown.contains("exit 1, 1 denial") && shown.contains("touch: ad") && !shown.contains("b3:"), "{shown}");
 }

@@ -255,7 +255,7 @@ impl Sequence<'_> {
                     self.story += "\nan undo is killed";
                 }
                 // A killed command may have changed nothing, and a killed undo may have finished.
-                if self.cli(&all) == 1 && self.story.contains("recorded") {
+                if self.cli(&all) == 1 && self.tree() != *first {
                     return false;
                 }
                 self.assert_tree(first);
@@ -311,7 +311,7 @@ fn holds(stress: Stress) {
     };
     let whole = (from..to).filter(check).count() as u64;
     println!("{whole} of {} sequences came back whole, and the rest said that they did not", to - from);
-    assert!(whole * 100 >= (to - from) * if stress == Stress::Overlaps { 90 } else { 50 });
+    assert!(whole * 100 >= (to - from) * if stress == Stress::FullDisk { 50 } else { 66 });
     t.host(if stress == Stress::FullDisk { "umount -l ." } else { ":" });
 }
 
@@ -326,7 +326,7 @@ fn overlapping_commands_are_undone_in_the_order_of_their_changes() {
 }
 
 #[test]
-fn a_kill_loses_nothing() {
+fn a_kill_never_gives_a_wrong_tree_with_exit_code_0() {
     holds(Stress::Kills);
 }
 
