@@ -22,6 +22,20 @@ fn a_path_goes_back_and_the_rest_still_stands() {
 }
 
 #[test]
+fn a_part_that_cannot_come_back_whole_still_stands() {
+    let t = Fixture::new();
+    let before = t.project();
+    t.change("rm -r notes data; echo good >src/new");
+    t.host("mkdir data; echo mine >data/db");
+    let changed = t.tree();
+    assert_eq!(t.cli(&["undo", "--", "notes", "data"]).code, 1);
+    t.assert_tree(&changed, "half a part");
+    t.host("rm -r data");
+    t.succeeds(&["undo"]);
+    t.assert_tree(&before, "the whole");
+}
+
+#[test]
 fn the_owners_edit_to_other_lines_is_merged_and_an_overlap_stops_it() {
     let t = Fixture::new();
     t.host("seq 40 >long");

@@ -171,7 +171,9 @@ impl Request<'_> {
         }
         in_use::check(&mut plan, workspace)?;
         let is_inexact = self.reset.is_some() && (plan.is_unknown || !plan.missing.is_empty());
-        if is_inexact && !force {
+        // What a part leaves out would count as taken back, and an undo of the rest would pass over it in silence.
+        let is_half_a_part = !about.parts.is_empty() && !plan.missing.is_empty() && !plan.is_whole();
+        if (is_inexact || is_half_a_part) && !force {
             return Err(UndoError::Incomplete(self.shown(plan.missing.keys())));
         }
         let fills = fill::choose(&plan, &about.roots, workspace, &contents)?;
