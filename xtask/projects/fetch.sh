@@ -19,7 +19,7 @@ pypi() {
 npmjs() {
     unpack "$(npm pack --silent "$1")"
     npm pkg delete devDependencies scripts
-    npm install --silent --save-exact --save-dev --no-audit --no-fund --before 2025-06-01 "${@:2}"
+    npm_install --save-exact --save-dev "${@:2}"
 }
 
 # crate NAME VERSION: the source, with its dependencies vendored and its tests built.
@@ -39,7 +39,7 @@ crate() {
 debian() {
     local package
     for package in "${@:2}"; do
-        apt-get download -q "$package=$1*"
+        apt-get download -q "$package${1:+=$1*}"
         dpkg -x ./*.deb .
         rm ./*.deb
     done
@@ -52,6 +52,82 @@ cpython() {
 
 golang() {
     debian 1.19.8 golang-1.19-{go,src}
+}
+
+# gopath: Go, and libraries that Debian ships with their tests, for a GOPATH at usr/share/gocode.
+gopath() {
+    golang
+    debian '' golang-{golang-x-{sys,text},gopkg-{check.v1,yaml.v3}}-dev golang-github-{fsnotify-fsnotify,coreos-bbolt}-dev \
+        golang-github-{creack-pty,spf13-afero,stretchr-testify,davecgh-go-spew,pmezard-go-difflib}-dev
+}
+
+# debian_source NAME VERSION: upstream's source, as Debian 12 has it.
+debian_source() {
+    local mirror apt=(-q -o "Dir::State::Lists=$PWD/.apt" -o "Dir::Etc::SourceList=$PWD/.apt/from.list"
+        -o Dir::Etc::SourceParts=- -o "Dir::Cache=$PWD/.apt")
+    # shellcheck disable=SC2016 # The variable is apt's.
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -1)
+    mkdir -p .apt/partial
+    echo "deb-src $mirror bookworm main" >.apt/from.list
+    apt-get "${apt[@]}" update
+    (cd .apt; apt-get "${apt[@]}" source --download-only "$1")
+    unpack .apt/"$1_$2"*.orig.tar.?z
+    rm -r .apt
+}
+
+# tools PACKAGE=VERSION...: programs from conda-forge, outside the project and on its PATH.
+tools() {
+    micromamba create --quiet --yes --channel conda-forge --prefix "$(realpath ../..)/tools" "$@"
+}
+
+# A Maven repository of Debian's plug-ins, which must be installed, and a pom.xml that asks for those versions.
+maven_repository() {
+    cp -rL /usr/share/maven-repo repository || true
+    plugin() {
+        local versions=(repository/org/apache/maven/plugins/"maven-$1-plugin"/[0-9]*)
+        echo "<plugin><artifactId>maven-$1-plugin</artifactId><version>${versions[-1]##*/}</version></plugin>"
+    }
+    echo repository >.gitignore
+    cat >pom.xml <<END
+<project><modelVersion>4.0.0</modelVersion><groupId>test</groupId><artifactId>cli</artifactId><version>1</version>
+<properties><maven.compiler.release>8</maven.compiler.release></properties>
+<dependencies><dependency><groupId>junit</groupId><artifactId>junit</artifactId><version>4.x</version></dependency></dependencies>
+<build><plugins>$(plugin resources; plugin compiler; plugin surefire)</plugins></build></project>
+END
+}
+
+# monorepo PACKAGE@VERSION...: three real packages as the workspaces of one project, which also has these tools.
+monorepo() {
+    local package tool
+    echo '{"name": "all", "private": true, "workspaces": ["packages/*"]}' >package.json
+    for package in minimist@1.2.8 shell-quote@1.8.2 split2@4.2.0; do
+        mkdir -p "packages/${package%@*}"
+        (
+            cd "packages/${package%@*}"
+            unpack "$(npm pack --silent --workspaces=false "$package")"
+            npm pkg delete --workspaces=false devDependencies scripts
+            npm pkg set --workspaces=false devDependencies.tape=5.9.0 "scripts.test=tape test*.js 'test/*.js'"
+        )
+    done
+    for tool in "$@"; do npm pkg set "devDependencies[${tool%@*}]=${tool##*@}"; done
+}
+
+npm_install() {
+    npm install --silent --no-audit --no-fund --before 2025-06-01 "$@"
+}
+
+# Underscore's QUnit suite at test/page.html. The page's title becomes the result.
+page() {
+    debian_source underscore 1.13.4
+    rm package.json
+    echo '{"private": true}' >package.json
+    npm_install qunit@2.10.1 "$@"
+    cp "$(npm pack --silent underscore@1.13.4)" .built.tgz && tar -xf .built.tgz --strip-components=1 package/underscore-umd.js
+    {
+        echo '<!doctype html><meta charset=utf-8><div id=qunit></div><div id=qunit-fixture></div>'
+        printf '<script src="%s.js"></script>\n' ../node_modules/qunit/qunit/qunit ../underscore-umd arrays chaining
+        echo '<script>QUnit.done(it => document.title = it.passed && !it.failed ? "passed" : "failed")</script>'
+    } >test/page.html
 }
 
 # Makes the folder a repository, as a user's project is.

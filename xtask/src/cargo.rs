@@ -7,6 +7,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
+use crate::arch::Arch;
+
 const BUILD: &str = "build --locked -p leash-cli --message-format=json-render-diagnostics";
 
 /// The cargo that started this program, at the workspace's root, with these space-separated arguments.
@@ -43,14 +45,14 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
 }
 
 /// Builds `leash-cli` as it is shipped.
-pub(crate) fn shipped_binary() -> Result<PathBuf> {
-    binary(as_shipped(&mut cargo(BUILD))?)
+pub(crate) fn shipped_binary(arch: Arch) -> Result<PathBuf> {
+    binary(as_shipped(&mut cargo(BUILD), arch)?)
 }
 
 /// Has cargo or maturin build optimised and static.
-pub(crate) fn as_shipped(build: &mut Command) -> Result<&mut Command> {
+pub(crate) fn as_shipped(build: &mut Command, arch: Arch) -> Result<&mut Command> {
     // With a named target, the flag spares procedural macros, which cannot be static.
-    build.args(["--profile", "dist", "--target", &output(&mut at_root("rustc", "--print host-tuple"))?]);
+    arch.aim(build)?.args(["--profile", "dist"]);
     build.env("RUSTFLAGS", std::env::var("RUSTFLAGS").unwrap_or_default() + " -C target-feature=+crt-static");
     Ok(build.arg("--target-dir").arg(Metadata::load()?.target_directory.join("static")))
 }

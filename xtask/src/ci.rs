@@ -20,6 +20,7 @@ const STEPS: &[(&str, Step)] = &[
     ("clippy", || whole(clippy())),
     ("test", test),
     ("libraries", || libraries::check(&Metadata::load()?)),
+    ("machines", machines),
     ("doc", || whole(run(cargo("doc --workspace --no-deps --locked").env("RUSTDOCFLAGS", "-D warnings")))),
     ("deny", || whole(deny::check(&Metadata::load()?))),
 ];
@@ -63,6 +64,13 @@ impl Ci {
 
 fn whole(outcome: Result<()>) -> Result<Vec<String>> {
     outcome.map(|()| Vec::new())
+}
+
+fn machines() -> Result<Vec<String>> {
+    if !programs::EMULATORS.works() {
+        return Ok(vec![format!("No other kernel was booted. Missing: {}.", programs::names(&[&programs::EMULATORS]))]);
+    }
+    whole(crate::machines::short_pass())
 }
 
 fn fmt() -> Result<()> {

@@ -50,6 +50,16 @@ pub(crate) fn python_with_uv(metadata: &Metadata, name: &str, packages: &[&str])
     Ok(folder.join("bin"))
 }
 
+/// The `bin` folder of exactly these packages of conda-forge, without those that they name.
+pub(crate) fn conda(metadata: &Metadata, name: &str, packages: &[&str]) -> Result<PathBuf> {
+    let folder = once(metadata, &format!("conda-{name}"), packages, |folder| {
+        fs::remove_dir(folder)?;
+        let quietly = ["create", "--quiet", "--yes", "--no-deps", "--channel", "conda-forge", "--prefix"];
+        run(Command::new("micromamba").args(quietly).arg(folder).args(packages).stdout(std::io::stderr()))
+    })?;
+    Ok(folder.join("bin"))
+}
+
 /// A project that has these packages in `node_modules`, and their archives in `cache`.
 pub(crate) fn node(metadata: &Metadata, name: &str, packages: &[&str]) -> Result<PathBuf> {
     once(metadata, &format!("node-{name}"), packages, |folder| {

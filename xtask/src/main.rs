@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod arch;
 mod bench;
 mod cargo;
 mod ci;
@@ -32,7 +33,7 @@ enum Task {
     Ci(ci::Ci),
     /// Measure leash against no sandbox and bubblewrap
     Bench(bench::Bench),
-    /// Build a static binary, its tarball, its wheel and its npm tarball in target/dist, and try each outside the checkout
+    /// Build a static binary for each processor, with its tarball, .deb, wheel and npm tarball, in target/dist
     Dist,
     /// Generate the Python and TypeScript result types from the Rust ones
     Types,

@@ -25,6 +25,18 @@ pub(crate) const NPM: Program = Program { name: "npm", package: "npm", trial: &[
 pub(crate) const SSHD: Program =
     Program { name: "sshd", package: "openssh-server", trial: &["sh", "-c", "test -x /usr/sbin/sshd && ssh -V"] };
 
+pub(crate) const EMULATORS: Program = Program {
+    name: "QEMU with mmdebstrap and a C compiler for aarch64",
+    package: "qemu-system-x86 qemu-system-arm mmdebstrap debian-archive-keyring kmod cpio gcc-aarch64-linux-gnu \
+              libc6-dev-arm64-cross",
+    trial: &[
+        "bash",
+        "-c",
+        "PATH=$PATH:/sbin; type qemu-system-{x86_64,aarch64} mmdebstrap depmod cpio && \
+         aarch64-linux-gnu-gcc -E -include stdio.h -",
+    ],
+};
+
 const ALL: &[Program] = &[
     PYTHON,
     Program { name: "node", package: "nodejs", trial: &["node", "--version"] },
@@ -48,6 +60,7 @@ const ALL: &[Program] = &[
     Program { name: "gdb", package: "gdb", trial: &["gdb", "--version"] },
     Program { name: "ssh", package: "openssh-client", trial: &["ssh", "-V"] },
     SSHD,
+    EMULATORS,
     Program { name: "gpg with its agent", package: "gnupg", trial: &["gpg-agent", "--version"] },
     Program { name: "mvn", package: "maven", trial: &["mvn", "--version"] },
     Program { name: "go", package: "golang-go", trial: &["go", "version"] },

@@ -1,4 +1,4 @@
-//! `cargo xtask projects`: real projects' test suites, with no sandbox and then on both backends.
+//! `cargo xtask projects`: real projects' test suites on both backends, and with no sandbox where one fails.
 //!
 //! Each project is fetched once from its registry, outside the checkout. Each run gets a fresh copy, an empty home and
 //! a network of its own, so that a suite reaches nothing but itself.
@@ -6,8 +6,11 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
@@ -31,6 +34,9 @@ pub(crate) struct Projects {
     /// Where projects and logs are kept. Keep it short, since suites put sockets below it
     #[arg(long, default_value = "/var/tmp/leash-projects")]
     folder: PathBuf,
+    /// As root, run the suites as this plain user, who must be able to read the toolchains on PATH
+    #[arg(long, value_name = "ID")]
+    user: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -44,6 +50,9 @@ struct Project {
     refused: BTreeMap<String, String>,
     /// Why it fails inside, where that is known and not yet mended.
     breaks: Option<String>,
+    /// It refuses to run as root, with or without a sandbox.
+    #[serde(default)]
+    plain_user: bool,
 }
 
 #[derive(Deserialize)]
@@ -65,6 +74,7 @@ enum Verdict {
     Noisy,
     /// It fails, as the list says that it does.
     KnownBroken,
+    NotForRoot,
     /// It passes, with a denial that the list does not explain.
     Unexplained,
     Broken,
@@ -88,39 +98,69 @@ impl Projects {
         };
         fs::create_dir_all(self.folder.join("logs"))?;
 
-        let mut totals = BTreeMap::<_, usize>::new();
-        for (name, project) in &projects {
-            for (backend, (verdict, why)) in BACKENDS.into_iter().zip(self.try_out(name, project, &binary)?) {
-                println!("{}", format!("{name:22} {backend:11} {:12} {why}", format!("{verdict:?}")).trim_end());
-                *totals.entry((backend, verdict)).or_default() += 1;
+        let (waiting, fetching, totals) = (Mutex::new(projects.iter()), Mutex::new(()), Mutex::new(BTreeMap::new()));
+        let next = || lock(&waiting).next();
+        let work = || {
+            while let Some((name, project)) = next() {
+                let verdicts = self.try_out(name, project, &binary, &fetching)?;
+                for (backend, (verdict, why)) in BACKENDS.into_iter().zip(verdicts) {
+                    println!("{}", format!("{name:22} {backend:11} {:12} {why}", format!("{verdict:?}")).trim_end());
+                    *lock(&totals).entry((backend, verdict)).or_insert(0) += 1;
+                }
             }
-        }
+            anyhow::Ok(())
+        };
+        std::thread::scope(|scope| {
+            let workers = Vec::from_iter((0..std::thread::available_parallelism()?.get()).map(|_| scope.spawn(work)));
+            workers.into_iter().try_for_each(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        })?;
+        let totals = lock(&totals);
         totals.iter().for_each(|((backend, verdict), count)| println!("{backend}: {count} {verdict:?}"));
-        let is_well = totals.keys().all(|(_, verdict)| *verdict <= Verdict::KnownBroken);
+        let is_well = totals.keys().all(|(_, verdict)| *verdict <= Verdict::NotForRoot);
         ensure!(is_well, "not every project ran as it should; see {}", self.folder.join("logs").display());
         Ok(())
     }
 
-    fn try_out(&self, name: &str, project: &Project, binary: &Path) -> Result<[(Verdict, String); 2]> {
+    fn try_out(
+        &self,
+        name: &str,
+        project: &Project,
+        binary: &Path,
+        fetching: &Mutex<()>,
+    ) -> Result<[(Verdict, String); 2]> {
         let mut hasher = DefaultHasher::new();
         project.fetch.hash(&mut hasher);
         // Virtualenvs and build folders work only at the path where they were made.
         let place = self.folder.join(format!("{:08x}", hasher.finish() as u32));
-        let log = |ending: &str| self.folder.join("logs").join(format!("{name}.{ending}"));
-        let not_run = |why: &str| Ok(BACKENDS.map(|_| (Verdict::NotRun, why.to_owned())));
-        if !fetch(&place, &project.fetch, &log("fetch"))? {
-            return not_run("it cannot be fetched");
+        let log = |ending: &str| self.folder.join("logs").join(format!("{name}.{}.{ending}", self.user.unwrap_or(0)));
+        let both = |verdict, why: &str| Ok(BACKENDS.map(|_| (verdict, why.to_owned())));
+        if project.plain_user && self.user.is_none() && fs::metadata("/proc/self")?.uid() == 0 {
+            return both(Verdict::NotForRoot, "");
         }
-        if !isolated(&place, &["bash", "-c", &project.test], &log("bare"))? {
-            return not_run("it fails with no sandbox");
+        if !fetch(&place, &project.fetch, &log("fetch"), lock(fetching))? {
+            return both(Verdict::NotRun, "it cannot be fetched");
         }
+        let isolated = |words: &[&str], log: &Path| {
+            let mut script = Command::new("bash");
+            script.env("AS_USER", self.user.map(|user| user.to_string()).unwrap_or_default());
+            succeeds(script.args(["-ec", ISOLATE, "isolate"]).args(words).current_dir(&place), log)
+        };
         let confined = |backend| {
             let leash = [&*binary.to_string_lossy(), "run", "--json", "--backend", backend, "--max-output=1MiB"];
-            isolated(&place, &[&leash[..], &["-c", &project.test]].concat(), &log(backend))?;
+            isolated(&[&leash[..], &["-c", &project.test]].concat(), &log(backend))?;
             anyhow::Ok(judge(project, &fs::read_to_string(log(backend))?))
         };
-        Ok([confined(BACKENDS[0])?, confined(BACKENDS[1])?])
+        let verdicts = [confined(BACKENDS[0])?, confined(BACKENDS[1])?];
+        let has_failed = verdicts.iter().any(|(verdict, _)| matches!(verdict, Verdict::Broken | Verdict::KnownBroken));
+        if has_failed && !isolated(&["bash", "-c", &project.test], &log("bare"))? {
+            return both(Verdict::NotRun, "it fails with no sandbox");
+        }
+        Ok(verdicts)
     }
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn judge(project: &Project, output: &str) -> (Verdict, String) {
@@ -131,12 +171,10 @@ fn judge(project: &Project, output: &str) -> (Verdict, String) {
     let unexplained = denials.iter().filter(|denial| reason_for(denial).is_none());
     let unexplained = unexplained.take(4).map(|denial| &*denial.target).collect::<Vec<_>>().join(", ");
     match denials.first().and_then(reason_for) {
-        _ if exit_code != 0
-            && let Some(why) = &project.breaks =>
-        {
-            (Verdict::KnownBroken, why.clone())
-        }
-        _ if exit_code != 0 => (Verdict::Broken, format!("exit code {exit_code} {unexplained}")),
+        _ if exit_code != 0 => match &project.breaks {
+            Some(why) => (Verdict::KnownBroken, why.clone()),
+            None => (Verdict::Broken, format!("exit code {exit_code} {unexplained}")),
+        },
         _ if !unexplained.is_empty() => (Verdict::Unexplained, unexplained),
         Some((part, why)) => (Verdict::Noisy, format!("{part}: {why}")),
         None => (Verdict::Clean, String::new()),
@@ -149,10 +187,11 @@ fn succeeds(command: &mut Command, log: &Path) -> Result<bool> {
 }
 
 /// Leaves the project in `place/fetched`, unless it is there already.
-fn fetch(place: &Path, script: &str, log: &Path) -> Result<bool> {
-    let (fetched, work) = (place.join("fetched"), place.join("work"));
+fn fetch(place: &Path, script: &str, log: &Path, _alone: MutexGuard<()>) -> Result<bool> {
+    let (fetched, work) = (place.join("fetched"), place.join("run/work"));
     if !fetched.exists() {
-        empty_folder(&work)?;
+        empty_folder(place)?;
+        fs::create_dir_all(&work)?;
         let script = format!("{RECIPES}\n{script}\ncommit");
         if succeeds(Command::new("bash").args(["-ec", &script]).current_dir(&work), log)? {
             fs::rename(work, &fetched)?;
@@ -161,17 +200,13 @@ fn fetch(place: &Path, script: &str, log: &Path) -> Result<bool> {
     Ok(fetched.exists())
 }
 
-fn isolated(place: &Path, words: &[&str], log: &Path) -> Result<bool> {
-    succeeds(Command::new("bash").args(["-ec", ISOLATE, "isolate"]).args(words).current_dir(place), log)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn the_list_holds_at_least_forty_projects() {
-        assert!(toml::from_str::<BTreeMap<String, Project>>(LIST).unwrap().len() >= 40);
+    fn the_list_holds_at_least_seventy_projects() {
+        assert!(toml::from_str::<BTreeMap<String, Project>>(LIST).unwrap().len() >= 70);
     }
 
     #[test]

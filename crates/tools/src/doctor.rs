@@ -139,7 +139,7 @@ fn mechanisms(machine: Machine) -> Vec<Mechanism> {
             "namespaces",
             machine.namespaces,
             "private mounts, processes and loopback",
-            "; allow unprivileged user namespaces (on Ubuntu, with an AppArmor profile for leash-cli that has `userns,`)",
+            crate::apparmor::offer().unwrap_or("; allow unprivileged user namespaces"),
         ),
         row("listener", machine.listener, "guards hold, and refusals and changes are recorded", ""),
         row(

@@ -28,10 +28,11 @@
 
 #[doc(hidden)]
 pub mod agents;
+#[doc(hidden)]
+mod apparmor;
 mod builtin;
 mod changes;
 mod config;
-#[doc(hidden)]
 pub mod control;
 mod doctor;
 mod error;
@@ -67,6 +68,7 @@ pub use tool::{
 // For `leash-cli` alone.
 #[doc(hidden)]
 pub use {
+    apparmor::apparmor_profile,
     builtin::verify::VERIFY_SENTINEL,
     changes::{LineKind, Patch, describe_changes, describe_removals, name_changes, real_name},
     config::{KeptFlags, Starter, WorkspaceFile, parse_duration, parse_size},

@@ -128,7 +128,7 @@ impl Bench {
     pub(crate) fn execute(self) -> Result<()> {
         let binary = match &self.binary {
             Some(path) => path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?,
-            None => shipped_binary()?,
+            None => shipped_binary(crate::arch::HOST)?,
         };
         let probe = probe()?;
         let machine = report::Machine::describe()?;

@@ -4,19 +4,23 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::trial::Trial;
+use crate::arch::Arch;
 use crate::cargo::{at_root, output, run};
 use crate::libraries::Library;
 
-pub(super) fn build(library: &Library, version: &str, binary: &Path, notices: &str, folder: &Path) -> Result<PathBuf> {
-    let cpu = match std::env::consts::ARCH {
-        "x86_64" => "x64",
-        "aarch64" => "arm64",
-        other => bail!("npm's name for {other} is not known"),
-    };
+pub(super) fn build(
+    library: &Library,
+    arch: Arch,
+    version: &str,
+    binary: &Path,
+    notices: &str,
+    folder: &Path,
+) -> Result<PathBuf> {
+    let cpu = arch.npm;
     let name = format!("leash-cli-linux-{cpu}");
     let platform = folder.join("node_modules").join(&name);
     [platform.join("bin"), folder.join("build")].iter().try_for_each(fs::create_dir_all)?;

@@ -1,6 +1,6 @@
 //! `leash-cli doctor`.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use envelope_types::{Axis, Strength};
 use leash::Host;
 use tools::{Findings, Mechanism};
@@ -15,6 +15,13 @@ pub(crate) async fn execute(mut options: SessionOptions) -> Result<u8> {
     findings.try_a_command(&options.session()).await;
     output::print_either(options.common.json, &findings, &render(&findings))?;
     Ok(u8::from(!findings.ok))
+}
+
+pub(crate) fn print_profile() -> Result<u8> {
+    let binary = std::env::current_exe()?;
+    let profile = tools::apparmor_profile(&binary)
+        .with_context(|| format!("AppArmor would read {binary:?} as a pattern; copy it to /usr/local/bin"))?;
+    output::print(&profile).map(|()| 0)
 }
 
 fn render(findings: &Findings) -> String {

@@ -104,7 +104,13 @@ pub(crate) enum Command {
     #[command(
         after_help = "Exits with 1 if no command can run confined.\n\nExample:\n  leash-cli doctor --backend landlock"
     )]
-    Doctor(SessionOptions),
+    Doctor {
+        /// Only print the AppArmor profile that gives this binary its namespaces on Ubuntu
+        #[arg(long)]
+        apparmor_profile: bool,
+        #[command(flatten)]
+        options: SessionOptions,
+    },
 
     /// Connect an MCP client to leash, and switch off the client's own shell
     #[command(after_help = "It changes nothing without --write or --remove.\n\n\
@@ -189,7 +195,8 @@ impl Command {
             Self::Allow(allow) => allow.execute(),
             Self::Init(init) => init.execute(),
             Self::Trust(trust) => trust.execute(),
-            Self::Doctor(options) => block_on(doctor::execute(options)),
+            Self::Doctor { apparmor_profile: true, .. } => doctor::print_profile(),
+            Self::Doctor { options, .. } => block_on(doctor::execute(options)),
             Self::Setup(setup) => setup.execute(),
             Self::Completions { shell } => manual::completions(shell),
             Self::Manpages { folder } => manual::manpages(&folder),

@@ -49,10 +49,11 @@ impl Reporter<'_> {
             ) => {
                 return self.file(context.caller.program(), &path, need);
             }
-            (Deny::Peer(place), _) if let Some(peer) = peers_of(operation).nth(place) => {
-                (peers::denial(context, peer), Errno::ACCESS)
-            }
-            (Deny::File(..) | Deny::Peer(_), _) => return Errno::ACCESS,
+            (Deny::Peer(place), _) => match peers_of(operation).nth(place) {
+                Some(peer) => (peers::denial(context, peer), Errno::ACCESS),
+                None => return Errno::ACCESS,
+            },
+            (Deny::File(..), _) => return Errno::ACCESS,
             (Deny::Denied(denial, error), _) => (*denial, error),
         };
         if denial.kind == DenialKind::Syscall && ["clone", "unshare", "setns", "chroot"].contains(&&*denial.target) {
