@@ -63,11 +63,11 @@ gopath() {
 
 # debian_source NAME VERSION: upstream's source, as Debian 12 has it.
 debian_source() {
-    local mirror apt=(-q -o "Dir::State::Lists=$PWD/.apt" -o "Dir::Etc::SourceList=$PWD/.apt/from.list"
+    local mirror apt=(-q -o "Dir::State::Lists=$PWD/.apt/lists" -o "Dir::Etc::SourceList=$PWD/.apt/from.list"
         -o Dir::Etc::SourceParts=- -o "Dir::Cache=$PWD/.apt")
     # shellcheck disable=SC2016 # The variable is apt's.
     mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -1)
-    mkdir -p .apt/partial
+    mkdir -p .apt/lists/partial
     echo "deb-src $mirror bookworm main" >.apt/from.list
     apt-get "${apt[@]}" update
     (cd .apt; apt-get "${apt[@]}" source --download-only "$1")
@@ -106,7 +106,8 @@ monorepo() {
             cd "packages/${package%@*}"
             unpack "$(npm pack --silent --workspaces=false "$package")"
             npm pkg delete --workspaces=false devDependencies scripts
-            npm pkg set --workspaces=false devDependencies.tape=5.9.0 "scripts.test=tape test*.js 'test/*.js'"
+            npm pkg set --workspaces=false devDependencies.{tape=5.9.0,callback-stream=1.1.0} \
+                "scripts.test=tape test*.js 'test/*.js'"
         )
     done
     for tool in "$@"; do npm pkg set "devDependencies[${tool%@*}]=${tool##*@}"; done

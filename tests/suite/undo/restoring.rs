@@ -154,6 +154,18 @@ fn other_writable_folders_are_covered_and_scratch_is_not() {
 }
 
 #[test]
+fn a_granted_folder_in_shared_memory_is_covered() {
+    on_both_backends(|t| {
+        let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+        let file = t.put(folder.path().join("file"), "kept");
+        let e = t.run(&format!("rm {}", file.display()), &[&format!("--write={}", folder.path().display())]);
+        assert!(e.change_id.is_some() && !file.exists(), "{e:#?}");
+        t.succeeds(&["undo"]);
+        assert_eq!(t.read(&file), "kept");
+    });
+}
+
+#[test]
 fn a_run_can_be_looked_at_and_undone_after_its_supervisor_is_killed() {
     on_both_backends(|t| {
         let before = t.project();

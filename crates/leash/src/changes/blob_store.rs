@@ -61,6 +61,8 @@ pub(super) struct BlobStore {
     /// The room that new objects take, which outlive a change that comes to nothing.
     pub(super) new_objects: u64,
     is_disk_tight: OnceCell<bool>,
+    /// The device from which a link failed last, since it is another than the store's.
+    elsewhere: Option<u64>,
 }
 
 #[derive(Default)]
@@ -80,7 +82,7 @@ impl BlobStore {
         flock(&journal, FlockOperation::LockExclusive)?;
         let pending = [serde_json::to_vec(about)?, vec![b'\n']].concat();
         let (objects, limit) = (store.objects(), store.retention.max_size);
-        let (written, is_torn, shelves, files, new_objects, is_disk_tight) = Default::default();
+        let (written, is_torn, shelves, files, new_objects, is_disk_tight, elsewhere) = Default::default();
         Ok(Self {
             id,
             folder,
@@ -94,6 +96,7 @@ impl BlobStore {
             files,
             new_objects,
             is_disk_tight,
+            elsewhere,
         })
     }
 
@@ -161,12 +164,21 @@ impl BlobStore {
     }
 
     /// For a file that is about to lose its name.
-    pub(super) fn link(&mut self, class: Class, content: &Content) -> io::Result<Source> {
-        let Content::File(file, _) = content else { return Err(Errno::INVAL.into()) };
-        let link = |folder: &File, name: &str| {
-            rustix::fs::linkat(CWD, fs::link_to(file), folder, name, AtFlags::SYMLINK_FOLLOW)
+    pub(super) fn link(&mut self, class: Class, content: &Content, device: u64) -> io::Result<Source> {
+        let (Content::File(file, _), false) = (content, self.elsewhere == Some(device)) else {
+            return Err(Errno::XDEV.into());
         };
-        self.keep(class, content, |folder, name| Ok(link(folder, name)?))
+        // Before Linux 6.10, only a privileged process may link by descriptor.
+        let link = |folder: &File, name: &str| match rustix::fs::linkat(file, "", folder, name, AtFlags::EMPTY_PATH) {
+            Err(Errno::NOENT) => rustix::fs::linkat(CWD, fs::link_to(file), folder, name, AtFlags::SYMLINK_FOLLOW),
+            linked => linked,
+        };
+        let linked = self.keep(class, content, |folder, name| Ok(link(folder, name)?));
+        let is_elsewhere = || rustix::fs::fstat(&self.journal).is_ok_and(|own| own.st_dev != device);
+        if linked.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::CrossesDevices) && is_elsewhere() {
+            self.elsewhere = Some(device);
+        }
+        linked
     }
 
     /// Gives the hash of what was copied, too. With `may_pass_over`, an ignored file that is too large is not copied.

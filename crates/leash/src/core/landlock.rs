@@ -19,7 +19,7 @@ const STEP: &str = "build the Landlock rules";
 
 pub(crate) struct Landlock {
     pub(crate) command: OwnedFd,
-    /// 9p drops an inode that nobody has open, and its rule with it.
+    /// The files whose rules would lapse if they were closed.
     pub(crate) held: Vec<OwnedFd>,
     /// For the file systems that the keeper mounts.
     pub(crate) late_rules: Vec<(CString, u64)>,
@@ -37,8 +37,10 @@ fn failed(error: RulesetError) -> SetupError {
     SetupError::Step(STEP, std::io::Error::other(error))
 }
 
-fn is_on_9p(file: &OwnedFd) -> bool {
-    rustix::fs::fstatfs(file).is_ok_and(|system| system.f_type == 0x0102_1997)
+/// 9p drops an inode that nobody has open, and its rule with it. It passes for its server's file system, so all with no
+/// disk of their own are taken for it.
+fn must_stay_open(file: &OwnedFd) -> bool {
+    rustix::fs::fstat(file).is_ok_and(|found| rustix::fs::major(found.st_dev) == 0)
 }
 
 fn reads() -> BitFlags<AccessFs> {
@@ -96,7 +98,7 @@ pub(crate) fn build(
             Ok(fd) => {
                 command.allow(&fd, for_command(rule))?;
                 performer.iter_mut().try_for_each(|performer| performer.allow(&fd, rights(rule)))?;
-                held.extend(is_on_9p(&fd).then_some(fd));
+                held.extend(must_stay_open(&fd).then_some(fd));
             }
             Err(error) if rule.origin == Origin::Explicit || Some(&rule.path) == plan.folders.workspace.as_ref() => {
                 return Err(SetupError::Grant(rule.path.clone(), error.into()));
@@ -127,7 +129,7 @@ pub(crate) fn build(
         for folder in own_folders {
             let fd = open(folder).during(STEP)?;
             performer.allow(&fd, access(Rights::Write))?;
-            held.extend(is_on_9p(&fd).then_some(fd));
+            held.extend(must_stay_open(&fd).then_some(fd));
         }
     }
 

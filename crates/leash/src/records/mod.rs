@@ -163,7 +163,12 @@ impl Records {
     /// The paths that the command has changed, and whether those are all.
     pub(crate) fn changed_paths(&self) -> (Vec<PathBuf>, bool) {
         let changed = &lock(&self.state).changed;
-        (changed.iter().map(PathBuf::from).collect(), changed.len() < MAX_REMEMBERED)
+        let mut paths = Vec::from_iter(changed.iter().map(PathBuf::from));
+        // In the order of paths, which are slow to compare name by name.
+        paths.sort_by_cached_key(|path| {
+            Vec::from_iter(crate::fs::bytes(path).iter().map(|&it| if it == b'/' { 0 } else { it }))
+        });
+        (paths, changed.len() < MAX_REMEMBERED)
     }
 
     pub(crate) fn add_interrupted(&self, program: &str, count: u64) {

@@ -88,7 +88,7 @@ fn store(book: &mut Book, inode: Inode, path: &[u8], class: Class, threat: Threa
             None,
             Some(book.fault.map_or_else(|| content.hash(), |it| Err(it.into()))?),
         ),
-        Some(blobs) => match may_link.then(|| blobs.link(class, &content).ok()).flatten() {
+        Some(blobs) => match may_link.then(|| blobs.link(class, &content, now.device).ok()).flatten() {
             Some(source) => (Kept::Linked, Some(source), None),
             None => {
                 let (source, hash) = blobs.copy(class, &content, may_pass_over)?;

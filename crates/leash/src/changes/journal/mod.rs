@@ -22,6 +22,7 @@ use super::format::{About, Kind};
 use super::state::{Name, State};
 use super::store::Store;
 use crate::core::mediator::{Caller, TMP};
+use crate::core::rules::{Effect, Rule};
 use crate::grant::Private;
 use crate::guard::Snapshot;
 use crate::{fs, lock};
@@ -57,7 +58,11 @@ impl Journal {
         let mut left_out = vec![&*spec.private.scratch, &spec.private.cache, "/dev".as_ref(), "/proc".as_ref()];
         left_out.extend(unrecorded.iter().map(|folder| folder.as_path()));
         let is_work = |root: &Path| Some(root) == spec.workspace.as_deref() || !left_out.contains(&root);
-        let roots = writable.iter().chain(&spec.workspace).filter(|root| is_work(root) && *root != "/dev/shm");
+        // A wider rule makes `/dev/shm` writable, and a folder there is work only if the owner has named it.
+        let is_named = |rule: &&Rule| rule.effect == Effect::Write && rule.path.starts_with("/dev/shm");
+        let in_memory = spec.allow.iter().filter(is_named).map(|rule| &rule.path);
+        let roots = writable.iter().chain(&spec.workspace).chain(in_memory);
+        let roots = roots.filter(|root| is_work(root) && *root != "/dev/shm");
         let (roots, workspace) = (roots.map(|root| name(root)).collect(), spec.workspace.as_deref().map(name));
         let about = About { kind: Kind::Command, roots, workspace, run, ..About::default() };
         let classes = Classes::new(&spec.host, spec.workspace.as_deref(), snapshot.repository.as_ref());
