@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 
 use envelope_types::{Denial, ToolEvent};
-use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use serde_json::{Value, json};
 use store::Outcome;
 use tokio::sync::mpsc::unbounded_channel;
@@ -67,16 +66,7 @@ impl Calls {
     /// Opens the history on another processor, while the command runs.
     pub(crate) fn warm_up(&self) {
         if let Some(recorder) = self.recorder.clone() {
-            let here = sched_getcpu().min(CpuSet::MAX_CPU - 1);
-            _ = std::thread::Builder::new().spawn(move || {
-                if let Ok(mut others) = sched_getaffinity(None) {
-                    others.unset(here);
-                    _ = sched_setaffinity(None, &others);
-                }
-                recorder.open_existing();
-            });
-            // A new thread is often queued on its parent's CPU, and has to run once to call `sched_setaffinity`.
-            std::thread::yield_now();
+            _ = std::thread::Builder::new().spawn(move || recorder.open_existing());
         }
     }
 

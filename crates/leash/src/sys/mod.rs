@@ -13,6 +13,6 @@ pub(crate) use self::files::{descriptor_limit, is_open_for_writing, stat_bytes};
 pub(crate) use self::probe::{can_copy_descriptors, can_listen, can_wait_killably, landlock_abi, takes_ruleset};
 pub use self::relay::{SignalQueue, die_of, release_terminal};
 pub use self::resolver::use_builtin_resolver;
-pub(crate) use self::scheduling::{Pinned, prefer_short_time_slice, set_processors};
+pub(crate) use self::scheduling::{Pinned, set_processors};
 pub(crate) use self::signals::{Caught, Signals, take_terminal};
 pub(crate) use crate::core::sys::*;

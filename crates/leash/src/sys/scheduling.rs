@@ -3,7 +3,6 @@
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-use crate::core::sys::raw::syscall;
 
 /// Keeps a thread to these processors. It only costs speed where that is refused.
 pub(crate) fn set_processors<T>(thread: &std::thread::JoinHandle<T>, processors: &rustix::thread::CpuSet) {
@@ -11,22 +10,6 @@ pub(crate) fn set_processors<T>(thread: &std::thread::JoinHandle<T>, processors:
     let set = std::ptr::from_ref(processors).cast();
     // SAFETY: the handle keeps the thread's id valid, and `CpuSet` is the kernel's array of bits.
     unsafe { libc::pthread_setaffinity_np(thread.as_pthread_t() as _, size_of_val(processors), set) };
-}
-
-/// Asks the scheduler to run this thread soon after it wakes, in exchange for a short time slice. Kernels before 6.12 ignore it.
-pub(crate) fn prefer_short_time_slice() {
-    const SHORTEST: u64 = 100_000;
-    const RESET_ON_FORK: u64 = 1;
-    // The kernel's `sched_attr`: size and policy, flags, nice value and priority, time slice, and two more.
-    let mut attributes = [0_u64; 6];
-    // SAFETY: the array has the size that is given, and the first call writes that size into it for the second.
-    unsafe {
-        let is_read = syscall!(SYS_sched_getattr, 0, attributes.as_mut_ptr(), size_of_val(&attributes), 0).is_ok();
-        if is_read && attributes[0] >> 32 == libc::SCHED_OTHER as u64 {
-            (attributes[1], attributes[3]) = (attributes[1] & RESET_ON_FORK, SHORTEST);
-            _ = syscall!(SYS_sched_setattr, 0, attributes.as_ptr(), 0);
-        }
-    }
 }
 
 /// A thread, or with none this one, that is kept to one processor until this is dropped.

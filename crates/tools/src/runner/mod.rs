@@ -1,6 +1,5 @@
 //! Joins the sandbox and the capture of output into one envelope.
 
-mod flood;
 mod input;
 mod output;
 mod running;

@@ -11,21 +11,18 @@ use capture::Stream;
 use envelope_types::{Denial, ToolEnvelope};
 use leash::{Child, Handle};
 use regex::Regex;
-use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
 use super::input::Input;
 use super::output::{Filter, Output};
 use super::tap::Search;
-use super::{AskOptions, flood};
+use super::AskOptions;
 use crate::changes::add_changes;
 use crate::{Error, OutputSender, lock};
 
 /// The most that a pipe can be made to hold without privilege.
 const PIPE_CAPACITY: u64 = 1 << 20;
-/// After this much output, a stream is worth a larger pipe.
-const FLOOD: u64 = 4 << 20;
 /// For a process that is about to end too, such as the `tee` in `> >(tee log)`.
 const TO_FINISH: Duration = Duration::from_millis(100);
 
@@ -259,10 +256,9 @@ impl Pipes {
         state: &Mutex<State>,
     ) -> T {
         let Self { mut stdout, mut stderr, paced_by } = self;
-        let [mut out_flood, mut err_flood] = [None, None];
         let transfer = async {
-            let out = read(&mut stdout, &mut out_flood, paced_by.as_ref(), Stream::Stdout, state);
-            let err = read(&mut stderr, &mut err_flood, paced_by.as_ref(), Stream::Stderr, state);
+            let out = read(&mut stdout, paced_by.as_ref(), Stream::Stdout, state);
+            let err = read(&mut stderr, paced_by.as_ref(), Stream::Stderr, state);
             let writing = async {
                 if let Some(writing) = writing {
                     writing.await;
@@ -277,8 +273,8 @@ impl Pipes {
             outcome = end => outcome,
             never = transfer => never,
         };
-        for (pipe, flood, stream) in [(stdout, out_flood, Stream::Stdout), (stderr, err_flood, Stream::Stderr)] {
-            if let Some(pipe) = pipe.and_then(|pipe| pipe.into_nonblocking_fd().ok()).or(flood) {
+        for (pipe, stream) in [(stdout, Stream::Stdout), (stderr, Stream::Stderr)] {
+            if let Some(pipe) = pipe.and_then(|pipe| pipe.into_nonblocking_fd().ok()) {
                 let rest = remainder(pipe);
                 lock(state).output.push(stream, &rest);
             }
@@ -287,30 +283,13 @@ impl Pipes {
     }
 }
 
-/// A pipe that floods moves from `watched` to `flooding`.
-async fn read(
-    watched: &mut Option<pipe::Receiver>,
-    flooding: &mut Option<OwnedFd>,
-    paced_by: Option<&OutputSender>,
-    stream: Stream,
-    state: &Mutex<State>,
-) {
-    let Some(pipe) = watched else { return };
+async fn read(pipe: &mut Option<pipe::Receiver>, paced_by: Option<&OutputSender>, stream: Stream, state: &Mutex<State>) {
+    let Some(pipe) = pipe else { return };
     let sink = |bytes: &[u8]| lock(state).output.push(stream, bytes);
     // Reading a pipe fails only when the runtime shuts down, and a terminal when its last user has gone.
-    if let Some(sender) = paced_by {
-        let _ = sender.drain(pipe, sink).await;
-        return;
-    }
-    let mut start = AsyncReadExt::take(&mut *pipe, FLOOD);
-    if capture::drain(&mut start, sink).await.is_err() || start.limit() > 0 {
-        return;
-    }
-    // `pipe-user-pages-soft` limits each user's pipe memory, so only a flood gets a large one. It works without, more slowly.
-    if rustix::pipe::fcntl_setpipe_size(&*pipe, PIPE_CAPACITY as usize).is_err() {
-        let _ = capture::drain(pipe, sink).await;
-    } else if let Some(Ok(pipe)) = watched.take().map(pipe::Receiver::into_nonblocking_fd) {
-        flood::drain(flooding.insert(pipe), sink).await;
+    match paced_by {
+        Some(sender) => _ = sender.drain(pipe, sink).await,
+        None => _ = capture::drain(pipe, sink).await,
     }
 }
 

@@ -46,7 +46,10 @@ pub(super) fn closed(book: &Mutex<Book>) -> bool {
     for number in numbers {
         // The lock keeps the command from opening the file while it is asked about.
         let book = &mut *lock(book);
-        if book.summary.is_none() && number < book.entries.len() && !settle(book, number, true, None) {
+        let Some(entry) = book.entries.get(number).filter(|_| book.summary.is_none()) else { continue };
+        // Within a tick of its last write a file would need a hash, and by the next look it does not.
+        let is_too_new = number >= HASHED && entry.touched + TICK as u64 / 1000 > micros(SystemTime::now());
+        if is_too_new && entry.ended.is_none() || !settle(book, number, true, None) {
             book.unsettled.push(number);
         }
     }

@@ -15,7 +15,7 @@ use self::wake::{Traffic, WakePolicy};
 use super::interceptor::Interceptor;
 use crate::core::mediator::{Caller, LastCallers, Mediator, Scheduling};
 use crate::lock;
-use crate::sys::{self, Pinned};
+use crate::sys::Pinned;
 
 /// A thread stays on its processor from one hand-over to the next, but not so long that it could not leave a busy one.
 const PINNED_FOR: Duration = Duration::from_millis(1);
@@ -43,14 +43,10 @@ struct Receiver {
 /// Answers calls until the command's last process has ended. If this thread dies sooner, every observed call fails.
 pub(super) fn serve(mediator: &Mediator, interceptor: &Interceptor) {
     let shared = Shared { mediator, interceptor, receiver: Mutex::default(), pool: WorkerPool::default() };
-    // The sooner a call is received, the fewer a signal can interrupt.
-    sys::prefer_short_time_slice();
     std::thread::scope(|scope| {
         let (_stops_workers, last_callers) = (shared.pool.stop_on_drop(), LastCallers::default());
         while shared.take_call(scope, lock(&shared.receiver), &last_callers) {}
     });
-    // The command's end is more urgent than freeing all this.
-    std::thread::yield_now();
 }
 
 impl Shared<'_> {
@@ -66,7 +62,7 @@ impl Shared<'_> {
         let now = Instant::now();
         let traffic = receiver.wake_policy.traffic(call.thread, now);
         drop(receiver);
-        OWN_PIN.with_borrow_mut(|pin| pin.take_if(|(_, until)| traffic != Traffic::Burst || now > *until));
+        OWN_PIN.with_borrow_mut(|pin| pin.take_if(|(_, until)| traffic == Traffic::Crowd || now > *until));
         let received = |caller: &Caller, may_share| {
             self.interceptor.received(caller, gap.into());
             if traffic == Traffic::Crowd && may_share && self.mediator.has_calls() && self.pool.wake() {
@@ -100,7 +96,7 @@ impl Scheduling for Traffic {
     fn during_hand_over(&self, caller: &Caller) -> Option<impl Sized> {
         let pin = |thread| Pinned::to(rustix::thread::sched_getcpu(), thread);
         // Another thread of the caller's could ask for its processors meanwhile, and size a pool by the answer.
-        (*self == Self::Burst && caller.is_alone()).then(|| {
+        (*self == Self::Plain && caller.is_alone()).then(|| {
             OWN_PIN.with_borrow_mut(|own| _ = own.get_or_insert_with(|| (pin(None), Instant::now() + PINNED_FOR)));
             pin(Pid::from_raw(caller.call.thread))
         })

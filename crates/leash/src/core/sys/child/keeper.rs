@@ -20,9 +20,6 @@ pub(crate) extern "C" fn run(launch: &Launch) -> ! {
         Ok(mut watch) => watch.until_the_end(),
         Err((step, error)) => send(launch.channel, Tag::Failed, step, error),
     }
-    // The supervisor has been woken, and should not wait on this processor while the namespaces are taken down.
-    // SAFETY: no memory is involved.
-    _ = unsafe { syscall!(SYS_sched_yield) };
     raw::exit(0)
 }
 
