@@ -61,18 +61,17 @@ gopath() {
         golang-github-{creack-pty,spf13-afero,stretchr-testify,davecgh-go-spew,pmezard-go-difflib}-dev
 }
 
-# debian_source NAME VERSION: upstream's source, as Debian 12 has it.
+# debian_source FILE: upstream's source, by its path in Debian's pool.
 debian_source() {
-    local mirror apt=(-q -o "Dir::State::Lists=$PWD/.apt/lists" -o "Dir::Etc::SourceList=$PWD/.apt/from.list"
-        -o Dir::Etc::SourceParts=- -o "Dir::Cache=$PWD/.apt")
     # shellcheck disable=SC2016 # The variable is apt's.
-    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -1)
-    mkdir -p .apt/lists/partial
-    echo "deb-src $mirror bookworm main" >.apt/from.list
-    apt-get "${apt[@]}" update
-    (cd .apt; apt-get "${apt[@]}" source --download-only "$1")
-    unpack .apt/"$1_$2"*.orig.tar.?z
-    rm -r .apt
+    curl --fail --silent --output .source "$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -1)pool/main/$1"
+    unpack .source
+}
+
+java_project() {
+    debian_source c/commons-exec/commons-exec_1.3.orig.tar.gz
+    debian '' junit4 libhamcrest-java
+    chmod +x src/test/scripts/*.sh
 }
 
 # tools PACKAGE=VERSION...: programs from conda-forge, outside the project and on its PATH.
@@ -119,7 +118,7 @@ npm_install() {
 
 # Underscore's QUnit suite at test/page.html. The page's title becomes the result.
 page() {
-    debian_source underscore 1.13.4
+    debian_source u/underscore/underscore_1.13.4~dfsg+~1.11.4.orig.tar.xz
     rm package.json
     echo '{"private": true}' >package.json
     npm_install qunit@2.10.1 "$@"

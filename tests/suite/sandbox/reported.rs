@@ -38,6 +38,14 @@ fn one_remedy_opens_a_tree_of_packages() {
 }
 
 #[test]
+fn the_runtime_folder_is_private_as_programs_demand_and_never_the_hosts() {
+    on_both_backends(|t| {
+        t.set_env("XDG_RUNTIME_DIR", t.outside.clone());
+        t.assert_works("cd $XDG_RUNTIME_DIR; mkdir locks; test -O . -a ! -e file; stat -c %a .", "700\n");
+    });
+}
+
+#[test]
 #[ignore = "needs tmux"]
 fn tmux_has_a_server_of_its_own() {
     on_both_backends(|t| {

@@ -89,6 +89,7 @@ pub(crate) struct Attempt {
     /// `None` for both reading and writing.
     pub(crate) access: Option<Access>,
     /// A path covers all under it, `PATH*` each path that starts so, and `**/NAME` each path with that component.
+    /// An address with its port stands for a connection.
     pub(crate) paths: Names,
     /// Empty for any program. A read of the owner's files always names its programs, so that `cat` is listed.
     pub(crate) programs: Names,

@@ -45,7 +45,8 @@ static TOOLCHAINS: &[Toolchain] = &[
         read: &[("~/.terminfo", "terminal descriptions")],
         inherited: &[".editorconfig", ".ignore"],
         in_tmp: &["tmux-*", "ssh-*", "screen-*", "emacs*", "nvim.*", "krb5cc_*", "runtime-*", "justfile", "Taskfile.y*"],
-        temporary: &["TMUX_TMPDIR"],
+        // Without these, tmux and pnpm take fixed names in `/tmp`, which the host's may have taken first.
+        temporary: &["TMUX_TMPDIR", "XDG_RUNTIME_DIR"],
         cache: &[("HISTFILE", "histfile"), ("LESSHISTFILE", "lesshistfile")],
         quiet: &[
             reads(&["bash", "sh", "dash", "zsh", "fish"],
@@ -259,7 +260,8 @@ static TOOLCHAINS: &[Toolchain] = &[
         settings: &[("~/.yarnrc.yml", Yaml, &["npmRegistryServer", "enable*", "nodeLinker", "npmMinimalAgeGate"]),
             ("$XDG_CONFIG_HOME/pnpm/rc", Ini, &["registry", "@*:registry", "ignore-scripts", "minimum-release-age"])],
         proxy: &["yarn_http_proxy", "yarn_https_proxy"],
-        quiet: &[reads(NODE, &["~/.yarnrc", "~/.yarnrc.yml", "$XDG_CONFIG_HOME/pnpm"])],
+        quiet: &[reads(NODE, &["~/.yarnrc", "~/.yarnrc.yml", "$XDG_CONFIG_HOME/pnpm"]),
+            writes(&["pnpm"], &["$PNPM_HOME/store"])],
         ..NONE
     },
     // Bun and Deno. `environment::caches::deno` copies the lock file's npm packages.
@@ -286,7 +288,9 @@ static TOOLCHAINS: &[Toolchain] = &[
         cache: &[("CHROME_CONFIG_HOME", "chromium-config")],
         // Browsers are too large to download for each repository.
         host_cache: &[("PLAYWRIGHT_BROWSERS_PATH", "$PLAYWRIGHT_BROWSERS_PATH")],
-        quiet: &[uses(CHROMIUM, &["~/.pki", "$XDG_DATA_HOME/pki"]), writes(CHROMIUM, &["/usr/lib/chromium"])],
+        quiet: &[uses(CHROMIUM, &["~/.pki", "$XDG_DATA_HOME/pki"]), writes(CHROMIUM, &["/usr/lib/chromium"]),
+            // It connects a datagram socket, and sends nothing, to learn whether there is a route for IPv6.
+            uses(CHROMIUM, &["[2001:4860:4860::8888]:443"])],
         own_sandbox: &[(CHROMIUM, "Start this browser with --no-sandbox; leash confines it."),
             (&["firefox"], "Start this browser with MOZ_DISABLE_CONTENT_SANDBOX=1; leash confines it.")],
         ..NONE

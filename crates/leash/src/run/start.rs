@@ -25,7 +25,7 @@ use crate::core::confine;
 use crate::core::mark::Mark;
 use crate::core::mediator::{Ledger, Mediator, SharedTmp};
 use crate::error::{During, Error};
-use crate::grant::validate_variable;
+use crate::grant::{Quiet, validate_variable};
 use crate::guard::drafts::Drafts;
 use crate::permissions::Grant;
 use crate::records::Records;
@@ -129,7 +129,7 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
     let tell = move |denial: &Denial| told.emit(Event::Denied(denial));
     let is_expected = move |denial: &Denial| {
         let tried = denial.target.rsplit_once(':').map(|(host, _)| host).zip(denial.program.as_deref());
-        command.quiet.iter().any(|(host, program)| tried == Some((host, program)))
+        Quiet::expects_peer(denial) || command.quiet.iter().any(|(host, program)| tried == Some((host, program)))
     };
     let records = Records::new(move |denial| quiet.has_name(denial.kind, &denial.target) || is_expected(denial), tell);
     let records = Arc::new(records.explaining(command.wording));

@@ -3,7 +3,6 @@
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-
 /// Keeps a thread to these processors. It only costs speed where that is refused.
 pub(crate) fn set_processors<T>(thread: &std::thread::JoinHandle<T>, processors: &rustix::thread::CpuSet) {
     use std::os::unix::thread::JoinHandleExt;

@@ -14,10 +14,10 @@ use regex::Regex;
 use tokio::net::unix::pipe;
 use tokio::sync::{OwnedSemaphorePermit, watch};
 
+use super::AskOptions;
 use super::input::Input;
 use super::output::{Filter, Output};
 use super::tap::Search;
-use super::AskOptions;
 use crate::changes::add_changes;
 use crate::{Error, OutputSender, lock};
 
@@ -283,7 +283,12 @@ impl Pipes {
     }
 }
 
-async fn read(pipe: &mut Option<pipe::Receiver>, paced_by: Option<&OutputSender>, stream: Stream, state: &Mutex<State>) {
+async fn read(
+    pipe: &mut Option<pipe::Receiver>,
+    paced_by: Option<&OutputSender>,
+    stream: Stream,
+    state: &Mutex<State>,
+) {
     let Some(pipe) = pipe else { return };
     let sink = |bytes: &[u8]| lock(state).output.push(stream, bytes);
     // Reading a pipe fails only when the runtime shuts down, and a terminal when its last user has gone.

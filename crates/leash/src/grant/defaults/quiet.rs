@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use envelope_types::{Access, DenialKind};
+use envelope_types::{Access, Denial, DenialKind};
 
 use crate::core::rules::{Glob, Match};
 use crate::error::Error;
@@ -47,6 +47,14 @@ impl Quiet {
         column(|row| row.quiet).any(|attempt| attempt.is(host, path, access, program))
     }
 
+    /// The same for an address.
+    pub(crate) fn expects_peer(denial: &Denial) -> bool {
+        let is_by = |programs| denial.program.as_deref().is_some_and(|program| is_one_of(program, programs));
+        denial.kind == DenialKind::Net
+            && column(|row| row.quiet)
+                .any(|attempt| attempt.paths.contains(&&*denial.target) && is_by(attempt.programs))
+    }
+
     pub(crate) fn has_path(&self, path: &Path) -> bool {
         self.paths.iter().any(|pattern| pattern.compare(fs::bytes(path)) == Match::Yes)
     }
@@ -75,5 +83,19 @@ impl Attempt {
         self.access.is_none_or(|expected| expected == access)
             && (self.programs.is_empty() || is_one_of(program, self.programs))
             && self.paths.iter().any(covers)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_browsers_look_for_a_route_is_expected() {
+        let tried = |target: &str, program| {
+            Quiet::expects_peer(&Denial::new(DenialKind::Net, target, "").with_program(program))
+        };
+        assert!(tried("[2001:4860:4860::8888]:443", "chromium"));
+        assert!(!tried("[2001:4860:4860::8888]:443", "curl") && !tried("example.com:443", "chromium"));
     }
 }
