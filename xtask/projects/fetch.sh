@@ -106,7 +106,7 @@ monorepo() {
             unpack "$(npm pack --silent --workspaces=false "$package")"
             npm pkg delete --workspaces=false devDependencies scripts
             npm pkg set --workspaces=false devDependencies.{tape=5.9.0,callback-stream=1.1.0} \
-                "scripts.test=tape test*.js 'test/*.js'"
+                "scripts.test=tape 'test*.js' 'test/*.js'"
         )
     done
     for tool in "$@"; do npm pkg set "devDependencies[${tool%@*}]=${tool##*@}"; done

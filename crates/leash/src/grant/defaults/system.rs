@@ -25,6 +25,7 @@ const READ: &[(&str, &str)] = &[
     ("/etc/resolv.conf", "the system's configuration"),
     ("/proc", "the kernel's view of processes"),
     ("/sys", "the kernel's view of the machine"),
+    ("/var/lib/dbus/machine-id", "the older name of /etc/machine-id"),
     // Package databases, which build scripts query.
     ("/var/lib/dpkg", DATA),
     ("/var/lib/apt", DATA),
