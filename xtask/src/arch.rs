@@ -1,10 +1,11 @@
 //! The processors that leash is built for, and how to build for another than this machine's.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::cargo::{Metadata, at_root, output};
+use crate::cargo::{BUILD, Metadata, at_root, binary, cargo, output};
 use crate::install;
 
 /// The oldest Rust that leash supports, and the newest whose library conda-forge has for both processors.
@@ -42,4 +43,17 @@ impl Arch {
         }
         Ok(build.arg("--target").arg(target))
     }
+}
+
+/// Builds `leash-cli` as it is shipped.
+pub(crate) fn shipped_binary(arch: Arch) -> Result<PathBuf> {
+    binary(as_shipped(&mut cargo(BUILD), arch)?)
+}
+
+/// Has cargo or maturin build optimised and static.
+pub(crate) fn as_shipped(build: &mut Command, arch: Arch) -> Result<&mut Command> {
+    // With a named target, the flag spares procedural macros, which cannot be static.
+    arch.aim(build)?.args(["--profile", "dist"]);
+    build.env("RUSTFLAGS", std::env::var("RUSTFLAGS").unwrap_or_default() + " -C target-feature=+crt-static");
+    Ok(build.arg("--target-dir").arg(Metadata::load()?.target_directory.join("static")))
 }

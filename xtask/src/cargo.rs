@@ -7,9 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::arch::Arch;
-
-const BUILD: &str = "build --locked -p leash-cli --message-format=json-render-diagnostics";
+pub(crate) const BUILD: &str = "build --locked -p leash-cli --message-format=json-render-diagnostics";
 
 /// The cargo that started this program, at the workspace's root, with these space-separated arguments.
 pub(crate) fn cargo(arguments: &str) -> Command {
@@ -44,19 +42,6 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8_lossy(&done.stdout).trim_end().to_owned())
 }
 
-/// Builds `leash-cli` as it is shipped.
-pub(crate) fn shipped_binary(arch: Arch) -> Result<PathBuf> {
-    binary(as_shipped(&mut cargo(BUILD), arch)?)
-}
-
-/// Has cargo or maturin build optimised and static.
-pub(crate) fn as_shipped(build: &mut Command, arch: Arch) -> Result<&mut Command> {
-    // With a named target, the flag spares procedural macros, which cannot be static.
-    arch.aim(build)?.args(["--profile", "dist"]);
-    build.env("RUSTFLAGS", std::env::var("RUSTFLAGS").unwrap_or_default() + " -C target-feature=+crt-static");
-    Ok(build.arg("--target-dir").arg(Metadata::load()?.target_directory.join("static")))
-}
-
 /// The `leash-cli` that `LEASH_CLI` names, as for the tests, or else a quick build.
 pub(crate) fn debug_binary() -> Result<PathBuf> {
     match std::env::var_os("LEASH_CLI") {
@@ -70,7 +55,7 @@ pub(crate) fn probe() -> Result<PathBuf> {
     binary(&mut cargo("build --quiet --locked --release -p leash-tests --bin probe --message-format=json"))
 }
 
-fn binary(build: &mut Command) -> Result<PathBuf> {
+pub(crate) fn binary(build: &mut Command) -> Result<PathBuf> {
     let messages = output(build)?;
     let mut messages = serde_json::Deserializer::from_str(&messages).into_iter::<serde_json::Value>().flatten();
     messages.find_map(|message| message["executable"].as_str().map(PathBuf::from)).context("cargo built no binary")

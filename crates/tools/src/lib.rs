@@ -29,7 +29,6 @@
 #[doc(hidden)]
 pub mod agents;
 #[doc(hidden)]
-mod apparmor;
 mod builtin;
 mod changes;
 mod config;
@@ -68,11 +67,10 @@ pub use tool::{
 // For `leash-cli` alone.
 #[doc(hidden)]
 pub use {
-    apparmor::apparmor_profile,
     builtin::verify::VERIFY_SENTINEL,
     changes::{LineKind, Patch, describe_changes, describe_removals, name_changes, real_name},
     config::{KeptFlags, Starter, WorkspaceFile, parse_duration, parse_size},
-    doctor::{Findings, Mechanism},
+    doctor::{Findings, Mechanism, apparmor_profile},
     prune::PrunedFiles,
     session::{OnVerdict, VerifyObserver},
     suggest::Suggestion,

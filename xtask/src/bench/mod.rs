@@ -22,7 +22,8 @@ use serde_json::{Value, json};
 use self::race::Contender;
 use self::report::{Measured, Outcome};
 use self::site::Site;
-use crate::cargo::{cargo, output, probe, shipped_binary};
+use crate::arch::{HOST, shipped_binary};
+use crate::cargo::{cargo, output, probe};
 
 struct Row {
     name: &'static str,
@@ -128,7 +129,7 @@ impl Bench {
     pub(crate) fn execute(self) -> Result<()> {
         let binary = match &self.binary {
             Some(path) => path.canonicalize().with_context(|| format!("cannot find {}", path.display()))?,
-            None => shipped_binary(crate::arch::HOST)?,
+            None => shipped_binary(HOST)?,
         };
         let probe = probe()?;
         let machine = report::Machine::describe()?;

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use tempfile::TempPath;
 
 use super::trial::Trial;
-use crate::arch::Arch;
-use crate::cargo::{Metadata, as_shipped, at_root, output, run};
+use crate::arch::{Arch, as_shipped};
+use crate::cargo::{Metadata, at_root, output, run};
 use crate::install;
 
 pub(super) fn build(metadata: &Metadata, arch: Arch, notices: &str, folder: &Path) -> Result<PathBuf> {

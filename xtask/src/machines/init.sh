@@ -23,6 +23,7 @@ if [ -n "$LEASH_ONLY_BACKEND" ]; then echo 0 >/proc/sys/user/max_user_namespaces
 
 # Builds the example's image. Emulation is too slow to compile, so in its first stage `cargo` copies the binary.
 start_docker() {
+    export DOCKER_BUILDKIT=0
     mkfs.ext4 -qF /dev/vda && mount /dev/vda /media && modprobe overlay && mkdir /media/{source,work} || return
     chmod 1777 /media/work
     dockerd --data-root /media/docker --bridge=none --iptables=false --ip6tables=false >/tmp/dockerd.log 2>&1 &
@@ -85,7 +86,7 @@ export HOME=/tmp
 while read -r place user arguments <&3; do
     echo "=== $(uname -rm), $place, user $user"
     if [ "$place" != "$prepared" ]; then
-        umount -q /var/tmp /media
+        umount -lq /var/tmp /media
         prepare "$place" </dev/null && prepared=$place || continue
     fi
     # shellcheck disable=SC2086 # One word for each argument.

@@ -9,8 +9,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 
-use crate::arch::{AARCH64, Arch, HOST, X86_64};
-use crate::cargo::{Metadata, cargo, output, run, shipped_binary};
+use crate::arch::{AARCH64, Arch, HOST, X86_64, shipped_binary};
+use crate::cargo::{Metadata, cargo, output, run};
 
 struct Machine {
     name: &'static str,
@@ -63,7 +63,7 @@ const ON_FILE_SYSTEMS: &[&str] = &[
     "ordinary_work::files_move",
     "secrets::what_lies_in",
     "parts::a_path_goes_back",
-    "reporting::a_result_lists",
+    "reporting::a_person_is_told",
     "restoring::hard_links",
 ];
 /// For CI: a start, the filter, a performed call, a socket and undo.

@@ -1,6 +1,6 @@
 //! Looks into the files that a call names and that may be secrets.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::os::unix::fs::MetadataExt;
 
 use rustix::fs::{AtFlags, FileType, OFlags, RenameFlags};
@@ -20,8 +20,8 @@ pub(crate) struct Findings<'a> {
     hidden: Vec<Secret>,
     /// The suspects that it would make or change. With no file, it is the one that the call opens.
     written: Vec<(Option<File>, &'static Suspect)>,
-    /// A suspect that would lose its name.
-    unnamed: Option<File>,
+    /// A suspect that would lose its name. On 9p it cannot be looked at after that.
+    unnamed: Option<(File, Metadata)>,
     /// The suspect's old and new path, where it is moved.
     moved: Option<[Vec<u8>; 2]>,
     /// The names that it would fill, as far as they could be markers.
@@ -62,7 +62,7 @@ impl<'a> Findings<'a> {
             }
             Operation::Remove { file, .. } => {
                 rebuildable::keep_marker(context.snapshot, &context.tree.view.on_host(&file.path));
-                found.unnamed = found.look(file)?.and_then(|_| pinned(file));
+                found.unnamed = found.look(file)?.and_then(|_| pinned(file)).map(with_metadata).transpose()?;
             }
             Operation::Link { from, to } => {
                 found.look(from)?;
@@ -71,7 +71,7 @@ impl<'a> Findings<'a> {
             Operation::Rename(Rename { from, to, flags, .. }) => {
                 let swaps = flags.contains(RenameFlags::EXCHANGE);
                 if let Some(row) = found.look(from)?.filter(|_| !from.is(FileType::Directory)) {
-                    found.unnamed = pinned(from);
+                    found.unnamed = pinned(from).map(with_metadata).transpose()?;
                     found.moved = (!row.is_passing() && !swaps).then(|| [from.path.clone(), to.path.clone()]);
                 }
                 found.look(to)?;
@@ -142,8 +142,7 @@ impl<'a> Findings<'a> {
     /// Call it once the operation has succeeded.
     pub(crate) fn settle(self, answer: &mut Response) -> Result<(), EarlyError> {
         let CallContext { snapshot, tree, drafts, .. } = *self.context;
-        if let Some(file) = &self.unnamed {
-            let metadata = file.metadata()?;
+        if let Some((_, metadata)) = &self.unnamed {
             if let Some([old, new]) = &self.moved
                 && tree.status(new).is_ok_and(|found| found.inode != metadata.ino())
             {
@@ -156,7 +155,7 @@ impl<'a> Findings<'a> {
                 }
                 return Err(Errno::BUSY.into());
             }
-            drafts.forget_passing(&metadata);
+            drafts.forget_passing(metadata);
         }
         self.filled.iter().for_each(|path| rebuildable::note_marker(snapshot, &tree.view.on_host(path)));
         for (file, row) in self.written {
@@ -164,6 +163,10 @@ impl<'a> Findings<'a> {
         }
         Ok(())
     }
+}
+
+fn with_metadata(file: File) -> std::io::Result<(File, Metadata)> {
+    file.metadata().map(|metadata| (file, metadata))
 }
 
 fn pinned(file: &Location) -> Option<File> {

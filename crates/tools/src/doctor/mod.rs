@@ -1,9 +1,12 @@
 //! What this machine can enforce, and how to get more.
 
+mod apparmor;
+
 use envelope_types::{Axis, EnforcementReport, Strength};
 use leash::{Backend, Host, Machine};
 use serde::Serialize;
 
+pub use self::apparmor::apparmor_profile;
 use crate::{Error, Session};
 
 /// What a command would get here, under one session's configuration.
@@ -139,7 +142,7 @@ fn mechanisms(machine: Machine) -> Vec<Mechanism> {
             "namespaces",
             machine.namespaces,
             "private mounts, processes and loopback",
-            crate::apparmor::offer().unwrap_or("; allow unprivileged user namespaces"),
+            apparmor::offer().unwrap_or("; allow unprivileged user namespaces"),
         ),
         row("listener", machine.listener, "guards hold, and refusals and changes are recorded", ""),
         row(
