@@ -87,7 +87,8 @@ while read -r place user arguments <&3; do
     echo "=== $(uname -rm), $place, user $user"
     if [ "$place" != "$prepared" ]; then
         umount -lq /var/tmp /media
-        prepare "$place" </dev/null && prepared=$place || continue
+        prepare "$place" </dev/null || continue
+        prepared=$place
     fi
     # shellcheck disable=SC2086 # One word for each argument.
     suite $arguments </dev/null 2>&1 3<&- | cat
