@@ -28,10 +28,10 @@
 
 #[doc(hidden)]
 pub mod agents;
-#[doc(hidden)]
 mod builtin;
 mod changes;
 mod config;
+#[doc(hidden)]
 pub mod control;
 mod doctor;
 mod error;

@@ -102,3 +102,14 @@ fn another_process_shows_its_name_alone_and_cannot_be_slowed() {
     assert!(e.denial(Syscall, "setpriority").count == 1 && e.denial(Syscall, "sched_setaffinity").count == 1);
     assert_eq!(t.host(&format!("ps -o ni= -p {id}")), t.host("ps -o ni= -p $$"));
 }
+
+#[test]
+#[ignore = "needs perl"]
+fn no_command_administers_the_sandboxs_network() {
+    let set_flags = format!(
+        r#"socket S, 2, 1, 0 or die; $up = pack "a16 s x22", "lo", 1; ioctl S, {}, $up or print $! + 0"#,
+        libc::SIOCSIFFLAGS
+    );
+    let e = Fixture::on("namespaces").run(&format!("perl -e '{set_flags}'"), &[]);
+    assert_eq!(e.out(), libc::EPERM.to_string(), "{e:#?}");
+}

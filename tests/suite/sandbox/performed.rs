@@ -116,14 +116,6 @@ fn handing_a_descriptor_over_leaves_a_program_its_processors() {
 }
 
 #[test]
-fn a_write_does_to_the_setgid_bit_what_it_does_on_the_host() {
-    on_both_backends(|t| {
-        let script = "touch f; chmod 6755 f; echo >>f; stat -c %a f; rm f";
-        assert_clean(&t.run(script, &[]), &t.host(script));
-    });
-}
-
-#[test]
 fn a_programs_name_cannot_pass_for_its_umask() {
     on_both_backends(|t| {
         let script = r"umask 027; for name in 'Umask:\t0000' '\nUmask:\t0000' '\377\n\n\n\n\n\n\n\n\n\n\n\n\n\n'; do

@@ -10,7 +10,7 @@ pub(crate) fn offer() -> Option<&'static str> {
     let starts = |path, text: &[u8]| std::fs::read(path).is_ok_and(|content| content.starts_with(text));
     let label = std::fs::read("/proc/self/attr/apparmor/current").unwrap_or_default();
     (starts(SWITCH, b"1") || label.ends_with(b"(enforce)\n")).then_some(
-        "; AppArmor withholds them. To allow them: leash-cli doctor --apparmor-profile | \
+        "; AppArmor may be why. Outside a container, allow them with: leash-cli doctor --apparmor-profile | \
          sudo tee /etc/apparmor.d/leash-cli && sudo apparmor_parser --replace /etc/apparmor.d/leash-cli",
     )
 }
@@ -24,7 +24,7 @@ pub fn apparmor_profile(binary: &Path) -> Option<String> {
     }
     let paths = Vec::from_iter(USUAL_PATHS.into_iter().filter(|&usual| usual != path).chain([path])).join(",");
     Some(format!(
-        "# Lets leash make user namespaces, and restricts nothing. Whoever can replace one of these files gets them too.\n\
+        "# Lets leash make user namespaces, and restricts nothing. Whoever can run these files gets them too.\n\
          abi <abi/4.0>,\n\nprofile leash-cli \"/{{{paths}}}\" flags=(unconfined) {{\n  userns,\n}}\n"
     ))
 }

@@ -73,39 +73,33 @@ impl Namespaces {
 
     /// Like [`in_child`], inside these namespaces.
     ///
+    /// Root enters the user namespace too, though a write there clears a setgid bit. From outside, the user who made it
+    /// has every capability over its network.
+    ///
     /// # Safety
     ///
     /// The same.
     pub(super) unsafe fn inside(&self, work: &dyn Fn() -> Raw<i32>) -> io::Result<i32> {
-        // SAFETY: the caller answers for `work`.
-        unsafe { in_child(&|| self.enter(true).and_then(|_| work())) }
-    }
-
-    fn enter(&self, as_user: bool) -> Raw {
-        // SAFETY: `setns` involves no memory.
+        // SAFETY: `setns` involves no memory, and the caller answers for `work`.
         unsafe {
-            if as_user {
+            in_child(&|| {
                 syscall!(SYS_setns, self.user.as_raw_fd(), libc::CLONE_NEWUSER)?;
-            }
-            syscall!(SYS_setns, self.net.as_raw_fd(), libc::CLONE_NEWNET)
+                syscall!(SYS_setns, self.net.as_raw_fd(), libc::CLONE_NEWNET)?;
+                work()
+            })
         }
     }
 
-    /// Like [`Self::inside`], for starting a keeper, and makes the next command's socket on the way.
-    ///
-    /// Root stays in its own user namespace where it can, since in any other a write clears a file's setgid bit.
+    /// Like [`Self::inside`], and makes the next command's socket on the way.
     ///
     /// # Safety
     ///
     /// The same.
     pub(super) unsafe fn inside_and_restock(&self, work: &dyn Fn() -> Raw<i32>) -> io::Result<i32> {
-        let (spare, own) = (AtomicI32::new(-1), rustix::thread::capabilities(None)?.effective);
-        let is_root =
-            rustix::process::geteuid().is_root() && own.contains(CapabilitySet::SYS_ADMIN | CapabilitySet::SYS_PTRACE);
-        // SAFETY: the closure adds raw calls only. The child shares our descriptors, so the new one is ours alone.
+        let spare = AtomicI32::new(-1);
+        // SAFETY: the closure adds one raw call. The child shares our descriptors, so the new one is ours alone.
         unsafe {
-            let result = in_child(&|| {
-                self.enter(!is_root)?;
+            let result = self.inside(&|| {
                 let socket = syscall!(SYS_socket, libc::AF_INET, libc::SOCK_STREAM | libc::SOCK_CLOEXEC, 0);
                 spare.store(socket.map_or(-1, |fd| fd as i32), SeqCst);
                 work()
