@@ -84,7 +84,7 @@ pub(crate) struct Machines {
     /// Make only the passes as this user: 0 or 1000
     #[arg(long, value_name = "ID")]
     user: Option<u32>,
-    /// Try this leash-cli on this machine's processor, instead of a build as it is shipped
+    /// Try this leash-cli instead of a build as it is shipped: on this processor, or on the one machine that is named
     #[arg(long, value_name = "PATH")]
     binary: Option<PathBuf>,
     /// Try a debug build instead
@@ -147,7 +147,7 @@ impl Machines {
         };
         let binary = match &self.binary {
             _ if self.debug => program("leash-cli")?,
-            Some(binary) if machine.arch == HOST => binary.clone(),
+            Some(binary) if machine.arch == HOST || self.only == [machine.name] => binary.clone(),
             _ => shipped_binary(machine.arch)?,
         };
         // The suite looks for the probe where it was built.
