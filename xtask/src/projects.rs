@@ -50,7 +50,7 @@ struct Project {
     refused: BTreeMap<String, String>,
     /// Why it fails inside, where that is known and not yet mended.
     breaks: Option<String>,
-    /// It refuses to run as root, with or without a sandbox.
+    /// It fails as root, with or without a sandbox.
     #[serde(default)]
     plain_user: bool,
 }

@@ -161,11 +161,13 @@ fn filtered_calls_are_named() {
     on_both_backends(|t| {
         t.with_probe();
         let packet = format!("{AF_PACKET} {SOCK_RAW} 0");
+        // A container's filter refuses some calls first, and leash never sees them.
+        let is_outermost = t.host(&format!("probe call {SYS_keyctl} 0 -2 1 || true")) != "PermissionDenied\n";
         for (number, arguments, name, is_denial) in [
-            (SYS_keyctl, "0 -2 1", "keyctl", true),
-            (SYS_unshare, &*CLONE_NEWUSER.to_string(), "unshare", true),
+            (SYS_keyctl, "0 -2 1", "keyctl", is_outermost),
+            (SYS_unshare, &*CLONE_NEWUSER.to_string(), "unshare", is_outermost),
             (SYS_ioctl, &*format!("0 {TIOCSTI} x"), "ioctl", true),
-            (SYS_mount, "none . tmpfs 0 0", "mount", is_root()),
+            (SYS_mount, "none . tmpfs 0 0", "mount", is_root() && is_outermost),
             (SYS_socket, &*packet, "socket", is_root()),
             (SYS_mknodat, &*format!("-100 node {} 259", S_IFCHR | 0o600), "mknod", is_root()),
         ] {
