@@ -9,7 +9,7 @@ use crate::fixture::{Envelope, SECRET, Started, binary, on_both_backends, until}
 fn at_every_descriptor_limit_a_command_is_confined_or_not_run() {
     on_both_backends(|t| {
         let mut codes = vec![];
-        for limit in 4..40 {
+        for limit in 4..80 {
             let script = format!(
                 "ulimit -n {limit}; exec {} run --json --backend {} -c 'echo started; cat ../outside/file'",
                 binary().display(),

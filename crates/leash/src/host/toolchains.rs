@@ -442,6 +442,7 @@ mod tests {
         let host = crate::Host::from_vars(passed.chain([("HOME", "/usr")]));
         let pairs = column(|row| row.folders).chain(column(|row| row.host_cache)).map(|(_, path)| path);
         let quiet = column(|row| row.quiet).flat_map(|attempt| attempt.paths).filter(|path| !path.starts_with("**/"));
+        let quiet = quiet.filter(|path| path.parse::<std::net::SocketAddr>().is_err());
         let read = column(|row| row.read).map(|(path, _)| path);
         let read = read.chain(column(|row| row.read_for).map(|(_, path, _)| path));
         let read = read.chain(column(|row| row.seeds).map(|seed| &seed.from));
