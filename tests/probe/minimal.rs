@@ -3,6 +3,7 @@
 //! It finds the real name of each file, makes the commonest changes itself, and links each removed file into `kept` if
 //! there is such a folder. It judges nothing, records nothing, and guards against no race.
 
+use std::cell::Cell;
 use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io;
@@ -34,7 +35,9 @@ pub(crate) fn run(choices: &str, program: &str, arguments: &[&str]) -> io::Resul
     let kept = File::open("kept").ok();
     // A thread that is started before the filter is not under it.
     let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || receiver.recv().map(|listener| Minimal { listener, is_parallel, kept }.serve()));
+    std::thread::spawn(move || {
+        receiver.recv().map(|listener| Minimal { listener, is_parallel, kept, group: Cell::default() }.serve())
+    });
     let notify =
         |number: c_long| [step(BPF_JMP | BPF_JEQ, number as u32, 0, 1), step(BPF_RET, SECCOMP_RET_USER_NOTIF, 0, 0)];
     let mut filter = vec![step(BPF_LD | BPF_W | BPF_ABS, 0, 0, 0)];
@@ -67,6 +70,8 @@ struct Minimal {
     /// Callers wake where the scheduler likes, since they would pile up on this thread's core.
     is_parallel: bool,
     kept: Option<File>,
+    /// The latest folder in that.
+    group: Cell<u64>,
 }
 
 /// The latest caller: its id, its `fd` folder and its pidfd.
@@ -177,7 +182,12 @@ impl Minimal {
                 owned(syscall(SYS_openat, AT_FDCWD, path.as_ptr(), flags | O_CLOEXEC, fourth)).map(Answer::Opened)
             } else if number == SYS_unlinkat {
                 if let Some(kept) = self.kept.as_ref().filter(|_| flags & AT_REMOVEDIR == 0) {
-                    let name = CString::new(call.id.to_string())?;
+                    // As in leash's store, since a name is slow to add to a full folder.
+                    let group = call.id / 64;
+                    if self.group.replace(group) != group {
+                        checked(mkdirat(kept.as_raw_fd(), CString::new(group.to_string())?.as_ptr(), 0o700))?;
+                    }
+                    let name = CString::new(format!("{group}/{}", call.id))?;
                     checked(linkat(AT_FDCWD, path.as_ptr(), kept.as_raw_fd(), name.as_ptr(), 0))?;
                 }
                 checked(unlinkat(AT_FDCWD, path.as_ptr(), flags)).map(|_| Answer::Done)

@@ -59,7 +59,11 @@ pub(super) fn contenders(site: &Site) -> Result<Vec<Contender>> {
         let agent = site.leash(&["agent", "--backend", backend, "--command", "bash", "--", "-c", AGENT]);
         Contender::command(backend, agent).against(BARE, Some(1.15))
     };
-    let all = [Contender::command(BARE, behind(&[]))].into_iter().chain(others).chain(BACKENDS.map(leash));
+    site.minimal.set("parallel");
+    let all = [Contender::command(BARE, behind(&[])), site.supervised(&["bash", "-c", AGENT])]
+        .into_iter()
+        .chain(others)
+        .chain(BACKENDS.map(leash));
     let reset = "git checkout --quiet -- src; git -C repository checkout --quiet -- .";
     Ok(all.map(|contender| contender.after(site.shell(reset))).collect())
 }

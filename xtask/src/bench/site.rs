@@ -127,10 +127,15 @@ impl Site {
     ) -> Vec<Contender> {
         let writable = flags.iter().find_map(|flag| flag.strip_prefix("--write="));
         let leash = |backend| Contender::command(backend, self.confined(backend, flags, words));
-        let minimal = self.program(&self.probe, &[&["minimal", self.minimal.get()], words].concat());
-        let minimal = (against == BARE).then(|| Contender::command("minimal supervisor", minimal).against(BARE, None));
+        let minimal = (against == BARE).then(|| self.supervised(words));
         let backends = judged(BACKENDS.map(leash), against, target);
         self.baselines(writable, words).into_iter().chain(minimal).chain(backends).collect()
+    }
+
+    /// A command under the minimal supervisor.
+    pub(super) fn supervised(&self, words: &[&str]) -> Contender {
+        let command = self.program(&self.probe, &[&["minimal", self.minimal.get()], words].concat());
+        Contender::command("minimal supervisor", command).against(BARE, None)
     }
 
     /// As [`Self::contenders`], for a script whose traces `reset` removes.

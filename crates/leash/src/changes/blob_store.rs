@@ -21,6 +21,14 @@ use crate::git::refs;
 /// Up to this size a copy goes into a pack, which is one write.
 const PACKED: u64 = 64 << 10;
 const BLOCK: u64 = 4096;
+/// Files for each folder of a shelf. ext4 searches a block of a folder name by name, which in a full one takes longer
+/// than the rest of keeping a file.
+const GROUP: u32 = 64;
+
+/// The path of a kept file, from its shelf.
+fn name_of(number: u32) -> String {
+    if number < GROUP { number.to_string() } else { format!("{}.d/{number}", number / GROUP) }
+}
 
 /// A state's content, if its change's folder has it whole.
 pub(super) fn open_kept(folder: &Path, state: &State) -> Option<Content> {
@@ -34,7 +42,7 @@ pub(super) fn open_kept(folder: &Path, state: &State) -> Option<Content> {
                 .ok()
                 .map(|()| Content::Bytes(bytes.into()));
         }
-        Source::File(at, number) => open(shelf(*at)?.join(number.to_string()))?,
+        Source::File(at, number) => open(shelf(*at)?.join(name_of(*number)))?,
         Source::Named(name) => [0, 2].into_iter().find_map(|at| open(shelf(at)?.join(fs::from_bytes(name))))?,
         Source::Live(_) | Source::Text(_) => return None,
     };
@@ -70,6 +78,8 @@ struct Shelf {
     folder: Option<File>,
     /// With its length.
     pack: Option<(File, u64)>,
+    /// The last group that has its folder.
+    group: u32,
     bytes: u64,
 }
 
@@ -156,7 +166,11 @@ impl BlobStore {
     ) -> io::Result<Source> {
         let (number, room) = (self.files, content.room());
         let (at, shelf) = self.shelf(class, content.size(), room)?;
-        let (folder, name) = (shelf.folder.as_ref().ok_or(Errno::NOENT)?, number.to_string());
+        let (folder, name) = (shelf.folder.as_ref().ok_or(Errno::NOENT)?, name_of(number));
+        if let Some((group, _)) = name.split_once('/').filter(|_| shelf.group < number / GROUP) {
+            rustix::fs::mkdirat(folder, group, Mode::RWXU)?;
+            (shelf.group, shelf.bytes) = (number / GROUP, shelf.bytes + BLOCK);
+        }
         put(folder, &name).inspect_err(|_| _ = rustix::fs::unlinkat(folder, &name, AtFlags::empty()))?;
         shelf.bytes += room;
         self.files += 1;
@@ -191,6 +205,9 @@ impl BlobStore {
             return Err(Errno::FBIG.into());
         }
         self.shelf(class, content.size(), room)?;
+        // Read once, a small file cannot change between its hash and its copy.
+        let whole = (content.size() <= SMALL).then(|| content.read(SMALL).map(Content::Bytes)).transpose()?;
+        let content = whole.as_ref().unwrap_or(content);
         let (objects, mut hash) = (self.objects.clone(), content.hash()?);
         let object = |[high, low]: Hash| objects.join(format!("{high:016x}{low:016x}"));
         let reuse =
@@ -205,7 +222,9 @@ impl BlobStore {
             let copy = File::from(rustix::fs::openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?);
             content.copy_to(&copy)?;
             // The host may have written to the file meanwhile, and an object's name must be true.
-            hash = Content::File(copy, content.size()).hash()?;
+            if whole.is_none() {
+                hash = Content::File(copy, content.size()).hash()?;
+            }
             _ = fs::create_private_dir(&objects)
                 .map(|()| rustix::fs::linkat(folder, name, CWD, object(hash), AtFlags::empty()));
             Ok(())
@@ -230,8 +249,8 @@ impl BlobStore {
     pub(super) fn release(&mut self, source: &Source) {
         if let Source::File(at, number) = *source
             && let Shelf { folder: Some(folder), bytes, .. } = &mut self.shelves[usize::from(at)]
-            && let Ok(found) = rustix::fs::statat(&*folder, number.to_string(), AtFlags::SYMLINK_NOFOLLOW)
-            && rustix::fs::unlinkat(&*folder, number.to_string(), AtFlags::empty()).is_ok()
+            && let Ok(found) = rustix::fs::statat(&*folder, name_of(number), AtFlags::SYMLINK_NOFOLLOW)
+            && rustix::fs::unlinkat(&*folder, name_of(number), AtFlags::empty()).is_ok()
         {
             *bytes =
                 bytes.saturating_sub((found.st_size as u64).min(found.st_blocks as u64 * 512).next_multiple_of(BLOCK));

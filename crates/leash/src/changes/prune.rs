@@ -51,8 +51,9 @@ impl Piece {
 }
 
 fn measure(path: &Path) -> u64 {
-    let inside = fs::entries(path).unwrap_or_default().into_iter().map(|entry| entry.metadata());
-    inside.chain([path.metadata()]).flatten().map(|metadata| metadata.blocks() * 512).sum()
+    let Ok(found) = path.symlink_metadata() else { return 0 };
+    let inside = if found.is_dir() { fs::entries(path).unwrap_or_default() } else { vec![] };
+    found.blocks() * 512 + inside.iter().map(|entry| measure(&entry.path())).sum::<u64>()
 }
 
 fn pieces_of(record: &Record, stands: bool, is_exempt: bool) -> Vec<Piece> {

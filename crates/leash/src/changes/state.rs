@@ -89,7 +89,7 @@ impl Stamp {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Source {
-    /// A file of its own, with this number for a name.
+    /// A file of its own, which is named after this number.
     File(u8, u32),
     /// From this offset in the shelf's pack.
     Pack(u8, u64),

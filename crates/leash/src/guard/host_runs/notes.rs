@@ -36,7 +36,7 @@ pub(super) fn add(
         let parts: Vec<String> = glob.split('/').map(str::to_ascii_lowercase).collect();
         globs.entry((!parts[0].contains('*')).then(|| parts[0].clone().into())).or_default().push((row, glob, parts));
     }
-    let mut paths = changed.iter().copied().peekable();
+    let (mut paths, mut gone) = (changed.iter().copied().peekable(), None);
     while let Some(path) = paths.next() {
         if let Some(todo) = rebase_list(path)? {
             note(REBASE, todo);
@@ -47,8 +47,16 @@ pub(super) fn add(
         if names.iter().any(|name| *name == b".git" || GENERATED.iter().any(|folder| folder.as_bytes() == *name)) {
             continue;
         }
+        // One look serves all that a removed folder held.
+        if gone.is_some_and(|folder| path.starts_with(folder)) {
+            continue;
+        }
+        let Ok(kind) = path.symlink_metadata().map(|found| found.file_type()) else {
+            gone = Some(path);
+            continue;
+        };
         // A folder that was moved here brings files that are not listed.
-        let is_moved = paths.peek().is_none_or(|next| !next.starts_with(path)) && path.is_dir();
+        let is_moved = paths.peek().is_none_or(|next| !next.starts_with(path)) && !kind.is_file() && path.is_dir();
         repositories.extend(is_moved.then_some(path));
         // The host may look them up on a file system that ignores case.
         let names: Vec<_> = names.into_iter().map(fold::name).collect();
@@ -59,7 +67,7 @@ pub(super) fn add(
                 if names.iter().zip(parts).all(|(name, part)| crate::text::fits(part, name)) {
                     match glob.split('/').skip(names.len()).collect::<PathBuf>() {
                         rest if rest.as_os_str().is_empty() => note(row.reason, path.to_owned()),
-                        rest if is_moved || path.is_symlink() => note(row.reason, path.join(rest)),
+                        rest if is_moved || kind.is_symlink() => note(row.reason, path.join(rest)),
                         _ => {}
                     }
                 }
