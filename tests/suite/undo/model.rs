@@ -305,7 +305,11 @@ fn holds(stress: Stress) {
     let [from, to] = <[&str; 2]>::from(seeds.split_once("..").unwrap()).map(|seed| seed.parse::<u64>().unwrap());
     let check = |seed: &u64| {
         let random = Random((seed * 4 + stress as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-        let is_whole = Sequence { t: &t, disk: t.ws.clone(), random, stress, story: format!("seed {seed}:") }.check();
+        let mut sequence = Sequence { t: &t, disk: t.ws.clone(), random, stress, story: format!("seed {seed}:") };
+        let is_whole = sequence.check();
+        if !is_whole {
+            println!("{}\n", sequence.story);
+        }
         _ = std::fs::remove_file(t.ws.join("filler"));
         is_whole
     };
@@ -333,4 +337,36 @@ fn a_kill_never_gives_a_wrong_tree_with_exit_code_0() {
 #[test]
 fn a_full_disk_never_gives_a_wrong_tree_with_exit_code_0() {
     holds(Stress::FullDisk);
+}
+
+/// Makes each step in the command that its first letter names, all running at once, and goes back, forth and back.
+fn comes_back(start: &str, steps: &[&str]) {
+    let t = Fixture::new();
+    t.host(&format!("mkdir ws; cd ws; {start}"));
+    let mut it = Sequence { t: &t, disk: t.ws.clone(), random: Random(1), stress: Stress::None, story: String::new() };
+    let (first, mut workers) = (it.tree(), [it.confined(), it.confined()]);
+    workers.iter_mut().for_each(|worker| _ = worker.make("remove none"));
+    for (by, step) in steps.iter().map(|step| step.split_at(2)) {
+        assert_eq!(workers[usize::from(by == "1:")].make(step).unwrap(), "0", "{step}");
+    }
+    workers.into_iter().for_each(|worker| worker.finish(false));
+    let (last, id) = (it.tree(), it.ids().remove(0));
+    it.gives(&["undo", "--since", &id], &first);
+    it.gives(&["redo"], &last);
+    it.gives(&["undo", "--since", &id], &first);
+}
+
+#[test]
+fn a_folder_that_was_swapped_with_a_link_to_itself_comes_back() {
+    comes_back("mkdir -p d/e; echo x >d/a; ln -s d a", &["0:swap a d", "0:move a c", "0:remove c"]);
+}
+
+#[test]
+fn a_folder_that_one_command_changes_and_another_moves_comes_back_after_a_redo() {
+    comes_back("mkdir d data; echo x >d/e", &["1:chmod d 700", "0:move d data"]);
+}
+
+#[test]
+fn a_file_that_one_command_moves_and_another_overwrites_comes_back() {
+    comes_back("echo old >a; touch -d yesterday a; sleep .02", &["1:move a c", "0:write c y 3"]);
 }

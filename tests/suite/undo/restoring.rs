@@ -232,3 +232,14 @@ fn the_agent_undoes_its_own_changes_within_the_grant() {
         assert_eq!(t.read("notes"), "x\n");
     });
 }
+
+#[test]
+fn more_removed_files_than_one_folder_of_the_store_holds_come_back() {
+    on_both_backends(|t| {
+        t.host("mkdir many; for n in $(seq 200); do echo $n >many/$n; done; seq 20000 >long");
+        let before = t.tree();
+        t.change("rm -r many; echo short >long");
+        t.succeeds(&["undo"]);
+        t.assert_tree(&before, "undo");
+    });
+}

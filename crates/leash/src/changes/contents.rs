@@ -27,10 +27,6 @@ pub(super) struct Contents {
     has_format_1: bool,
 }
 
-fn without_ctime(stamp: Stamp) -> Stamp {
-    Stamp { ctime: 0, ..stamp }
-}
-
 impl Contents {
     pub(super) fn of<'a>(folders: Vec<PathBuf>, entries: impl Iterator<Item = &'a Entry> + Clone) -> Self {
         let states =
@@ -69,7 +65,7 @@ impl Contents {
         let mut seen = Vec::from_iter(states.filter_map(|(found, is_after)| Some((file(found)?, is_after))));
         seen.sort_unstable_by_key(|(state, is_after)| (state.stamp.ctime, !is_after, state.source.is_some()));
         for (state, is_after) in seen {
-            let key = without_ctime(state.stamp);
+            let key = state.stamp.without_ctime();
             if !is_after {
                 self.pick_up(state.stamp);
             }
@@ -81,7 +77,8 @@ impl Contents {
     }
 
     fn pick_up(&mut self, stamp: Stamp) {
-        if let Some(&earlier) = self.unfollowed.get(&without_ctime(stamp)).filter(|earlier| earlier.ctime < stamp.ctime)
+        if let Some(&earlier) =
+            self.unfollowed.get(&stamp.without_ctime()).filter(|earlier| earlier.ctime < stamp.ctime)
         {
             self.origins.entry(stamp).or_insert(earlier);
         }

@@ -16,6 +16,7 @@ mod format_1;
 mod history;
 mod journal;
 mod log;
+mod overlaps;
 mod pending_writes;
 mod prune;
 mod scope;

@@ -1,11 +1,12 @@
 //! Reads the changes that a selection is about, and chooses their entries.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::contents::Contents;
 use super::error::UndoError;
 use super::format::Entry;
 use super::history::{History, Selection, Which};
+use super::overlaps;
 use super::state::{Name, State, file, is_folder};
 use super::store::Record;
 use super::summary::shown;
@@ -47,43 +48,6 @@ fn follow_back(names: &mut Vec<Alias>, entry: &Entry) {
 fn is_about(names: &[Alias], entry: &Entry) -> bool {
     let covers = |name: &Name| below(name, &entry.path).is_some() || database_of(name) == database_of(&entry.path);
     names.iter().any(|(name, until)| entry.began < *until && covers(name))
-}
-
-/// An entry that ended as it began still counts if another command was at its path meanwhile: that one began with what
-/// this one had made. And the end of one whose folder another command has moved is not known.
-fn allow_for_overlaps(changes: &mut [Change]) {
-    let all = || {
-        changes
-            .iter()
-            .enumerate()
-            .flat_map(|(at, change)| change.entries.iter().enumerate().map(move |(number, entry)| (at, number, entry)))
-    };
-    let mut same = HashMap::<_, Vec<_>>::new();
-    all().filter(|(.., entry)| entry.is_same).for_each(|it| same.entry(&it.2.path).or_default().push(it));
-    let mut reverted = Vec::new();
-    for (other, _, later) in all().filter(|(.., entry)| !entry.is_same) {
-        let found =
-            same.get(&later.path).into_iter().flatten().filter(|(at, _, entry)| *at != other && entry.spans(later));
-        reverted.extend(found.map(|&(at, number, _)| (at, number)));
-    }
-    let mut carried = Vec::new();
-    for (other, _, moved) in all().filter(|(.., entry)| entry.moved_from.is_some() && changes.len() > 1) {
-        let beside = changes.iter().enumerate().filter(|(at, it)| {
-            *at != other
-                && it.record.began() < moved.began
-                && it.record.about.ended.is_none_or(|ended| ended > moved.began)
-        });
-        for (at, change) in beside {
-            carried.extend(
-                (0..change.entries.len()).filter(|&it| change.entries[it].was_carried_off_by(moved)).map(|it| (at, it)),
-            );
-        }
-    }
-    reverted.into_iter().for_each(|(at, number)| changes[at].entries[number].is_same = false);
-    for (at, number) in carried {
-        let entry = &mut changes[at].entries[number];
-        (entry.is_same, entry.ended, entry.after) = (false, None, None);
-    }
 }
 
 impl<'a> Scope<'a> {
@@ -142,7 +106,7 @@ impl<'a> Scope<'a> {
                 });
             }
         }
-        allow_for_overlaps(&mut changes);
+        overlaps::allow_for(&mut changes);
         for Change { record, entries, chosen } in changes.iter_mut().filter(|change| !change.chosen.is_empty()) {
             let stands =
                 |(number, entry): (usize, &Entry)| !(entry.is_same || to_undo && history.is_taken_back(record, number));

@@ -79,9 +79,14 @@ impl From<Stamp> for (FileId, u64, i64, i64) {
 }
 
 impl Stamp {
-    /// Without the change time, which a link or a rename moves too, and the birth time. Format 1 has no more.
+    /// A link or a rename moves that time too.
+    pub(super) fn without_ctime(self) -> Self {
+        Self { ctime: 0, ..self }
+    }
+
+    /// Without the birth time either. Format 1 has no more.
     pub(super) fn loose(self) -> Self {
-        Self { file: (self.file.0, 0), ctime: 0, ..self }
+        Self { file: (self.file.0, 0), ..self.without_ctime() }
     }
 }
 

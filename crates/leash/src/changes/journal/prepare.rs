@@ -172,8 +172,8 @@ fn before_move(book: &mut Book, from: &Spot, to: &Spot) -> Result<(), Unkept> {
         book.follows(&end.path) || book.about.roots.iter().any(|root| below(&end.path, root).is_some())
     };
     if from.is_folder && (holds_root(book, from) || holds_root(book, to)) {
-        let spot =
-            |path: &[u8]| Spot::of(path, State::at_resolved(path).or_else(|_| State::at(path)).ok().flatten().as_ref());
+        // A folder can be swapped with a link, through which its new names would lead to other files.
+        let spot = |path: &[u8]| Spot::of(path, State::at(path).ok().flatten().as_ref());
         let listed = walk(&from.path, |path, _| {
             pairs.push((spot(path), spot(&[&to.path, &path[from.path.len()..]].concat())));
             true

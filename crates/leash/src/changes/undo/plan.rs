@@ -149,16 +149,18 @@ impl Plan {
     /// An error gives the moves that cannot be taken back.
     pub(super) fn new(scope: &Scope, roots: &[Name], contents: &mut Contents, force: bool) -> Result<Self, Moves> {
         let until = scope.selected().map(|change| change.record.about.ended.unwrap_or(u64::MAX)).max().unwrap_or(0);
-        let matters = |event: &Event| {
-            let (record, number) = (scope.changes[event.at.0 as usize].record, event.at.1 as usize);
-            let stands = || {
-                record.about.kind == Kind::Command
-                    && scope.history.stands(record)
-                    && !scope.history.is_taken_back(record, number)
-            };
-            event.is_chosen || event.entry.moved_from.is_some() || event.entry.began < until && stands()
+        let is_rival = |&Event { entry, at: (at, number), .. }: &Event| {
+            let record = scope.changes[at as usize].record;
+            entry.began < until
+                && record.about.kind == Kind::Command
+                && scope.history.stands(record)
+                && !scope.history.is_taken_back(record, number as usize)
         };
-        let Timeline { items, stuck } = Timeline::of(scope.events(matters));
+        let counts = |event: &Event| event.is_chosen || is_rival(event);
+        // Any other move only says where its folder went.
+        let Timeline { mut items, stuck } =
+            Timeline::of(scope.events(|event| counts(event) || event.entry.moved_from.is_some()));
+        items.iter_mut().for_each(|item| item.events.retain(counts));
         let mut look = |item: &Item| {
             let now = item.real.as_ref().map_or(Ok(None), |path| contents.look(path)).ok()?;
             // A file that has only been touched, or saved as it was, still has the content.
