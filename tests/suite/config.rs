@@ -2,7 +2,7 @@
 
 use envelope_types::DenialKind;
 
-use crate::fixture::{Done, Envelope, Fixture, SECRET, on_both_backends};
+use crate::fixture::{Done, Envelope, Fixture, SECRET, Screen, binary, on_both_backends};
 
 const READ_OUTSIDE: &str = "[fs]\nread = [\"../outside\"]\n";
 const CAT: &str = "cat ../outside/file";
@@ -201,4 +201,14 @@ fn the_manuals_example_is_a_valid_config() {
     t.put("leash.toml", manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap());
     let shown = t.cli(&["trust", "--show"]);
     assert!(shown.code == 0 && shown.stdout.contains("fs.hide"), "{shown:?}");
+}
+
+#[test]
+fn trust_asks_a_person_who_reads_it_through_a_pipe() {
+    let t = Fixture::new();
+    t.put("leash.toml", "net.allow = ['example.com']");
+    let mut piped = t.program("bash");
+    let mut screen = Screen::open(&t, piped.args(["-c", r#""$0" trust | cat"#]).arg(binary()));
+    screen.expect("", "Trust it?");
+    screen.expect("n\n", "It is not trusted");
 }

@@ -140,3 +140,12 @@ fn check_judges_a_program_with_its_arguments() {
         assert!(done.code == code && done.stdout.contains(reason), "{done:?}");
     }
 }
+
+#[test]
+fn two_rules_on_one_program_give_a_denial_each() {
+    let t = Fixture::new();
+    t.put("leash.toml", "exec.deny = ['git push', 'git clean']");
+    let e = t.run("git push; git clean; git push", &[]);
+    let told = e.denials.iter().map(|denial| (denial.reason.contains("git push"), denial.count));
+    assert_eq!(Vec::from_iter(told), [(true, 2), (false, 1)], "{e:#?}");
+}

@@ -32,7 +32,7 @@ fn log_tells_a_denial_from_a_failure() {
     assert_eq!(t.cli(&["verify", &config]).code, 0);
     t.run("exit 7", &[]);
     let log = t.cli(&["log"]).stdout;
-    assert!(log.contains("passed, 1 denial") && log.contains(" exit 7"), "{log}");
+    assert!(log.contains("exit 0, 1 denial") && log.contains(" exit 7"), "{log}");
     let entry = t.cli(&["log", "--json", "--tool", "verify"]).json();
     assert_eq!((&entry["ok"], &entry["exit_code"]), (&json!(false), &json!(0)));
 }

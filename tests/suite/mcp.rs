@@ -211,3 +211,19 @@ fn many_calls_leave_the_server_as_it_was() {
         assert!(t.host(&format!("cat /proc/{pid}/task/*/children")).split_whitespace().count() < 10);
     });
 }
+
+#[test]
+fn what_the_host_changes_between_two_calls_holds_for_the_second() {
+    on_both_backends(|t| {
+        t.host("git init -q; mkdir tools; echo : >tools/pre-commit");
+        let mut mcp = Mcp::start(t, &["--read", t.home.to_str().unwrap()]);
+        let script = json!({ "command": "cat ~/.aws/credentials deep/.env; echo : >>tools/pre-commit" });
+        assert_eq!(mcp.data("bash", script.clone())["exit_code"], 0);
+        t.put(t.home.join(".aws/credentials"), SECRET);
+        t.put("deep/.env", SECRET);
+        t.host("git config core.hooksPath tools");
+        let after = mcp.data("bash", script);
+        assert!(!after.to_string().contains(SECRET) && t.read("tools/pre-commit") == ":\n:\n", "{after}");
+        assert_eq!(after["exit_code"], 1, "{after}");
+    });
+}

@@ -208,3 +208,13 @@ fn unconfined_checks_get_credentials_and_the_transcript_does_not() {
     assert!(!cut.stdout.contains(&SECRET[SECRET.len() - 6..]), "{cut:?}");
     assert!(verify(&t, &["true"], &format!("sandbox = true\n{more}")).stdout.contains("TOK holds a credential"));
 }
+
+#[test]
+fn a_list_of_programs_applies_to_the_checks_and_not_to_their_shell() {
+    on_both_backends(|t| {
+        let extra = "sandbox = true\n[exec]\nallow = ['git']";
+        assert_eq!(verify(t, &["git --version"], extra).code, 0);
+        let done = verify(t, &["bash -c :"], extra);
+        assert!(done.code == 1 && done.stdout.contains("exit_code=126"), "{done:?}");
+    });
+}

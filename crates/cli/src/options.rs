@@ -149,7 +149,7 @@ pub(crate) struct SessionOptions {
     /// The mechanisms that confine [default: auto]
     #[arg(long, value_name = "auto|namespaces|landlock", help_heading = "Sandbox")]
     pub(crate) backend: Option<Backend>,
-    /// Record fewer refusals, for speed; enforcement stays the same [default: all]
+    /// List fewer refusals; enforcement stays the same [default: all]
     #[arg(long, value_name = "all|writes|off", help_heading = "Sandbox")]
     report: Option<Reporting>,
     /// Start nothing unless an axis is enforced at least this strongly, such as net=kernel

@@ -84,6 +84,13 @@ impl Denial {
         Self { access: Some(access), ..self }
     }
 
+    /// What repeats of it share. With no remedy, two rules can refuse one host or program, each for a reason of its own.
+    #[doc(hidden)]
+    pub fn identity(&self) -> impl Eq + std::hash::Hash {
+        let has_rules = self.remedy.is_none() && matches!(self.kind, DenialKind::Net | DenialKind::Exec);
+        (self.kind, &self.target, self.access, has_rules.then_some(&self.reason))
+    }
+
     /// Names the program that tried it.
     #[must_use]
     pub fn with_program(self, program: impl Into<String>) -> Self {

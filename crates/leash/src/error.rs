@@ -62,9 +62,10 @@ pub enum Error {
     #[error("backend namespaces is not available here ({0}); use --backend landlock or auto")]
     NoNamespaces(String),
     /// An axis would be enforced more weakly than the caller requires.
-    #[error(
-        "{axis} would be enforced as {actual} here, and {required} is required; `leash-cli doctor` says how to raise it"
-    )]
+    #[error("{axis} would be enforced as {actual} here, and {required} is required; {}", match &**actual {
+        "nothing" => "no limit or rule restricts it",
+        _ => "`leash-cli doctor` says how to raise it",
+    })]
     TooWeak {
         /// The axis.
         axis: envelope_types::Axis,

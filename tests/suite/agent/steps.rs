@@ -191,3 +191,13 @@ fn a_plain_user_gets_the_backend_under_which_an_administrators_settings_count() 
     assert_eq!((chosen.code, &*chosen.stdout), (0, "{}"), "{chosen:?}");
     assert!(refused.code == 125 && refused.stderr.contains("use --backend landlock"), "{refused:?}");
 }
+
+#[test]
+fn a_list_of_programs_applies_to_what_a_step_runs_and_not_to_the_client_or_its_shell() {
+    on_both_backends(|t| {
+        install(t);
+        let flag = t.config("exec.allow = ['git']");
+        let (e, _) = agent(t, "claude-code", "step 'git --version >/dev/null; echo $?; ls; echo $?'", &[&flag]);
+        assert_eq!((e.out(), e.denials.len()), ("0\n126\n", 1), "{e:?}");
+    });
+}

@@ -40,6 +40,9 @@ fn a_person_is_told_of_removals_alone() {
     assert_eq!(t.succeeds(&["run", "-c", "echo x >>notes; touch new; echo x >data/db"]).stderr, "");
     let told = t.succeeds(&["run", "-c", "rm -r src"]).stderr;
     assert!(told.contains("removed src/a, src/deep/b. To take it back: leash-cli undo "), "{told}");
+    assert!(t.succeeds(&["undo"]).stdout.ends_with(": restored src/a, src/deep/b.\n"));
+    let told = t.succeeds(&["run", "-c", "mv notes old; echo x >>new"]).stderr;
+    assert!(told.contains("removed notes; added old. "), "{told}");
 }
 
 #[test]

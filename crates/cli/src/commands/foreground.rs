@@ -22,7 +22,7 @@ pub(super) struct Foreground {
     /// With --json, pass standard input on instead of an empty one
     #[arg(long)]
     stdin: bool,
-    /// Exit with 1 instead of 0 if anything was refused
+    /// Exit with 1 instead of 0 if a denial is listed
     #[arg(long)]
     fail_on_denial: bool,
     /// Write the envelope to a file, while output streams as usual

@@ -39,7 +39,7 @@ impl Trust {
         if !self.common.json {
             output::print(&overview(&file))?;
         }
-        let asks = !self.yes && !self.common.json && io::stdin().is_terminal() && io::stdout().is_terminal();
+        let asks = !self.yes && !self.common.json && io::stdin().is_terminal();
         if !self.show && !file.is_trusted() && (!asks || output::is_confirmed("Trust it?")?) {
             file.trust()?;
         }

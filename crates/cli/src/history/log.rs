@@ -123,8 +123,7 @@ pub(crate) fn result(event: &ToolEvent, outcome: &Outcome) -> (Style, String) {
     match (&outcome.cause, outcome.exit_code) {
         _ if event.ok => (GOOD, "ok".into()),
         (Some(cause), _) => (BAD, cause.replace('_', " ")),
-        (None, Some(0)) => (CAUTION, "passed".into()),
-        (None, Some(code)) => (BAD, format!("exit {code}")),
+        (None, Some(code)) => (if code == 0 { CAUTION } else { BAD }, format!("exit {code}")),
         // An agent's own edits, and what its steps leave running, have no exit code.
         (None, None) if ["edit", "background"].contains(&&*event.tool) => (CAUTION, "refused".into()),
         (None, None) if outcome.denial_count.is_some() => (CAUTION, "running".into()),

@@ -54,8 +54,8 @@ pub(crate) fn exec_refusal(snapshot: &Snapshot, called: &Path, real: &Path, argu
     Some(Refusal { reason: reason.into(), remedy: None })
 }
 
-/// `is_our_shell` says that leash itself chose the program, for a script.
-pub(crate) fn review(context: &CallContext, execution: &Execution, is_our_shell: bool) -> Result<Start, EarlyError> {
+/// `is_own` says that leash itself chose the program, for a script.
+pub(crate) fn review(context: &CallContext, execution: &Execution, is_own: bool) -> Result<Start, EarlyError> {
     let (lists, program) =
         (&context.snapshot.spec.exec, Program { called: execution.called.clone(), path: execution.file.path.clone() });
     let refused = |path: &[u8], refusal: Refusal| Ok(Start::Refused(refusal.of(DenialKind::Exec, path).into()));
@@ -92,7 +92,7 @@ pub(crate) fn review(context: &CallContext, execution: &Execution, is_our_shell:
     // What the loader runs gets the arguments from its own name on.
     let start = |loaded: &Program| arguments.iter().position(|word| *word == loaded.called).unwrap_or(0);
     let runs = std::iter::once((&program, 0)).chain(loaded.iter().map(|loaded| (loaded, start(loaded))));
-    for (Program { called, path }, start) in runs.filter(|_| !is_our_shell) {
+    for (Program { called, path }, start) in runs.filter(|_| !is_own) {
         let (called, real, arguments) = (fs::from_bytes(called), context.on_host(path), &arguments[start..]);
         if let Some(refusal) = exec_refusal(context.snapshot, called, &real, arguments) {
             return refused(path, refusal);
@@ -103,9 +103,9 @@ pub(crate) fn review(context: &CallContext, execution: &Execution, is_our_shell:
         let words = [called, &program.called].into_iter().chain(arguments.iter().skip(1));
         let (called, real, words) = (fs::from_bytes(called), fs::from_bytes(path), Vec::from_iter(words.cloned()));
         // An allowed script brings its interpreter along, unless that is denied.
-        if lists.denies(called, real) || (!is_our_shell && lists.denies_run(called, real, &words).is_some()) {
+        if lists.denies(called, real) || (!is_own && lists.denies_run(called, real, &words).is_some()) {
             return refused(path, Refusal::new("It is a script's interpreter, and on the [exec] deny list."));
-        } else if !is_our_shell {
+        } else if !is_own {
             asks = asks.or_else(|| lists.asks(called, real, &words));
         }
     }

@@ -106,7 +106,7 @@ impl Records {
     }
 
     fn key(&self, denial: &Denial) -> u64 {
-        self.hasher.hash_one((denial.kind, &denial.target, denial.access))
+        self.hasher.hash_one(denial.identity())
     }
 
     /// Records a refusal anew, now that more is known about it.

@@ -55,6 +55,7 @@ pub struct Command {
     pub(super) timeout: Option<Duration>,
     /// Its columns and rows.
     pub(super) terminal: Option<[u16; 2]>,
+    pub(super) is_own_program: bool,
     pub(super) is_own_script: bool,
     pub(super) owner: Option<Arc<dyn Owner>>,
     pub(super) wording: Option<Wording>,
@@ -97,7 +98,13 @@ impl Command {
 
     /// Runs a script under bash. It may be longer than the kernel's limit on an argument.
     pub fn shell(script: impl Into<OsString>) -> Self {
-        Self::of(Program::Script(script.into()))
+        Self::of(Program::Script(script.into())).own_program()
+    }
+
+    /// The program is not an agent's choice, so the program lists apply only to what it runs.
+    #[doc(hidden)]
+    pub fn own_program(self) -> Self {
+        Self { is_own_program: true, ..self }
     }
 
     /// Runs a script that is part of the calling program, with the system's own utilities. The program lists are about
@@ -118,6 +125,7 @@ impl Command {
             merge_stderr: false,
             timeout: None,
             terminal: None,
+            is_own_program: false,
             is_own_script: false,
             owner: None,
             wording: None,

@@ -51,8 +51,8 @@ pub(super) struct Interceptor {
     pub(super) masks: Masks,
     pub(super) shimmed: Option<Shimmed>,
     pub(super) aliases: Aliases,
-    /// The next program to run is the shell that leash itself chose.
-    pub(super) awaits_shell: AtomicBool,
+    /// The next program to run is one that leash itself chose.
+    pub(super) awaits_own_program: AtomicBool,
     /// So is every later one.
     pub(super) is_own_script: bool,
     pub(super) memory: Memory,
@@ -150,11 +150,12 @@ impl Interceptor {
                 if let Some(deny) = self.shimmed.as_ref().and_then(|it| it.refusal(context.caller, execution)) {
                     return self.refuse(context, allowed, deny).map(Some);
                 }
-                let start = programs::review(context, execution, self.awaits_shell.load(SeqCst) || self.is_own_script)?;
+                let start =
+                    programs::review(context, execution, self.awaits_own_program.load(SeqCst) || self.is_own_script)?;
                 if let Start::Refused(deny) = start {
                     return self.refuse(context, allowed, deny).map(Some);
                 }
-                self.awaits_shell.store(false, SeqCst);
+                self.awaits_own_program.store(false, SeqCst);
                 self.journal.iter().for_each(|journal| journal.note_exec(context.caller.call.thread));
                 operands::note_covered(self.reporter(context), execution);
                 if let Start::Asks(run) = start {

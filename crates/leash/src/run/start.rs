@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use envelope_types::{Axis, Denial, Strength, ToolEnvelope};
 
 use super::child::Running;
-use super::command::Program;
 use super::events::Event;
 use super::interceptor::Interceptor;
 use super::launch_plan::{LaunchPlan, Sharing};
@@ -240,7 +239,7 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
         masks: command.masks,
         shimmed: command.shimmed,
         aliases,
-        awaits_shell: matches!(command.program, Program::Script(_)).into(),
+        awaits_own_program: command.is_own_program.into(),
         is_own_script: command.is_own_script,
         memory: Default::default(),
     };

@@ -36,10 +36,15 @@ fn joined(parts: impl IntoIterator<Item = String>) -> String {
 
 /// Such as `removed a, b and 3 more; added c`. What is gone comes first.
 pub fn name_changes(changes: &[FileChange], dropped: u64) -> String {
-    let of_kind = |kind: ChangeKind| {
-        phrase(kind, changes.iter().filter(|it| it.kind == kind).map(|it| abridge(&it.path, LONGEST).into()))
+    name_with("added", changes, dropped)
+}
+
+fn name_with(added: &str, changes: &[FileChange], dropped: u64) -> String {
+    let of_kind = |(kind, verb): (ChangeKind, &str)| {
+        phrase(verb, changes.iter().filter(|it| it.kind == kind).map(|it| abridge(&it.path, LONGEST).into()))
     };
-    let kinds = [ChangeKind::Removed, ChangeKind::Modified, ChangeKind::Added].into_iter().filter_map(of_kind);
+    let kinds = [(ChangeKind::Removed, "removed"), (ChangeKind::Modified, "modified"), (ChangeKind::Added, added)];
+    let kinds = kinds.into_iter().filter_map(of_kind);
     joined(kinds.chain((dropped > 0).then(|| format!("{dropped} further files"))))
 }
 
@@ -73,7 +78,9 @@ fn name_unlisted(ignored: &[IgnoredChange], refs: &[RefChange]) -> String {
 /// What a command has removed: files, ignored content and references. Nothing if there is none.
 pub fn describe_removals(envelope: &ToolEnvelope) -> Option<String> {
     let mut gone = envelope.clone();
-    gone.changes.retain(|change| change.kind == ChangeKind::Removed);
+    // A file that has only moved would seem lost without its new name.
+    let has_removals = gone.changes.iter().any(|change| change.kind == ChangeKind::Removed);
+    gone.changes.retain(|change| has_removals && change.kind != ChangeKind::Modified);
     gone.changes_ignored.retain(|change| change.kind == ChangeKind::Removed);
     gone.changes_refs.retain(|change| change.kind == RefChangeKind::Removed);
     let files = name_changes(&gone.changes, if gone.changes.is_empty() { 0 } else { gone.changes_dropped });

@@ -5,7 +5,7 @@ use leash::{Diff, Undone, printable};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LineKind, Patch, joined, name_changes, name_unlisted};
+use super::{LineKind, Patch, joined, name_unlisted, name_with};
 
 /// What some changes did.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -153,7 +153,7 @@ impl UndoReport {
             1 => "1 unlisted file".into(),
             many => format!("{many} unlisted files"),
         };
-        let done = joined([name_changes(&self.changes, self.changes_dropped), unlisted]);
+        let done = joined([name_with("restored", &self.changes, self.changes_dropped), unlisted]);
         let done = if done.is_empty() { "no file changed".into() } else { done };
         format!("{verb} {}{}: {done}.", self.undone.join(", "), if self.whole { "" } else { " in part" })
     }

@@ -229,7 +229,7 @@ impl Launch {
     /// The client, with the owner's arguments after leash's own.
     pub fn command(&mut self) -> Command {
         let profile = self.agent.profile;
-        let mut command = Command::new(&self.program).args(&self.arguments).args(&self.owners_arguments);
+        let mut command = Command::new(&self.program).own_program().args(&self.arguments).args(&self.owners_arguments);
         command = self.variables.iter().fold(command, |command, (name, value)| command.env(name, value));
         command = self.unrecorded.iter().fold(command, Command::unrecorded);
         command = self.masked.drain(..).fold(command, |command, masked| masked.apply(command));

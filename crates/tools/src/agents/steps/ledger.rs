@@ -1,9 +1,10 @@
 //! Cuts a run into steps, hands each on to be recorded, and adds them up.
 
 use std::collections::HashSet;
+use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, mpsc};
 
-use envelope_types::{Access, Denial, DenialKind, ToolEnvelope};
+use envelope_types::{Denial, ToolEnvelope};
 use leash::{ChangeSet, Handle};
 
 use crate::changes::add_changes;
@@ -28,12 +29,13 @@ pub struct Step {
 
 /// The denials of one process tree that have been passed on.
 #[derive(Default)]
-pub(super) struct Seen(Mutex<HashSet<(DenialKind, String, Option<Access>)>>);
+pub(super) struct Seen(Mutex<HashSet<u64>>);
 
 impl Seen {
     pub(super) fn keep_new(&self, mut denials: Vec<Denial>) -> Vec<Denial> {
         let mut seen = lock(&self.0);
-        denials.retain(|denial| seen.insert((denial.kind, denial.target.clone(), denial.access)));
+        let hasher = seen.hasher().clone();
+        denials.retain(|denial| seen.insert(hasher.hash_one(denial.identity())));
         denials
     }
 }
@@ -143,9 +145,7 @@ impl Ledger {
 fn add(total: &mut ToolEnvelope, step: &ToolEnvelope) {
     add_notes(total, step);
     for denial in &step.denials {
-        let is_same =
-            |known: &Denial| (known.kind, &known.target, known.access) == (denial.kind, &denial.target, denial.access);
-        match total.denials.iter().position(is_same) {
+        match total.denials.iter().position(|known| known.identity() == denial.identity()) {
             Some(at) => total.denials[at].count += denial.count,
             None if total.denials.len() < ToolEnvelope::MAX_DENIALS => total.denials.push(denial.clone()),
             None => total.denials_dropped += 1,

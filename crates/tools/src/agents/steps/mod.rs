@@ -192,7 +192,8 @@ impl Run {
         let (arguments, script) = invocation::without_login(request.arguments);
         let words = || Vec::from_iter([&request.name].into_iter().chain(&arguments).map(leash::shell_word)).join(" ");
         let text = script.map_or_else(words, |script| (self.steps.profile.unwrap)(&script).unwrap_or(script));
-        let command = Command::new(self.steps.folder.shell(&request.name)?).args(arguments).current_dir(request.folder);
+        let shell = Command::new(self.steps.folder.shell(&request.name)?).own_program();
+        let command = shell.args(arguments).current_dir(request.folder);
         let command = self.steps.variables.iter().fold(command, |command, (name, value)| command.env(name, value));
         let (initial, places) = (self.client.handle.environment(), (grant.host(), &self.steps.folder));
         let command = invocation::carry_over(command, request.variables, initial, places).group(&self.group).linger();

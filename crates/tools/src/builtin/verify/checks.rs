@@ -125,7 +125,8 @@ impl Checks {
 
     async fn start(&self, workspace: &Path, command: &str, context: &ExecutionContext) -> Result<Running, Error> {
         let runner = self.runner.as_ref().map_or_else(unconfined, |runner| Ok(runner.plain()))?;
-        let bash = Command::new("bash").args(["-o", "pipefail", "-c", "--", command]).current_dir(workspace);
+        let bash =
+            Command::new("bash").own_program().args(["-o", "pipefail", "-c", "--", command]).current_dir(workspace);
         let redactor = SecretFilter { secrets: self.secrets.clone(), held_back: Bytes::new() };
         let options = StartOptions {
             sender: context.output.clone(),
