@@ -56,9 +56,15 @@ pub(crate) fn probe() -> Result<PathBuf> {
 }
 
 pub(crate) fn binary(build: &mut Command) -> Result<PathBuf> {
-    let messages = output(build)?;
-    let mut messages = serde_json::Deserializer::from_str(&messages).into_iter::<serde_json::Value>().flatten();
-    messages.find_map(|message| message["executable"].as_str().map(PathBuf::from)).context("cargo built no binary")
+    built_program(&output(build)?, None)
+}
+
+/// The first executable in cargo's messages, or the one with this name.
+pub(crate) fn built_program(messages: &str, name: Option<&str>) -> Result<PathBuf> {
+    let messages = serde_json::Deserializer::from_str(messages).into_iter::<serde_json::Value>().flatten();
+    let mut named = messages.filter(|message| name.is_none_or(|name| message["target"]["name"] == name));
+    let path = named.find_map(|message| message["executable"].as_str().map(PathBuf::from));
+    path.with_context(|| format!("cargo built no {}", name.unwrap_or("binary")))
 }
 
 #[derive(Deserialize)]

@@ -189,7 +189,7 @@ fn succeeds(command: &mut Command, log: &Path) -> Result<bool> {
 /// Leaves the project in `place/fetched`, unless it is there already.
 fn fetch(place: &Path, script: &str, log: &Path, _alone: MutexGuard<()>) -> Result<bool> {
     let (fetched, work) = (place.join("fetched"), place.join("run/work"));
-    if !fetched.exists() || !place.join("run").exists() {
+    if !fetched.exists() {
         empty_folder(place)?;
         fs::create_dir_all(&work)?;
         let script = format!("{RECIPES}\n{script}\ncommit");

@@ -6,11 +6,11 @@ mod root;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::builder::PossibleValuesParser;
 
 use crate::arch::{AARCH64, Arch, HOST, X86_64, shipped_binary};
-use crate::cargo::{Metadata, cargo, output, run};
+use crate::cargo::{Metadata, built_program, cargo, output, run};
 
 struct Machine {
     name: &'static str,
@@ -70,7 +70,7 @@ const ON_FILE_SYSTEMS: &[&str] = &[
 const SHORT: &[&str] =
     &["denials::the_supervisor_is", "ordinary_work::files_move", "sockets::a_port_or", "parts::a_path_goes_back"];
 
-#[derive(Default, clap::Args)]
+#[derive(clap::Args)]
 pub(crate) struct Machines {
     /// Boot only these
     #[arg(value_name = "NAME", value_parser = PossibleValuesParser::new(MACHINES.iter().map(|machine| machine.name)))]
@@ -139,12 +139,7 @@ impl Machines {
         let mut build = cargo("build --quiet --locked --workspace --test suite --bin probe --message-format=json");
         build.args(self.debug.then_some("--bin=leash-cli"));
         let built = output(if machine.arch == HOST { &mut build } else { machine.arch.aim(&mut build)? })?;
-        let program = |name: &str| {
-            let mut messages = serde_json::Deserializer::from_str(&built).into_iter::<serde_json::Value>().flatten();
-            let path = messages
-                .find_map(|it| it["executable"].as_str().filter(|_| it["target"]["name"] == name).map(PathBuf::from));
-            path.with_context(|| format!("cargo built no {name}"))
-        };
+        let program = |name| built_program(&built, Some(name));
         let binary = match &self.binary {
             _ if self.debug => program("leash-cli")?,
             Some(binary) if machine.arch == HOST || self.only == [machine.name] => binary.clone(),

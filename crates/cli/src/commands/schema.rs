@@ -3,6 +3,7 @@
 use anyhow::Result;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
+use tools::control::Asked;
 use tools::results::{
     AccessResult, Checkpoint, CommandResult, ExecReport, FileEdited, FilePage, FileResult, FileWritten, JobList,
     OutputPage, PolicyCatalog, Trial,
@@ -10,7 +11,6 @@ use tools::results::{
 use tools::{DiffReport, UndoReport, VerifyResult};
 
 use crate::history::recall::RecallResult;
-use crate::mcp::Asked;
 use crate::output;
 
 #[derive(clap::Args)]

@@ -10,7 +10,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use envelope_types::DenialKind;
 use leash::{Answer, Owner, Question};
 use rmcp::model::{
     CancelledNotificationParam, ClientResult, ElicitRequest, ElicitResult, ElicitationAction, ProtocolVersion,
@@ -18,10 +17,9 @@ use rmcp::model::{
 };
 use rmcp::service::{PeerRequestOptions, RequestContext};
 use rmcp::{Peer, RoleServer};
-use schemars::JsonSchema;
-use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, oneshot};
+use tools::control::Asked;
 use tools::lock;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -150,23 +148,6 @@ impl Drop for CancelOnDrop {
     }
 }
 
-/// Something that only the owner can allow.
-#[derive(Serialize, JsonSchema)]
-pub(crate) struct Asked {
-    /// What kind of operation it is about.
-    kind: DenialKind,
-    /// The path, the program or the host, as a denial names it.
-    target: String,
-    /// The question in leash's own words, as one line.
-    text: String,
-    /// The flag that a yes amounts to. A program has none: a yes lets it run once.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    remedy: Option<String>,
-    /// What the agent says about it. Show it as the agent's, since it may be untrue.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<String>,
-}
-
 fn form(question: &Question) -> Option<ElicitRequest> {
     let mut message = question.text.clone();
     // A client that is set to approve everything accepts a form with nothing to fill in, and shows it to nobody.
@@ -179,8 +160,7 @@ fn form(question: &Question) -> Option<ElicitRequest> {
     if let Some(reason) = &question.reason {
         message += &format!("\n\nThe agent's reason, in its own words: {}", Value::from(reason.as_str()));
     }
-    let Question { kind, target, text, remedy, reason, .. } = question.clone();
-    let about = Asked { kind, target, text, remedy, reason };
+    let about = Asked::from(question);
     let params = json!({
         "mode": "form",
         "message": message,

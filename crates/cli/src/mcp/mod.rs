@@ -22,7 +22,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{oneshot, watch};
 use tools::{ExecutionContext, FinishedCall, Reach, ToolDefinition};
 
-pub(crate) use self::elicit::Asked;
 use self::elicit::{CallToken, ClientOwner};
 use self::input::{INPUT, Inputs};
 use self::output::{OUTPUT, Outputs};

@@ -11,4 +11,4 @@ mod wire;
 pub(crate) use server::Control;
 pub use server::Identity;
 pub use watcher::{Remote, Watch};
-pub use wire::{Choice, Notice};
+pub use wire::{Asked, Choice, Notice};

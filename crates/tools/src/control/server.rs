@@ -240,15 +240,7 @@ impl Control {
     pub(crate) fn open_question(&self, question: &Question) -> OpenQuestion<'_> {
         let (state, (sender, answer)) = (&mut *lock(&self.state), oneshot::channel());
         state.asked += 1;
-        let Question { kind, target, text, remedy, reason, .. } = question.clone();
-        let told = line(&Notice::Question {
-            id: format!("{}-q{}", self.source, state.asked),
-            kind,
-            target,
-            text,
-            remedy,
-            reason,
-        });
+        let told = line(&Notice::Question { id: format!("{}-q{}", self.source, state.asked), asked: question.into() });
         state.tell(&told);
         state.questions.insert(state.asked, (told, Some(sender)));
         OpenQuestion(self, state.asked, answer)

@@ -1,6 +1,8 @@
 //! The lines of JSON that go over a control socket.
 
 use envelope_types::{Denial, DenialKind};
+use leash::Question;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What a leash tells. The id of a command or a question is its leash's `source`, a dash and a number.
@@ -39,18 +41,37 @@ pub enum Notice {
     /// Something waits for the owner.
     Question {
         id: String,
-        kind: DenialKind,
-        target: String,
-        text: String,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        remedy: Option<String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        reason: Option<String>,
+        #[serde(flatten)]
+        asked: Asked,
     },
     /// Or taken back.
     Answered { id: String },
     /// The end of a request.
     Done { error: Option<String> },
+}
+
+/// Something that only the owner can allow.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Asked {
+    /// What kind of operation it is about.
+    pub kind: DenialKind,
+    /// The path, the program or the host, as a denial names it.
+    pub target: String,
+    /// The question in leash's own words, as one line.
+    pub text: String,
+    /// The flag that a yes amounts to. A program has none: a yes lets it run once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
+    /// What the agent says about it. Show it as the agent's, since it may be untrue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl From<&Question> for Asked {
+    fn from(question: &Question) -> Self {
+        let Question { kind, target, text, remedy, reason, .. } = question.clone();
+        Self { kind, target, text, remedy, reason }
+    }
 }
 
 /// An answer to a question.

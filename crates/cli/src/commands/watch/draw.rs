@@ -13,7 +13,7 @@ use ratatui::widgets::{Block, Borders, Paragraph};
 use tools::describe_attempt;
 
 use super::keys::{Screen, View};
-use super::model::{Group, Row, now_ms};
+use super::model::{Group, Question, Row, now_ms};
 use crate::output::{BAD, CAUTION, PLAIN, STRONG, short_time};
 
 const DETAIL_LINES: u16 = 7;
@@ -111,12 +111,9 @@ fn question(view: &mut View, width: u16, most: u16) -> Vec<Line<'static>> {
     if first.map(|question| &question.id) != view.asked.as_ref().map(|(id, _)| id) {
         view.asked = first.map(|question| (question.id.clone(), Instant::now()));
     }
-    let Some(question) = first else { return vec![] };
-    let mut lines = wrapped(
-        CAUTION,
-        &format!("{} asks: {}", heading(view, &view.model.group_of(&question.id)), question.text),
-        width,
-    );
+    let Some(Question { id, asked: question }) = first else { return vec![] };
+    let mut lines =
+        wrapped(CAUTION, &format!("{} asks: {}", heading(view, &view.model.group_of(id)), question.text), width);
     lines.extend(
         question
             .reason

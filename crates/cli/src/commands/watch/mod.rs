@@ -142,7 +142,7 @@ impl Watch {
         let questions = model
             .questions
             .iter()
-            .map(|it| [(PLAIN, it.id.clone()), (CAUTION, "asks".into()), (PLAIN, it.text.clone())]);
+            .map(|it| [(PLAIN, it.id.clone()), (CAUTION, "asks".into()), (PLAIN, it.asked.text.clone())]);
         let text = Some(output::table(&Vec::from_iter(commands.chain(questions)))).filter(|text| !text.is_empty());
         let status = json!({ "running": Vec::from_iter(running), "questions": model.questions });
         output::print_either(self.common.json, &status, text.as_deref().unwrap_or("Nothing runs.\n"))?;

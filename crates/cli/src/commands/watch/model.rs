@@ -5,9 +5,9 @@ use std::rc::Rc;
 use std::time::SystemTime;
 
 use anstyle::Style;
-use envelope_types::{Denial, DenialKind};
+use envelope_types::Denial;
 use serde::Serialize;
-use tools::control::Notice;
+use tools::control::{Asked, Notice};
 
 use crate::output::{BAD, CAUTION, GOOD, PLAIN};
 
@@ -40,13 +40,8 @@ pub(super) struct Row {
 #[derive(Serialize)]
 pub(super) struct Question {
     pub(super) id: String,
-    kind: DenialKind,
-    target: String,
-    pub(super) text: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) remedy: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) reason: Option<String>,
+    #[serde(flatten)]
+    pub(super) asked: Asked,
 }
 
 #[derive(Default)]
@@ -141,9 +136,7 @@ impl Model {
                     None => row.changed.extend(changed),
                 }
             }
-            Notice::Question { id, kind, target, text, remedy, reason } => {
-                self.questions.push(Question { id, kind, target, text, remedy, reason });
-            }
+            Notice::Question { id, asked } => self.questions.push(Question { id, asked }),
             Notice::Answered { id } => self.questions.retain(|question| question.id != id),
             Notice::Ready | Notice::Current | Notice::Done { .. } => {}
         }
