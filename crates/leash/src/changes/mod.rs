@@ -16,7 +16,6 @@ mod format_1;
 mod history;
 mod journal;
 mod log;
-mod overlaps;
 mod pending_writes;
 mod prune;
 mod scope;

@@ -1,12 +1,13 @@
 //! Reads the changes that a selection is about, and chooses their entries.
 
+mod overlaps;
+
 use std::collections::HashSet;
 
 use super::contents::Contents;
 use super::error::UndoError;
 use super::format::Entry;
 use super::history::{History, Selection, Which};
-use super::overlaps;
 use super::state::{Name, State, file, is_folder};
 use super::store::Record;
 use super::summary::shown;

@@ -4,9 +4,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::format::Entry;
-use super::scope::Change;
-use super::state::{Name, Stamp, file};
+use super::Change;
+use crate::changes::format::Entry;
+use crate::changes::state::{Name, Stamp, file};
 
 /// A change's place, and an entry's number there.
 type At = (usize, usize);
