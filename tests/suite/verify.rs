@@ -216,5 +216,8 @@ fn a_list_of_programs_applies_to_the_checks_and_not_to_their_shell() {
         assert_eq!(verify(t, &["git --version"], extra).code, 0);
         let done = verify(t, &["bash -c :"], extra);
         assert!(done.code == 1 && done.stdout.contains("exit_code=126"), "{done:?}");
+        t.host("mkdir bin; cp /bin/true bin/bash");
+        t.set_env("PATH", format!("{}/bin:{}", t.ws.display(), t.env["PATH"].display()));
+        assert!(verify(t, &["git --version"], extra).stdout.contains("git version"), "the planted shell ran");
     });
 }

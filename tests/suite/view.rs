@@ -37,7 +37,7 @@ fn the_owner_allows_answers_diffs_undoes_and_stops() {
         let row = screen.text().lines().position(|line| line.trim_end() == "+changed").unwrap();
         assert_eq!(screen.parser.screen().cell(row as u16, 1).unwrap().fgcolor(), vt100::Color::Idx(2));
         screen.expect("\t", "file 2 of 2: b");
-        screen.expect("u", ": added b.");
+        screen.expect("u", ": restored b.");
         assert!(!t.exists("b"));
         screen.expect("\r", "(partly undone)");
         assert_eq!(t.host("cat a b"), "changed\ntwo\n");

@@ -84,11 +84,10 @@ impl Denial {
         Self { access: Some(access), ..self }
     }
 
-    /// What repeats of it share. With no remedy, two rules can refuse one host or program, each for a reason of its own.
+    /// What repeats of it share. Each rule on a program gives a denial of its own.
     #[doc(hidden)]
     pub fn identity(&self) -> impl Eq + std::hash::Hash {
-        let has_rules = self.remedy.is_none() && matches!(self.kind, DenialKind::Net | DenialKind::Exec);
-        (self.kind, &self.target, self.access, has_rules.then_some(&self.reason))
+        (self.kind, &self.target, self.access, (self.kind == DenialKind::Exec).then_some(&self.reason))
     }
 
     /// Names the program that tried it.

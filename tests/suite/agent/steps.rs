@@ -199,5 +199,8 @@ fn a_list_of_programs_applies_to_what_a_step_runs_and_not_to_the_client_or_its_s
         let flag = t.config("exec.allow = ['git']");
         let (e, _) = agent(t, "claude-code", "step 'git --version >/dev/null; echo $?; ls; echo $?'", &[&flag]);
         assert_eq!((e.out(), e.denials.len()), ("0\n126\n", 1), "{e:?}");
+        let flag = t.config(&format!("exec.deny = ['{} deploy.sh']", t.host("realpath $(type -P bash)").trim()));
+        t.put("deploy.sh", "echo deployed");
+        assert_eq!(agent(t, "claude-code", "bash deploy.sh; echo $?", &[&flag]).0.out(), "126\n");
     });
 }

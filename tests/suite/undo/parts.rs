@@ -11,7 +11,7 @@ fn a_path_goes_back_and_the_rest_still_stands() {
     t.change("rm -r notes data; echo good >src/new");
     t.change("echo later >run");
     let (changed, done) = (t.tree(), t.succeeds(&["undo", "--dry-run", "--", "notes"]));
-    assert!(done.stdout.starts_with("Would take back") && done.stdout.contains("added notes"), "{done:?}");
+    assert!(done.stdout.starts_with("Would take back") && done.stdout.contains("restored notes"), "{done:?}");
     t.assert_tree(&changed, "a dry run");
     t.host(&format!("cd src; '{}' undo -- ../notes ../data", crate::fixture::binary().display()));
     assert_eq!(t.host("cat notes data/db src/new run"), "draft\nrows\ngood\nlater\n");

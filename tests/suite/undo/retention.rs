@@ -1,6 +1,6 @@
 //! What is kept has limits, and what was not kept is said.
 
-use crate::fixture::{Done, Envelope, Fixture, SECRET, binary, on_both_backends};
+use crate::fixture::{Done, Envelope, Fixture, SECRET, binary, on_both_backends, until};
 
 fn limit(t: &Fixture, table: &str) {
     t.put("../home/.config/leash/config.toml", format!("[undo]\n{table}"));
@@ -132,4 +132,21 @@ fn another_file_system_works_and_what_it_has_no_room_for_is_not_destroyed() {
         assert_eq!(printed, ["a", "3145728", "b", "b", "a"], "{done:?}");
         assert!(done.stderr.contains("cannot keep it for undo") && done.stderr.contains("--no-record"), "{done:?}");
     });
+}
+
+#[test]
+fn a_lost_file_is_not_taken_from_the_copy_of_a_command_that_ran_beside() {
+    let t = Fixture::new();
+    t.host("git init -q; echo 'big*' >.gitignore; head -c 2000000 /dev/zero >big; touch -d 2020-01-01 big");
+    let flag = t.config("undo.max_size = '100KB'");
+    let script =
+        "exec 3<>big; printf XXXX >&3; touch -d 2020-01-01 big; touch up; until [ -e big2 ]; do sleep .02; done";
+    let first = std::thread::scope(|scope| {
+        let first = scope.spawn(|| t.run(script, &[&flag]));
+        until(|| t.exists("up"));
+        t.run("mv big big2", &[&flag]);
+        first.join().unwrap()
+    });
+    let done = t.cli(&["undo", "--since", &first.change_id.unwrap()]);
+    assert_eq!(done.code, 1, "{done:?}");
 }

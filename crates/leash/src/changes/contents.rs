@@ -72,7 +72,7 @@ impl Contents {
             self.unfollowed.remove(&key);
             // A link to it has no hash, and is dropped again if the removal fails.
             let is_in_place = (state.source.is_none() || state.hash.is_none()) && (!is_after || state.origin.is_some());
-            self.unfollowed.extend(is_in_place.then_some((key, state.stamp)));
+            self.unfollowed.extend((is_in_place && !state.is_lost).then_some((key, state.stamp)));
         }
     }
 

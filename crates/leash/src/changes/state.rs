@@ -128,6 +128,9 @@ pub(super) struct State {
     pub(super) origin: Option<Box<Stamp>>,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) source: Option<Source>,
+    /// With no source, the file is no longer in place either: its content could not be kept.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) is_lost: bool,
     /// The place of its change among those that have been read.
     #[serde(skip)]
     pub(super) change: u32,

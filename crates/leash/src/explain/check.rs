@@ -82,7 +82,8 @@ pub(crate) fn check(snapshot: &Snapshot, request: &Request) -> Result<Decision, 
     let secret = secrets::secret_at(snapshot, &real).during(LOOK)?;
     let verdict = secret.as_ref().map_or(verdict, |secret| secret.over(verdict, need));
     let is_exec = matches!(request, Request::Exec(_)) && verdict.is_allowed();
-    let refused = is_exec.then(|| programs::exec_refusal(snapshot, &called, &real, &arguments)).flatten();
+    let refused =
+        is_exec.then(|| programs::exec_refusal(snapshot, (&called, &real), &arguments, programs::Exempt::No)).flatten();
     let asked = (is_exec && refused.is_none()).then(|| snapshot.spec.exec.asks(&called, &real, &arguments)).flatten();
     let (asks, listed) = (asked.is_some(), refused.or(asked.map(|rule| Refusal::new(rule.asks()))));
     let (allowed, Refusal { reason, remedy }) = match (verdict, listed) {

@@ -39,12 +39,29 @@ pub(crate) enum Start {
     Refused(Deny),
 }
 
+/// How far the program lists pass over a program that leash itself chose.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Exempt {
+    No,
+    /// As if the allow list had its name. Its arguments may be an agent's.
+    Listed,
+    /// The shell for a script.
+    Shell,
+    /// That, and all that it runs.
+    Throughout,
+}
+
 /// Why the program lists refuse to run the file `real`, asked for as `called`.
-pub(crate) fn exec_refusal(snapshot: &Snapshot, called: &Path, real: &Path, arguments: &[Vec<u8>]) -> Option<Refusal> {
-    let exec = &snapshot.spec.exec;
+pub(crate) fn exec_refusal(
+    snapshot: &Snapshot,
+    (called, real): (&Path, &Path),
+    arguments: &[Vec<u8>],
+    exempt: Exempt,
+) -> Option<Refusal> {
+    let (exec, is_writable) = (&snapshot.spec.exec, snapshot.rules.covers(real, Effect::Write));
     let reason = if exec.denies(called, real) {
         "The program is on the [exec] deny list."
-    } else if !exec.allows(real, snapshot.rules.covers(real, Effect::Write)) {
+    } else if !exec.allows(real, is_writable) && (exempt != Exempt::Listed || is_writable) {
         "The program is not on the [exec] allow list."
     } else if let Some(run) = exec.denies_run(called, real, arguments) {
         &format!("`{}` is on the [exec] deny list.", printable(run.rule))
@@ -54,8 +71,8 @@ pub(crate) fn exec_refusal(snapshot: &Snapshot, called: &Path, real: &Path, argu
     Some(Refusal { reason: reason.into(), remedy: None })
 }
 
-/// `is_own` says that leash itself chose the program, for a script.
-pub(crate) fn review(context: &CallContext, execution: &Execution, is_own: bool) -> Result<Start, EarlyError> {
+pub(crate) fn review(context: &CallContext, execution: &Execution, exempt: Exempt) -> Result<Start, EarlyError> {
+    let is_our_shell = matches!(exempt, Exempt::Shell | Exempt::Throughout);
     let (lists, program) =
         (&context.snapshot.spec.exec, Program { called: execution.called.clone(), path: execution.file.path.clone() });
     let refused = |path: &[u8], refusal: Refusal| Ok(Start::Refused(refusal.of(DenialKind::Exec, path).into()));
@@ -92,9 +109,9 @@ pub(crate) fn review(context: &CallContext, execution: &Execution, is_own: bool)
     // What the loader runs gets the arguments from its own name on.
     let start = |loaded: &Program| arguments.iter().position(|word| *word == loaded.called).unwrap_or(0);
     let runs = std::iter::once((&program, 0)).chain(loaded.iter().map(|loaded| (loaded, start(loaded))));
-    for (Program { called, path }, start) in runs.filter(|_| !is_own) {
+    for (Program { called, path }, start) in runs.filter(|_| !is_our_shell) {
         let (called, real, arguments) = (fs::from_bytes(called), context.on_host(path), &arguments[start..]);
-        if let Some(refusal) = exec_refusal(context.snapshot, called, &real, arguments) {
+        if let Some(refusal) = exec_refusal(context.snapshot, (called, &real), arguments, exempt) {
             return refused(path, refusal);
         }
         asks = asks.or_else(|| lists.asks(called, &real, arguments));
@@ -103,9 +120,9 @@ pub(crate) fn review(context: &CallContext, execution: &Execution, is_own: bool)
         let words = [called, &program.called].into_iter().chain(arguments.iter().skip(1));
         let (called, real, words) = (fs::from_bytes(called), fs::from_bytes(path), Vec::from_iter(words.cloned()));
         // An allowed script brings its interpreter along, unless that is denied.
-        if lists.denies(called, real) || (!is_own && lists.denies_run(called, real, &words).is_some()) {
+        if lists.denies(called, real) || (!is_our_shell && lists.denies_run(called, real, &words).is_some()) {
             return refused(path, Refusal::new("It is a script's interpreter, and on the [exec] deny list."));
-        } else if !is_own {
+        } else if !is_our_shell {
             asks = asks.or_else(|| lists.asks(called, real, &words));
         }
     }

@@ -14,6 +14,7 @@ use super::options::StandIn;
 use super::questions::Owner;
 use super::shims::{Alias, Aliases, Shimmed};
 use crate::core::mediator::Siblings;
+use crate::guard::programs::Exempt;
 use crate::host::DEFAULT_PATH;
 use crate::net::HostRule;
 use crate::records::Wording;
@@ -55,8 +56,7 @@ pub struct Command {
     pub(super) timeout: Option<Duration>,
     /// Its columns and rows.
     pub(super) terminal: Option<[u16; 2]>,
-    pub(super) is_own_program: bool,
-    pub(super) is_own_script: bool,
+    pub(super) exempt: Exempt,
     pub(super) owner: Option<Arc<dyn Owner>>,
     pub(super) wording: Option<Wording>,
     pub(super) later_hosts: Option<LaterHosts>,
@@ -98,19 +98,19 @@ impl Command {
 
     /// Runs a script under bash. It may be longer than the kernel's limit on an argument.
     pub fn shell(script: impl Into<OsString>) -> Self {
-        Self::of(Program::Script(script.into())).own_program()
+        Self { exempt: Exempt::Shell, ..Self::of(Program::Script(script.into())) }
     }
 
-    /// The program is not an agent's choice, so the program lists apply only to what it runs.
+    /// The program is not an agent's choice, so it needs no place on an allow list, unless a command could change it.
     #[doc(hidden)]
     pub fn own_program(self) -> Self {
-        Self { is_own_program: true, ..self }
+        Self { exempt: Exempt::Listed, ..self }
     }
 
     /// Runs a script that is part of the calling program, with the system's own utilities. The program lists are about
     /// what an agent runs, so they do not apply to it. All else in the grant does.
     pub fn own_script(script: &'static str) -> Self {
-        let command = Self { is_own_script: true, ..Self::shell(script) };
+        let command = Self { exempt: Exempt::Throughout, ..Self::shell(script) };
         command.env("PATH", DEFAULT_PATH).env("BASH_ENV", "").env("LC_ALL", "C")
     }
 
@@ -125,8 +125,7 @@ impl Command {
             merge_stderr: false,
             timeout: None,
             terminal: None,
-            is_own_program: false,
-            is_own_script: false,
+            exempt: Exempt::No,
             owner: None,
             wording: None,
             later_hosts: None,

@@ -2,9 +2,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
 
 use envelope_types::Denial;
 use rustix::io::Errno;
@@ -27,18 +25,18 @@ use crate::core::mediator::{
 use crate::core::rules::Need;
 use crate::explain::denials::Reporter;
 use crate::explain::{Reporting, native_errno, operands};
-use crate::fs;
 use crate::grant::tmp;
 use crate::guard::context::{CallContext, changed_by};
 use crate::guard::drafts::Drafts;
 use crate::guard::hard_links::{self, HardLinks};
-use crate::guard::programs::Start;
+use crate::guard::programs::{Exempt, Start};
 use crate::guard::secret_calls::{self, Findings};
 use crate::guard::secrets::Secret;
 use crate::guard::{Snapshot, git_calls, links, programs};
 use crate::host::row::is_one_of;
 use crate::host::toolchains::NODE;
 use crate::records::Records;
+use crate::{fs, lock};
 
 pub(super) struct Interceptor {
     pub(super) snapshot: Arc<Snapshot>,
@@ -51,10 +49,8 @@ pub(super) struct Interceptor {
     pub(super) masks: Masks,
     pub(super) shimmed: Option<Shimmed>,
     pub(super) aliases: Aliases,
-    /// The next program to run is one that leash itself chose.
-    pub(super) awaits_own_program: AtomicBool,
-    /// So is every later one.
-    pub(super) is_own_script: bool,
+    /// For the next program to run.
+    pub(super) exempt: Mutex<Exempt>,
     pub(super) memory: Memory,
 }
 
@@ -150,12 +146,14 @@ impl Interceptor {
                 if let Some(deny) = self.shimmed.as_ref().and_then(|it| it.refusal(context.caller, execution)) {
                     return self.refuse(context, allowed, deny).map(Some);
                 }
-                let start =
-                    programs::review(context, execution, self.awaits_own_program.load(SeqCst) || self.is_own_script)?;
+                let exempt = *lock(&self.exempt);
+                let start = programs::review(context, execution, exempt)?;
                 if let Start::Refused(deny) = start {
                     return self.refuse(context, allowed, deny).map(Some);
                 }
-                self.awaits_own_program.store(false, SeqCst);
+                if exempt != Exempt::Throughout {
+                    *lock(&self.exempt) = Exempt::No;
+                }
                 self.journal.iter().for_each(|journal| journal.note_exec(context.caller.call.thread));
                 operands::note_covered(self.reporter(context), execution);
                 if let Start::Asks(run) = start {

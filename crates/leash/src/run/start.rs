@@ -239,8 +239,7 @@ fn start(sandbox: &Shared, grant: &Grant, command: Command) -> Result<(Child, Op
         masks: command.masks,
         shimmed: command.shimmed,
         aliases,
-        awaits_own_program: command.is_own_program.into(),
-        is_own_script: command.is_own_script,
+        exempt: command.exempt.into(),
         memory: Default::default(),
     };
     let mediator =

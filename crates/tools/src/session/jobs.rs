@@ -37,9 +37,7 @@ struct Job {
 impl Job {
     /// The denials that no look has shown.
     fn unseen_denials(&self) -> Vec<Denial> {
-        let is_shown = |denial: &Denial| {
-            self.shown.iter().any(|it| (it.kind, it.access, &it.target) == (denial.kind, denial.access, &denial.target))
-        };
+        let is_shown = |denial: &Denial| self.shown.iter().any(|it| it.identity() == denial.identity());
         let mut denials = self.work.look().map(|envelope| envelope.denials).unwrap_or_default();
         denials.retain(|denial| !is_shown(denial));
         denials

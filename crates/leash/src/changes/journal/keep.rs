@@ -47,7 +47,7 @@ pub(super) fn keep(book: &mut Book, at: &Spot, threat: Threat) -> Result<(), Unk
         if book.must_keep(class) {
             return Err(Unkept { path: at.path.clone(), error });
         }
-        update(book, inode, Kept::Lost(error.kind()), |_| {});
+        update(book, inode, Kept::Lost(error.kind()), |state| state.is_lost = true);
     }
     book.originals.get_mut(&inode).into_iter().for_each(|original| original.is_written |= threat == Threat::Write);
     Ok(())
@@ -102,6 +102,7 @@ fn store(book: &mut Book, inode: Inode, path: &[u8], class: Class, threat: Threa
     update(book, inode, kept, |state| {
         (state.stamp.size, state.source, state.hash, state.listing) =
             (now.stamp.size, source.clone(), hash, listing.clone());
+        state.is_lost = false;
         // The link's own time shows later whether it was written to.
         if kept == Kept::Linked && state.stamp.mtime != now.stamp.mtime {
             state.origin.get_or_insert(state.stamp.into());

@@ -48,6 +48,7 @@ impl<'a> Overlaps<'a> {
         seen.sort_unstable_by_key(|(state, (_, entry))| (state.stamp.file, entry.began));
         let pairs = seen.iter().zip(seen.iter().skip(1)).filter(|((first, (mover, _)), (next, later))| {
             first.source.is_none()
+                && !first.is_lost
                 && first.stamp.without_ctime() == next.stamp.without_ctime()
                 && first.stamp.ctime < next.stamp.ctime
                 && self.open_at(*later).any(|(at, _)| at.0 == mover.0)
